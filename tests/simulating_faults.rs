@@ -21,6 +21,9 @@ fn survivors_agree_after_loss_partitions_crashes_and_contested_grabs(transport: 
         "partitions",
         "contested grabs",
         "removals",
+        "shutdowns",
+        "resumptions",
+        "undos",
         "gaps covered by snapshots",
         "numbered messages checked",
     ] {

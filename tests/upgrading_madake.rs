@@ -1,4 +1,4 @@
-//! Backward compatibility with the files and the modules of the first release.
+//! Backward compatibility with the files and the modules of earlier releases.
 //!
 //! The files in `tests/samples` stand for what users have stored, and must never be changed.
 
@@ -102,6 +102,19 @@ fn a_saved_session_opens_whole_and_so_does_its_sealed_copy() {
         );
         assert_eq!(session.tell(json!({ "do": "peers" }))["me"]["name"], "Sample");
     }
+}
+
+#[test]
+fn a_kept_session_resumes_whole() {
+    let user = user_with_the_samples();
+    user.shell("mv sessions home/");
+    let (mut host, _) = user.resume(&["wedge"]);
+    host.await_live(&["wedge", "implant", "note"]);
+    assert_eq!(host.names(), ["implant", "note", "wedge"]);
+    host.await_object("wedge", "position", json!([0.0, 1.0, 0.0]));
+    host.await_place("implant", 2.0);
+    assert_eq!(host.object("implant")["locked"], true);
+    assert_eq!(host.measurement("note")["text"], "cut here");
 }
 
 #[test]

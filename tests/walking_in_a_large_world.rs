@@ -70,10 +70,9 @@ fn what_comes_into_range_has_its_present_state_and_is_fetched_only_then(transpor
     guest.tell(json!({ "do": "slide", "object": "tower", "velocity": [-4, 0, 0] }));
     await_view(&mut host, &["Guest", "drone", "tower"]);
     go(&mut guest, 5, &["Guest", "well"]);
-    assert!(
-        host.error_of(json!({ "do": "save", "path": "a.bar" })).contains("nobody has all of it")
-    );
+    host.tell(json!({ "do": "save", "path": "a.bar" }));
     eventually("the guest has gone", || host.object("Guest").is_null().then_some(()));
+    await_view(&mut surveyor.join("a.bar"), &["well"]);
 }
 
 #[test]

@@ -279,3 +279,36 @@ fn saving_in_the_window_asks_before_it_replaces_a_file() {
         (user.read("plan.bar") != before).then_some(())
     });
 }
+
+#[test]
+#[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
+fn ctrl_z_undoes_a_drag_and_asks_before_it_overwrites_and_a_locked_model_stays() {
+    let mut pair = WindowedSession::with_model_shown();
+    let WindowedSession { host, guest, screen, .. } = &mut pair;
+    let rest = host.object("jaw")["rotation"].clone();
+    let drag = "mousemove 320 260 mousedown 1 mousemove 360 260 mousemove 400 260";
+    screen.xdotool(drag);
+    host.await_object("jaw", "held", true);
+    screen.xdotool("mouseup 1");
+    host.await_object("jaw", "held", false);
+    let turned = guest.object("jaw")["rotation"].clone();
+    assert_ne!(turned, rest);
+    screen.press("ctrl+z");
+    host.await_object("jaw", "rotation", rest.clone());
+    screen.press("ctrl+shift+z");
+    host.await_object("jaw", "rotation", turned);
+
+    host.tell(json!({ "do": "reset", "object": "jaw" }));
+    guest.await_object("jaw", "rotation", rest.clone());
+    screen.press("ctrl+z");
+    screen.click(screen.await_dialog());
+    guest.await_words("Skipped moving jaw");
+
+    host.tell(json!({ "do": "lock", "object": "jaw", "locked": true }));
+    guest.await_object("jaw", "locked", true);
+    let before = view(guest);
+    eventually("a drag on it moves the view", || {
+        screen.xdotool(&format!("{drag} mouseup 1"));
+        (view(guest)["eye"] != before["eye"]).then_some(())
+    });
+}

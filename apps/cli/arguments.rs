@@ -1,7 +1,7 @@
 //! The commands of the command line, and its parsing.
 
 use crate::commands::{
-    bots, bundles::PackOptions, cache::CacheCommand, demo, key::KeyCommand, new::Kind,
+    bots, bundles::PackOptions, cache::CacheCommand, demo, key::KeyCommand, new::Kind, resume,
 };
 use crate::commands::{registry::PublishOptions, registry::RegistryCommand, trust::TrustCommand};
 use crate::session_options::{HostOptions, LocalOptions, SessionOptions};
@@ -42,6 +42,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         session: SessionOptions,
     },
+    /// Bring back a session that you hosted, with its work and its link
+    Resume(resume::Options),
     /// Fill a session with participants who walk about, to try what it can carry
     Bots(bots::Options),
     /// Start a module that builds and works as it is

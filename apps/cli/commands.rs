@@ -12,6 +12,7 @@ pub(crate) mod key;
 mod module_command;
 pub(crate) mod new;
 pub(crate) mod registry;
+pub(crate) mod resume;
 mod session;
 pub(crate) mod trust;
 
@@ -29,6 +30,7 @@ pub(crate) fn run(command: Command, terminal: &Arc<Terminal>) -> Result<ExitCode
             host::start(&sources, &hosting, session, terminal)?.running.finish()?;
         }
         Command::Open { link, session } => session::open(&link, session, terminal)?,
+        Command::Resume(options) => resume::run(options, home, terminal)?,
         Command::Bots(options) => bots::run(&options, terminal)?,
         Command::New { folder, name, kind } => new::run(&folder, &name, kind, terminal)?,
         Command::Pack(options) => bundles::pack(options, home, terminal)?,

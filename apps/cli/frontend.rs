@@ -60,6 +60,11 @@ impl Frontend for TerminalFrontend {
                     json!({ "event": "module", "name": name, "state": state, "reason": reason }),
                 );
             }
+            Notice::Store { problem } if is_scripted => {
+                terminal.print(
+                    json!({ "event": "store", "kept": problem.is_none(), "reason": problem }),
+                );
+            }
             Notice::NotEnclosed { path, name, url } if is_scripted => {
                 let path = path.to_string_lossy();
                 terminal.print(

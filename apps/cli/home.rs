@@ -15,6 +15,7 @@ pub(crate) fn find_home() -> Result<Home> {
                 .context("set MADAKE_HOME to a folder for Madake's files")?;
             Home::with_folders(
                 &system.config_dir().join("madake"),
+                &system.data_dir().join("madake"),
                 &system.cache_dir().join("madake"),
             )
         }

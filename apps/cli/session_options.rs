@@ -252,7 +252,7 @@ fn setting(text: &str) -> Result<(String, String), String> {
         .filter(|(key, _)| key.contains('.'))
         .ok_or("write MODULE.KEY=VALUE")?;
     let mut ours =
-        standard::modules().iter().map(|module| module.name().short()).chain(["bundles"]);
+        standard::modules().iter().map(|module| module.name().short()).chain(["bundles", "store"]);
     let module = key.split('.').next().unwrap_or_default();
     if !key.contains('/') && !ours.any(|name| name == module) {
         return Err(format!("there is no module {module}; write somebody else's as OWNER/NAME"));

@@ -26,6 +26,15 @@ pub(crate) fn processor_time(session: &Participant) -> f64 {
     stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
 }
 
+/// The time for which the process's living threads have run, in seconds. It is finer than
+/// [`processor_time`].
+pub(crate) fn thread_time(session: &Participant) -> f64 {
+    let threads = folder(session).join("task").read_dir().unwrap().flatten();
+    let statistics =
+        threads.flat_map(|thread| std::fs::read_to_string(thread.path().join("schedstat")));
+    statistics.map(|line| line.split(' ').next().unwrap().parse::<f64>().unwrap() * 1e-9).sum()
+}
+
 pub(crate) fn descriptors(session: &Participant) -> usize {
     folder(session).join("fd").read_dir().unwrap().count()
 }

@@ -33,9 +33,17 @@ pub struct BundleHttpServer {
 impl BundleHttpServer {
     /// Starts listening at `address`. Port 0 means any free port.
     pub fn start(address: SocketAddr) -> io::Result<Self> {
+        Self::start_with(address, Routes::default())
+    }
+
+    /// Starts another server at `address`, for the same files as this one.
+    pub fn duplicate_at(&self, address: SocketAddr) -> io::Result<Self> {
+        Self::start_with(address, self.routes.clone())
+    }
+
+    fn start_with(address: SocketAddr, routes: Routes) -> io::Result<Self> {
         let listener = TcpListener::bind(address)?;
         let address = listener.local_addr()?;
-        let routes = Routes::default();
         let app = axum::Router::new().fallback(respond).with_state(routes.clone());
         let runtime = runtime()?;
         runtime.spawn(serve(listener, app, LIMITS));

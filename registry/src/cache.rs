@@ -151,6 +151,16 @@ impl Cache {
         if sealed.exists() { sealed } else { self.entry_path(digest, false) }
     }
 
+    /// The path of the entry with this digest, if there is one that is sealed with the session's key.
+    pub fn sealed_path(&self, digest: Digest) -> Option<PathBuf> {
+        self.key.map(|_| self.entry_path(digest, true)).filter(|path| path.exists())
+    }
+
+    /// The cache's folder. A sealed entry may be copied between two caches under its own name.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
     /// The path of a sealed or an unsealed entry. A sealed entry's name is a hash of the digest and
     /// the session's key, so it reveals nothing to someone without the key.
     fn entry_path(&self, digest: Digest, is_sealed: bool) -> PathBuf {

@@ -90,6 +90,11 @@ pub enum Notice<'a> {
         /// Why the module was refused or has failed; otherwise empty.
         reason: &'a str,
     },
+    /// The session has stopped being kept on this machine, or is being kept again.
+    Store {
+        /// Why it is not being kept, if it is not.
+        problem: Option<&'a str>,
+    },
     /// A saved session lacks a module, because that had not loaded here.
     NotEnclosed {
         /// The saved session.

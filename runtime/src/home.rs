@@ -20,12 +20,14 @@ const MACHINE_POLICY: &str = "/etc/madake/policy.toml";
 /// How long a process goes by its copies of the followed revocation lists before it renews them.
 pub(crate) const LIST_RENEWAL_INTERVAL: Duration = Duration::from_secs(60);
 
-/// The folders of one user: their signing key, trust store and settings, and their cache of bundles.
+/// The folders of one user: their signing key, trust store and settings, the sessions that they
+/// keep, and their cache of bundles.
 ///
 /// Nothing is created until it is needed. Several participants and processes may share a home.
 #[derive(Clone)]
 pub struct Home {
     config: PathBuf,
+    sessions: PathBuf,
     cache: PathBuf,
     bundles: Cache,
     /// The last copies of registries' indexes and revocation lists. They are not in the cache,
@@ -56,18 +58,20 @@ struct ListRenewal {
 impl Home {
     /// A home that is all in `folder`.
     pub fn at(folder: impl AsRef<Path>) -> Self {
-        Self::with_folders(folder.as_ref(), &folder.as_ref().join("cache"))
+        Self::with_folders(folder.as_ref(), folder.as_ref(), &folder.as_ref().join("cache"))
     }
 
-    /// A home with the user's own files in `config`, and what can be downloaded again in `cache`.
-    pub fn with_folders(config: &Path, cache: &Path) -> Self {
+    /// A home with the user's own files in `config`, their work in `data`, and what can be downloaded
+    /// again in `cache`.
+    pub fn with_folders(config: &Path, data: &Path, cache: &Path) -> Self {
         // Bundles in the cache are named by `file:` URLs, which are absolute.
-        let [config, cache] =
-            [config, cache].map(|folder| std::path::absolute(folder).unwrap_or(folder.into()));
+        let [config, data, cache] = [config, data, cache]
+            .map(|folder| std::path::absolute(folder).unwrap_or(folder.into()));
         let home = Self {
             bundles: Cache::new(cache.join("bundles")),
             documents: DocumentCache::new(config.join("copies")),
             config,
+            sessions: data.join("sessions"),
             cache,
             trial_policy: None,
             cache_protection: Arc::new(Once::new()),
@@ -114,6 +118,11 @@ impl Home {
     /// The folder in which modules keep the user's files.
     pub(crate) fn config_folder(&self) -> &Path {
         &self.config
+    }
+
+    /// The folder that has a folder for each kept session.
+    pub(crate) fn sessions(&self) -> &Path {
+        &self.sessions
     }
 
     /// Where the user's signing key is, or will be.

@@ -5,7 +5,7 @@ use crate::runtime::{Runtime, SessionContext};
 use crate::services::link::LinkParameters;
 use crate::session_loading::{SessionSources, session_runtime};
 use crate::{drafts, home::Home, model_session::ModelSession, options::Options};
-use crate::{session::Session, source::Source};
+use crate::{keeping::Role, session::Session, source::Source};
 use anyhow::{Context, Result, ensure};
 use madake_kit::UnitAndAxes;
 use madake_registry::{Bundle, Draft, Fetched, Link, SessionKey};
@@ -53,9 +53,16 @@ impl Session {
             is_public: hosting.is_public,
         };
         let transport = hosting.transport.as_deref().map(Source::typed_transport).transpose()?;
-        let mut runtime = session_runtime(options, &SessionContext { key, link: None })?;
+        let mut runtime =
+            session_runtime(options, &SessionContext { key, ..SessionContext::default() })?;
+        let role = Role::Founder(match &content {
+            Content::Models(paths) => paths.clone(),
+            Content::Bundle(path) => vec![path.clone()],
+            Content::Draft(_) => Vec::new(),
+        });
         let (packed, notes) = pack(&mut runtime, content, hosting)?;
-        let sources = SessionSources { bundle: Source::Packed(packed), transport, parameters };
+        let sources =
+            SessionSources { bundle: Source::Packed(packed), transport, parameters, role };
         let mut session = Self::start(runtime, sources, options)?;
         for note in notes {
             session.runtime().messenger().info(note);

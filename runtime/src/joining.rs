@@ -3,10 +3,10 @@
 use crate::runtime::{Runtime, SessionContext};
 use crate::services::link::LinkParameters;
 use crate::session_loading::{SessionSources, session_runtime};
+use crate::{keeping::Role, messenger::Messenger, session::Session, source::Source, window};
 use crate::{lookup::find_link, network::resolve_contacts, options::Options};
-use crate::{messenger::Messenger, session::Session, source::Source, window};
 use anyhow::Result;
-use madake_registry::SessionKey;
+use madake_registry::{SessionKey, local_path};
 
 impl Session {
     /// Joins a session. `link` is a link, the path of a `.bar` file, or the name of a public session.
@@ -43,7 +43,12 @@ fn set_up(text: &str, options: &Options) -> Result<(Runtime, SessionSources)> {
         is_new,
         is_public: link.is_public && !is_file,
     };
-    let runtime = session_runtime(options, &SessionContext { key: link.key, link: Some(&link) })?;
+    let runtime = session_runtime(
+        options,
+        &SessionContext { key: link.key, link: Some(&link), preferred_ports: None },
+    )?;
     let transport = Source::transport_of(&link)?;
-    Ok((runtime, SessionSources { bundle: Source::Link(link), transport, parameters }))
+    let role =
+        if is_new { Role::Founder(Vec::from_iter(local_path(&link.url))) } else { Role::Guest };
+    Ok((runtime, SessionSources { bundle: Source::Link(link), transport, parameters, role }))
 }

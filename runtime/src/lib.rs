@@ -1,7 +1,7 @@
 //! A participant in a Madake session, as a library: it fetches, approves, loads and serves the
 //! session's modules, and runs them on the calling thread.
 //!
-//! Start with [`Session::host`] or [`Session::open`]. A session makes progress only while its thread is
+//! Start with [`Session::host`], [`Session::open`] or [`Session::resume`]. A session makes progress only while its thread is
 //! in [`Session::run_for`] or another method that waits. Between two such calls you read its
 //! [objects](Session::objects) and [scene](Session::scene), and [act](Session::act) on them.
 //!
@@ -25,6 +25,9 @@ mod home;
 mod hosting;
 mod interrupt;
 mod joining;
+mod keeping;
+mod kept_sessions;
+mod leaving;
 mod loader;
 mod loading;
 mod locking;
@@ -37,8 +40,10 @@ mod options;
 mod pool;
 mod progress;
 mod rejection;
+mod resuming;
 mod revocation;
 mod revocation_watch;
+mod roaming;
 mod runtime;
 mod saving;
 mod services;
@@ -50,6 +55,7 @@ mod shared;
 mod sharing;
 mod source;
 pub mod standard;
+mod store;
 mod window;
 
 pub use anyhow::{Error, Result};
@@ -59,6 +65,7 @@ pub use frontend::{Frontend, ModuleState, Notice, Silent, printable};
 pub use home::Home;
 pub use hosting::{Content, HostOptions, MakeDraft};
 pub use interrupt::{Interrupt, InterruptListener, Interrupted};
+pub use kept_sessions::KeptSession;
 pub use madake_world as world;
 pub use messenger::Messenger;
 pub use options::{Options, View};

@@ -10,10 +10,11 @@ use anyhow::{Context, Result, anyhow};
 use madake_files::write_file;
 use madake_kernel_native::{Candidate, Plan, library_for_this_machine};
 use madake_registry::{
-    Credentials, FetchPolicy, Fetched, Graph, HttpAccess, Node, Resolver, SessionKey, local_path,
+    Bundle, Credentials, FetchPolicy, Fetched, Graph, HttpAccess, Link, Node, Resolver, SessionKey,
+    local_path,
 };
 use madake_signing::{Approved, Decision, Digest, ModuleName, Pin, Pins, TrustStore};
-use madake_world::sandbox::Program;
+use madake_world::{bundles, sandbox::Program};
 use std::{collections::HashSet, sync::Mutex};
 
 /// Bundles that have been fetched with their dependencies, and fit this machine.
@@ -155,6 +156,27 @@ impl Loader {
         let may_be_native = |node: &Node| trust.stored().native || is_local(node);
         let modes = ExecutionModes::of(&nodes, roots.len(), may_be_native)?;
         Ok(Resolved { graph, roots, modes, trust })
+    }
+
+    /// Fetches one bundle that a participant has named, and neither approves nor unpacks it.
+    pub(crate) fn fetch_unapproved(&self, pin: &bundles::Pin) -> Result<Bundle> {
+        let url = pin.url.parse::<Link>()?.url;
+        let digest = Digest(pin.digest);
+        if let Some(cached) = self.home.cache_for(self.key).find(digest) {
+            return Ok(cached);
+        }
+        let access = HttpAccess {
+            fetch_policy: Some(self.fetch_policy.clone()),
+            credentials: Credentials::default(),
+        };
+        self.home.clone().with_http_access(access).resolve(
+            self.key,
+            &self.approver.trust()?,
+            |resolver| {
+                let fallback = &|digest| self.fallback.fetch(resolver.cache, digest);
+                Ok(Resolver { fallback, ..resolver }.fetch(&url, Some(digest))?.bundle)
+            },
+        )
     }
 
     /// Approves each bundle, or fails. Unless [`Resolved::is_trusted`], it may wait for the user.

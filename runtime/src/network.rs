@@ -9,7 +9,7 @@ pub(crate) use contacts::{has_remote_relay, resolve_contacts};
 use anyhow::{Context, Result, bail, ensure};
 use interface_kind::InterfaceKind;
 use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, UdpSocket};
 use url::Host;
 
 /// Addresses that stand for the internet. They are reserved for documentation, and so lie behind the
@@ -95,6 +95,77 @@ impl Network {
         }
         Ok(())
     }
+}
+
+/// Decides which address a running participant should have, as this machine's networks come and go.
+pub(crate) struct RoamingPolicy {
+    network: Network,
+    contacts: Vec<String>,
+    /// The name of the interface on which the participant began.
+    first_interface: Option<String>,
+}
+
+impl RoamingPolicy {
+    /// None if the participant, which began at the address `first`, is to stay on this machine.
+    pub(crate) fn new(network: &Network, contacts: &[String], first: IpAddr) -> Option<Self> {
+        let is_remote = |contact: &String| {
+            contact.parse::<SocketAddr>().is_ok_and(|address| !address.ip().is_loopback())
+        };
+        let may_leave =
+            network.wants_lan() || network.interface.is_none() && contacts.iter().any(is_remote);
+        let found =
+            interfaces().unwrap_or_default().into_iter().find(|interface| interface.ip == first);
+        let first_interface =
+            found.filter(|_| !first.is_loopback()).map(|interface| interface.name);
+        (may_leave || !first.is_loopback()).then(|| Self {
+            network: network.clone(),
+            contacts: contacts.into(),
+            first_interface,
+        })
+    }
+
+    /// The address to have, which is `present` while that works. None if there is no network. An
+    /// interface that the user has chosen is left only for another address of the same interface.
+    pub(crate) fn choose(&self, present: IpAddr) -> Option<IpAddr> {
+        let Ok(mut usable) = interfaces() else { return Some(present) };
+        usable.retain(|interface| {
+            !interface.ip.is_loopback() && interface.ip.is_ipv4() == present.is_ipv4()
+        });
+        let has = |ip: &IpAddr| usable.iter().any(|interface| interface.ip == *ip);
+        let is_connected = |ip: &IpAddr| {
+            usable.iter().any(|interface| interface.ip == *ip && interface.is_connected)
+        };
+        // Some tunnels never report that they are connected.
+        let is_tunnel = |interface: &Interface| {
+            interface.ip == present && interface.kind == InterfaceKind::Tunnel
+        };
+        if is_connected(&present) || usable.iter().any(is_tunnel) {
+            return Some(present);
+        }
+        let is_pinned = self.network.interface.is_some() && !self.network.wants_lan();
+        let unpinned = Network { interface: None, ..self.network.clone() };
+        let routed = unpinned.choose_interface(&self.contacts).ok().filter(|_| !is_pinned);
+        let on_first = usable
+            .iter()
+            .filter(|interface| Some(&interface.name) == self.first_interface.as_ref());
+        let on_lan = lan_interface().ok().filter(|_| !is_pinned && !present.is_loopback());
+        let mut candidates = routed
+            .into_iter()
+            .chain(on_first.map(|interface| interface.ip))
+            .chain(on_lan.map(|interface| interface.ip));
+        // An address that is still ours is kept for want of a better: its cable may be plugged in again.
+        candidates.find(is_connected).or(Some(present).filter(|ip| ip.is_loopback() || has(ip)))
+    }
+}
+
+/// A port that is free at this moment for both TCP and UDP. With one number for both, a participant's
+/// contact in a link is also where it serves the session's bundle.
+pub(crate) fn free_port(interface: IpAddr) -> Option<u16> {
+    let attempt = |_| {
+        let address = TcpListener::bind((interface, 0)).ok()?.local_addr().ok()?;
+        UdpSocket::bind(address).is_ok().then_some(address.port())
+    };
+    (0..8).find_map(attempt)
 }
 
 /// The interface that [`Network::lan`] stands for: one on a local network, and a tunnel only if there is

@@ -9,7 +9,7 @@ use crate::revocation::RevocableModules;
 use crate::services::{bundles::BundleService, console::ConsoleService, revocable_sandbox};
 use crate::shared::{KernelTask, SharedState};
 use crate::{approval::Approver, module_statuses::ModuleStatuses, options::Options};
-use crate::{loading, network, revocation_watch, services::log::LogService};
+use crate::{leaving, loading, network, revocation_watch, services::log::LogService};
 use crate::{messenger::Messenger, sharing::BundleSharing, source::Source};
 use anyhow::{Context, Result};
 use madake_kernel_native::NativeKernel;
@@ -17,14 +17,20 @@ use madake_kit::Log;
 use madake_module::{Host, Interface, ModuleId, Reply, Time, Waker};
 use madake_registry::{FetchPolicy, HttpAccess, Link, SessionKey};
 use madake_signing::Digest;
-use madake_world::{bundles::Bundles, console::Console, environment::Environment};
+use madake_world::{
+    bundles::Bundles, console::Console, directory::Directory, environment::Environment,
+};
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, mpsc};
+use std::time::Duration;
 use tracing::debug;
 
 /// How many mebibytes others may have a process download, unless `bundles.allowance` says.
 const DEFAULT_ALLOWANCE: u32 = 8192;
+
+/// If leaving takes longer than this, the user is told why.
+const LEAVING_NOTICE_DELAY: Duration = Duration::from_secs(1);
 
 /// What a runtime must know from its start about the session that it is for.
 #[derive(Default)]
@@ -32,6 +38,8 @@ pub(crate) struct SessionContext<'a> {
     pub(crate) key: Option<SessionKey>,
     /// The link that the user opened. A host has none.
     pub(crate) link: Option<&'a Link>,
+    /// The TCP port and the UDP port that the session had before.
+    pub(crate) preferred_ports: Option<[u16; 2]>,
 }
 
 /// A kernel and its modules, with no session of its own. [`Session`](crate::Session) is built on this,
@@ -64,8 +72,8 @@ impl Runtime {
     /// A kernel with only the participant's own services.
     pub(crate) fn new(
         options: &Options,
-        Settings { values, address }: Settings,
-        SessionContext { key, link }: &SessionContext<'_>,
+        Settings { values, address, preferred_port }: Settings,
+        SessionContext { key, link, .. }: &SessionContext<'_>,
     ) -> Result<Self> {
         // Logins that another participant has left in a shared home are not this session's.
         let home = options.home.clone().with_http_access(HttpAccess::default());
@@ -98,7 +106,8 @@ impl Runtime {
         let (task_sender, kernel_tasks) = mpsc::channel();
         let advertised = options.network.advertise.clone();
         let shared = Arc::new(SharedState {
-            sharing: BundleSharing::new(address, advertised, home.cache_for(*key)),
+            sharing: BundleSharing::new(address, preferred_port, advertised, home.cache_for(*key)),
+            store: Default::default(),
             loader: Loader {
                 approver: Approver::new(home.clone(), options.untrusted, asks_about_sandboxed),
                 home,
@@ -242,13 +251,40 @@ impl Runtime {
             Ok(shared.pool.submit(JobKind::Local, job)?)
         })?
     }
+
+    /// Saves this participant's objects, and runs the modules until a peer has its work or none can
+    /// take it. Returns whether every change made here has reached another participant.
+    fn hand_off(&mut self) -> Result<bool> {
+        self.service::<Environment>()?.take_leave()?;
+        let (reply, ticket) = madake_module::ticket(self.kernel.waker());
+        self.service::<Directory>()?.leave(reply)?;
+        let mut notice_due = Some(self.now() + LEAVING_NOTICE_DELAY);
+        loop {
+            let check = |runtime: &Self| match ticket.redeem() {
+                None => notice_due.is_some_and(|due| due <= runtime.now()).then_some(None),
+                answer => Some(answer),
+            };
+            match self.run_until(notice_due, check) {
+                Ok(Some(is_shared)) => return Ok(is_shared?),
+                Ok(None) => {
+                    self.messenger().info("Waiting until somebody else has your work…");
+                    notice_due = None;
+                }
+                // We are leaving already, and the directory bounds the wait.
+                Err(Interrupted) => {}
+            }
+        }
+    }
 }
 
 impl Drop for Runtime {
     fn drop(&mut self) {
-        if let Ok(environment) = self.service::<Environment>() {
-            // If this fails, the objects' next owners go on from the state that was saved before.
-            let _ = environment.take_leave();
+        // The handoff fails at once if there is no session.
+        if !std::thread::panicking()
+            && let Ok(is_shared) = self.hand_off()
+            && let Some(store) = self.shared.store.get()
+        {
+            leaving::report(self.messenger(), store, is_shared);
         }
         self.shared.pool.close();
         self.shared.sharing.stop_serving();
@@ -269,6 +305,8 @@ fn adopt_host(kernel: &mut NativeKernel) -> Result<Host<()>> {
 pub(crate) struct Settings {
     pub(crate) values: BTreeMap<String, String>,
     pub(crate) address: SocketAddr,
+    /// The TCP port to try first, if `address` has none.
+    pub(crate) preferred_port: Option<u16>,
 }
 
 /// The home's settings, overridden by the network options and then by [`Options::settings`]. The
@@ -285,5 +323,6 @@ pub(crate) fn gather_settings(options: &Options, contacts: &[String]) -> Result<
     }
     values.extend(options.settings.clone());
     options.network.check_advertised(interface)?;
-    Ok(Settings { values, address: SocketAddr::new(interface, options.network.port.unwrap_or(0)) })
+    let address = SocketAddr::new(interface, options.network.port.unwrap_or(0));
+    Ok(Settings { values, address, preferred_port: None })
 }

@@ -151,10 +151,11 @@ struct Saver<'a> {
 }
 
 impl Saver<'_> {
-    fn add(&mut self, Listing { description, state }: &Listing) -> Result<()> {
+    fn add(&mut self, Listing { description, state, is_locked }: &Listing) -> Result<()> {
         let mut object = ListedObject::new(&description.name, description.module.name.parse()?);
         object.position = description.pose.position;
         object.rotation = Some(description.pose.rotation);
+        object.locked = *is_locked;
         object.seed = description.seed.map(u64::cast_signed).into();
         let config = without_nulls(serde_json::from_str(&description.config)?);
         object.config =
@@ -221,8 +222,12 @@ impl Saver<'_> {
     /// what the user has refused, and what other sessions have brought.
     fn open(&mut self, digest: Digest) -> Option<Bundle> {
         let SharedState { loader, sharing, .. } = self.shared;
-        let is_ours = sharing.has_used(digest) || self.listed.contains(&digest);
-        let find = || loader.home.cache_for(loader.key).find(digest);
+        let cache = loader.home.cache_for(loader.key);
+        // With cells, an object that is out of range may not have been loaded in this run.
+        let may_be_distant =
+            self.draft.manifest.world.is_some() && cache.sealed_path(digest).is_some();
+        let is_ours = sharing.has_used(digest) || self.listed.contains(&digest) || may_be_distant;
+        let find = || cache.find(digest);
         self.opened.entry(digest).or_insert_with(|| is_ours.then(find).flatten()).clone()
     }
 }

@@ -5,3 +5,4 @@ pub(crate) mod console;
 pub(crate) mod link;
 pub(crate) mod log;
 pub(crate) mod revocable_sandbox;
+mod store;

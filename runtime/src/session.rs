@@ -8,13 +8,14 @@ use madake_module::{ModuleId, Place, Time};
 use madake_world::directory::ObjectId;
 use madake_world::environment::{Action, Addition, Environment, Event, ObjectInfo};
 use madake_world::scene::{Piece, Scene};
-use madake_world::{link::Link, viewer::Viewer};
+use madake_world::{editing::Editing, link::Link, viewer::Viewer};
 use std::{path::Path, sync::mpsc, time::Duration};
 
 /// [`Session::wait_until_joined`] gives up waiting for the others' state after this long.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// One participant in a session, made by [`Session::host`] or [`Session::open`].
+/// One participant in a session, made by [`Session::host`], [`Session::open`] or
+/// [`Session::resume`].
 ///
 /// It stays on the thread that made it, and makes progress only while that thread is in one of its
 /// methods that wait. The others take a participant that has not run for some seconds to have gone.
@@ -40,7 +41,7 @@ impl Session {
             window::start_viewer(&mut runtime)?;
         }
         let shows_errors_in_window = options.shows_errors_in_window;
-        match session_loading::load(&mut runtime, sources, &options.modules) {
+        match session_loading::load(&mut runtime, sources, options) {
             Ok(LoadedSession { name, root }) => {
                 Ok(Self { began: runtime.now(), runtime, name, root, shows_errors_in_window })
             }
@@ -162,6 +163,11 @@ impl Session {
         Ok(self.environment()?.remove(object)?)
     }
 
+    /// The service for undo and redo, and for resetting and locking objects.
+    pub fn editing(&self) -> Result<Editing> {
+        self.runtime.service()
+    }
+
     /// Writes the present state to a bundle that opens later. It runs the session meanwhile.
     pub fn save(&mut self, path: &Path) -> Result<()> {
         let environment = self.environment()?;
@@ -187,7 +193,8 @@ impl Session {
         self.runtime
     }
 
-    /// Hands this participant's objects on, tells the others, and stops every module.
+    /// Waits briefly until another participant has this one's work, tells the others, and stops every
+    /// module. The wait is 5 s if the others are present but are not being run.
     pub fn leave(self) {}
 
     fn environment(&self) -> Result<Environment> {

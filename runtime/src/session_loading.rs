@@ -4,9 +4,11 @@ use crate::options::{Options, View};
 use crate::runtime::{Runtime, SessionContext, gather_settings};
 use crate::services::link::{LinkParameters, LinkService, PreparedLink};
 use crate::{drafts::login_name, loader::Prepared, locking::lock, source::Source, standard};
+use crate::{keeping, keeping::Role, network, roaming, store::restore_bundles};
 use anyhow::{Result, anyhow, ensure};
 use madake_module::{Interface, ModuleId};
 use madake_registry::{Node, TransportName};
+use madake_signing::Digest;
 use madake_world::relays::{Courier, Relays};
 use madake_world::{blobs::Blobs, environment::Environment};
 use madake_world::{tracker::Tracker, tracking::Tracking, transport::Transport};
@@ -19,6 +21,7 @@ pub(crate) struct SessionSources {
     /// The transport, unless it is the default one or the bundle's own.
     pub(crate) transport: Option<Source>,
     pub(crate) parameters: LinkParameters,
+    pub(crate) role: Role,
 }
 
 /// A session whose modules have started.
@@ -34,6 +37,13 @@ pub(crate) fn session_runtime(options: &Options, context: &SessionContext<'_>) -
     let contacts = context.link.map_or(&[][..], |link| &link.via);
     let mut settings = gather_settings(options, contacts)?;
     let values = &mut settings.values;
+    let any_free = || network::free_port(settings.address.ip()).map(|port| [port; 2]);
+    if options.network.port.is_none()
+        && let Some([tcp, udp]) = context.preferred_ports.or_else(any_free)
+    {
+        settings.preferred_port = Some(tcp);
+        values.insert("udp.preferred_port".into(), udp.to_string());
+    }
     if !options.settings.contains_key("viewer.window") {
         values.insert("viewer.window".into(), (options.view == View::Window).to_string());
     }
@@ -47,21 +57,26 @@ pub(crate) fn session_runtime(options: &Options, context: &SessionContext<'_>) -
     Runtime::new(options, settings, context)
 }
 
-/// Fetches, approves and starts a session, and `extra_modules` with it. No module of the session has
+/// Fetches, approves and starts a session, and [`Options::modules`] with it. No module of the session has
 /// run yet when this returns, so they all see the session from its first event.
 pub(crate) fn load(
     runtime: &mut Runtime,
-    SessionSources { bundle, transport, mut parameters }: SessionSources,
-    extra_modules: &[String],
+    SessionSources { bundle, transport, mut parameters, role }: SessionSources,
+    options: &Options,
 ) -> Result<LoadedSession> {
-    let is_host = matches!(bundle, Source::Packed(_));
+    // A participant with a fixed port is there to be reached, so it may be any link's contact.
+    let serves_at_once = matches!(bundle, Source::Packed(_)) || options.network.port.is_some();
+    let linked_digest = if let Source::Link(link) = &bundle { link.digest } else { None };
+    if let Some(digest) = linked_digest {
+        restore_kept_bundles(runtime, digest)?;
+    }
     let names_transport = transport.is_some();
     if let Some(Source::Standard(name)) = &transport {
         fetch_through_relays_of(runtime, name, &parameters.via)?;
     }
     let mut sources = vec![bundle];
     sources.extend(transport);
-    for module in extra_modules {
+    for module in &options.modules {
         sources.push(Source::typed(module)?);
     }
     let shared = runtime.shared.clone();
@@ -96,17 +111,22 @@ pub(crate) fn load(
         is_new = parameters.is_new,
         "starting the session"
     );
+    if linked_digest.is_none() {
+        restore_kept_bundles(runtime, session)?;
+    }
+    keeping::start(runtime, &graph, session, &parameters, role, &options.network)?;
     lock(&shared.loader.session_graph).clone_from(&graph);
     let prepared = runtime.in_background({
         let graph = graph.clone();
         let node = needed[0].clone();
         let parameters = parameters.clone();
-        move |shared| Ok(PreparedLink::read(shared, &graph, &node, &parameters, is_host))
+        move |shared| Ok(PreparedLink::read(shared, &graph, &node, &parameters, serves_at_once))
     })?;
 
     // A session with no key is announced only if it is public: whoever has its bundle could recognise
     // the announcement, and join.
     let may_be_announced = parameters.key.is_some() || parameters.is_public;
+    let contacts = parameters.via.clone();
     runtime.adopt("link", |host| {
         LinkService::start(host, shared.clone(), graph.clone(), session, parameters, prepared)
     })?;
@@ -116,7 +136,16 @@ pub(crate) fn load(
         let _ = shared.loader.fallback.peer_finder.set(blobs.finder()?);
     }
     load_implied_modules(runtime, may_be_announced)?;
+    roaming::start(runtime, &options.network, &contacts)?;
     Ok(LoadedSession { name, root })
+}
+
+fn restore_kept_bundles(runtime: &mut Runtime, session: Digest) -> Result<()> {
+    runtime.in_background(move |shared| {
+        let home = &shared.loader.home;
+        restore_bundles(home.sessions(), session, &home.cache_for(shared.loader.key));
+        Ok(())
+    })
 }
 
 /// Loads the standard modules that the running ones call for: tracking, partitioning and discovery.

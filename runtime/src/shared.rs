@@ -3,12 +3,12 @@
 use crate::loader::{Loader, PreparedModule};
 use crate::revocation::{RevocableModules, RevocationReason};
 use crate::{frontend::ModuleState, module_statuses::ModuleStatuses};
-use crate::{messenger::Messenger, pool::WorkerPool, sharing::BundleSharing};
+use crate::{messenger::Messenger, pool::WorkerPool, sharing::BundleSharing, store::SessionStore};
 use anyhow::Result;
 use madake_kernel_native::{NativeKernel, Plan};
 use madake_module::{ModuleId, Waker};
-use madake_registry::Graph;
-use std::sync::{Arc, mpsc};
+use madake_registry::{Bundle, Graph};
+use std::sync::{Arc, OnceLock, mpsc};
 
 /// Work for the kernel's thread, to be done between two turns.
 pub(crate) type KernelTask = Box<dyn FnOnce(&mut NativeKernel) + Send>;
@@ -16,6 +16,8 @@ pub(crate) type KernelTask = Box<dyn FnOnce(&mut NativeKernel) + Send>;
 pub(crate) struct SharedState {
     pub(crate) loader: Loader,
     pub(crate) sharing: BundleSharing,
+    /// Is set when the session is opened, unless it is not to be kept.
+    pub(crate) store: OnceLock<Arc<SessionStore>>,
     pub(crate) statuses: Arc<ModuleStatuses>,
     pub(crate) revocable: RevocableModules,
     pub(crate) messenger: Messenger,
@@ -30,6 +32,14 @@ impl SharedState {
         // After the last turn there is nothing left to load or release.
         let _ = self.kernel_tasks.send(Box::new(task));
         self.kernel_waker.wake();
+    }
+
+    /// Keeps a bundle that one of the session's objects needs. It uses the disk.
+    pub(crate) fn hold(&self, bundle: &Bundle) {
+        self.sharing.note_held(bundle.signed().digest());
+        if let Some(store) = self.store.get() {
+            store.keep_bundle(bundle);
+        }
     }
 
     /// Starts one of the roots of `graph`. It runs until it is released or revoked.

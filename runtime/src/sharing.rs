@@ -1,27 +1,33 @@
 //! The bundles that this participant serves to the others. The HTTP server starts when it is first needed.
 
 use crate::locking::lock;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use madake_registry::{BundleHttpServer, Cache, Fetched, Graph, participant_path, without_login};
 use madake_signing::Digest;
 use madake_world::bundles::{Pin, Reference};
 use std::collections::{HashMap, HashSet, hash_map::Entry};
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::net::{IpAddr, SocketAddr};
 use std::time::{Duration, Instant};
-use std::{fs::File, net::SocketAddr, path::PathBuf, sync::Mutex};
+use std::{fs::File, path::PathBuf, sync::Mutex};
 use url::{Host, Url};
 
 /// A bundle's file that nobody has asked for in this long is closed at the next request for another.
 const OPEN_FILE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) struct BundleSharing {
-    address: SocketAddr,
+    /// Where to listen. The port is 0 unless the user has fixed it.
+    address: Mutex<SocketAddr>,
+    /// The port to try first, if none is fixed.
+    preferred_port: Option<u16>,
     /// The name or address by which others reach this machine, if that is not `address`.
     advertised: Option<Host>,
     cache: Cache,
     server: Mutex<Option<BundleHttpServer>>,
-    /// The bundles that participants may ask for by digest.
+    /// The bundles that an object of this session has had approved.
     used: Mutex<HashSet<Digest>>,
+    /// The bundles that have been fetched for this session, and [may be passed on](Self::may_pass_on).
+    held: Mutex<HashSet<Digest>>,
     /// The files that participants are downloading, each with the time of its last request. They are
     /// kept open, so that a copy with a new signature does not replace one in mid-download.
     open: Mutex<HashMap<Digest, (File, Instant)>>,
@@ -33,20 +39,60 @@ fn has_shareable_url(Fetched { url, needs_login, .. }: &Fetched) -> bool {
 }
 
 impl BundleSharing {
-    pub(crate) fn new(address: SocketAddr, advertised: Option<Host>, cache: Cache) -> Self {
+    pub(crate) fn new(
+        address: SocketAddr,
+        preferred_port: Option<u16>,
+        advertised: Option<Host>,
+        cache: Cache,
+    ) -> Self {
         Self {
-            address,
+            address: Mutex::new(address),
+            preferred_port,
             advertised,
             cache,
             server: Mutex::default(),
             used: Mutex::default(),
+            held: Mutex::default(),
             open: Mutex::default(),
         }
     }
 
     /// The `HOST:PORT` at which those beyond the router reach this participant, by TCP and by UDP.
     pub(crate) fn advertised(&self) -> Option<String> {
-        self.advertised.as_ref().map(|host| format!("{host}:{}", self.address.port()))
+        self.advertised.as_ref().map(|host| format!("{host}:{}", lock(&self.address).port()))
+    }
+
+    /// The address of this machine that the participant uses.
+    pub(crate) fn interface(&self) -> IpAddr {
+        lock(&self.address).ip()
+    }
+
+    /// Moves the server to another address of this machine. Returns whether that is a change.
+    pub(crate) fn move_to(&self, interface: IpAddr) -> bool {
+        let mut server = lock(&self.server);
+        if self.interface() == interface {
+            return false;
+        }
+        lock(&self.address).set_ip(interface);
+        // If that fails, the next bundle to be served starts a server afresh.
+        *server = server.take().and_then(|old| {
+            self.listen(Some(old.port()), |address| old.duplicate_at(address)).ok()
+        });
+        true
+    }
+
+    /// Starts a server on the fixed port, or else on the `preferred` one or any.
+    fn listen(
+        &self,
+        preferred: Option<u16>,
+        start: impl Fn(SocketAddr) -> io::Result<BundleHttpServer>,
+    ) -> Result<BundleHttpServer> {
+        let address = *lock(&self.address);
+        let preferred = preferred.filter(|_| address.port() == 0);
+        let server = preferred.and_then(|port| start(SocketAddr::new(address.ip(), port)).ok());
+        server
+            .map_or_else(|| start(address), Ok)
+            .map_err(|why| anyhow!("cannot serve on {address}: {why}; try another --port"))
     }
 
     /// The reference by which others can fetch the module `root`. A bundle that came from this machine,
@@ -88,6 +134,23 @@ impl BundleSharing {
         lock(&self.used).contains(&digest)
     }
 
+    /// Whether participants may ask for a bundle by its digest. One that is sealed with the session's
+    /// key is theirs, whether or not this user trusts it. It uses the disk.
+    fn may_pass_on(&self, digest: Digest) -> bool {
+        self.has_used(digest) || self.cache.sealed_path(digest).is_some()
+    }
+
+    /// Notes that a bundle has been fetched for this session. It uses the disk.
+    pub(crate) fn note_held(&self, digest: Digest) {
+        if self.may_pass_on(digest) {
+            lock(&self.held).insert(digest);
+        }
+    }
+
+    pub(crate) fn holds(&self, digest: Digest) -> bool {
+        lock(&self.held).contains(&digest)
+    }
+
     pub(crate) fn size_of(&self, digest: Digest) -> Option<u64> {
         self.with_file(digest, |file| Ok(file.metadata()?.len()))
     }
@@ -110,7 +173,7 @@ impl BundleSharing {
         open.retain(|other, (_, asked)| *other == digest || now < *asked + OPEN_FILE_TIMEOUT);
         let (file, asked) = match open.entry(digest) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(_) if !self.has_used(digest) => return None,
+            Entry::Vacant(_) if !self.may_pass_on(digest) => return None,
             Entry::Vacant(new) => new.insert((File::open(self.cache.path(digest)).ok()?, now)),
         };
         *asked = now;
@@ -147,17 +210,14 @@ impl BundleSharing {
 
     fn serve_at(&self, path: &str, file: Option<PathBuf>) -> Result<Url> {
         let mut server = lock(&self.server);
-        let address = self.address;
         let server = match &mut *server {
             Some(server) => server,
-            none => none.insert(BundleHttpServer::start(address).map_err(|why| {
-                anyhow::anyhow!("cannot serve on {address}: {why}; try another --port")
-            })?),
+            none => none.insert(self.listen(self.preferred_port, BundleHttpServer::start)?),
         };
         if let Some(file) = file {
             server.serve(path, file);
         }
-        let listening = SocketAddr::new(address.ip(), server.port()).to_string();
+        let listening = SocketAddr::new(self.interface(), server.port()).to_string();
         format!("http://{}{path}", self.advertised().unwrap_or(listening))
             .parse()
             .context("cannot form a link")

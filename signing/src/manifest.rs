@@ -168,6 +168,9 @@ pub struct ListedObject {
     /// The seed for the object's random numbers. By default it is derived from the session's
     /// digest.
     pub seed: Option<i64>,
+    /// Whether nobody may move the object until it is unlocked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub locked: bool,
     /// The configuration that is passed to the object's module.
     #[serde(default, skip_serializing_if = "toml::Table::is_empty")]
     pub config: toml::Table,
@@ -186,6 +189,7 @@ impl ListedObject {
             folder: None,
             state: None,
             seed: None,
+            locked: false,
             config: toml::Table::new(),
         }
     }

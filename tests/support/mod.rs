@@ -4,6 +4,7 @@ pub(crate) mod bundles;
 mod examples;
 mod finished_command;
 pub(crate) mod guests;
+pub(crate) mod keeping;
 mod model_files;
 pub(crate) mod modules;
 pub(crate) mod participant;

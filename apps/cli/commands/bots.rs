@@ -175,6 +175,7 @@ fn run_bot(
         ("discovery.announce", "false".into()),
         ("environment.avatar", "madake/avatar".into()),
         ("environment.start", walk.here.map(|metres| metres.to_string()).join(",")),
+        ("store.keep", "false".into()),
         ("zenoh.first", number.to_string()),
     ];
     for (key, value) in defaults {

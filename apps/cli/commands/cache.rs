@@ -10,12 +10,13 @@ use serde_json::json;
 pub(crate) enum CacheCommand {
     /// Show the bundles that open without a download
     List,
-    /// Empty the cache; your key and trust store stay
+    /// Empty the cache; your key, trust store and kept sessions stay
     Clean,
 }
 
-fn megabytes(bytes: u64) -> String {
-    format!("{:.1} MB", bytes as f64 / 1e6)
+/// A size, rounded up so that only nothing shows as zero.
+pub(super) fn megabytes(bytes: u64) -> String {
+    format!("{:.1} MB", bytes.div_ceil(100_000) as f64 / 10.0)
 }
 
 pub(super) fn run(command: &CacheCommand, home: &Home, terminal: &Terminal) -> Result<()> {

@@ -10,6 +10,7 @@ use madake_runtime::session_manifest::{make_session, pin_modules};
 use madake_runtime::{Content, Home, Session, draft_titled};
 use madake_signing::{Dependency, ListedObject, Manifest};
 use madake_world::relays::Relays;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use url::Url;
@@ -39,21 +40,26 @@ pub(super) fn start(
         axes: hosting.up,
         cells: hosting.cell,
     };
-    let mut stays_here = false;
     let mut running = RunningSession::start(arguments, terminal, |options| {
-        stays_here = options.network.stays_on_this_machine();
         Session::host(content, &host_options, options)
     })?;
     if hosting.watch {
         watch::start(running.session.runtime(), watched.try_iter().collect())?;
     }
+    let link = print_link(&mut running, terminal)?;
+    Ok(HostedSession { running, link })
+}
 
+/// Prints a host's link, with how to use it, and returns it.
+pub(super) fn print_link(running: &mut RunningSession, terminal: &Terminal) -> Result<String> {
     let link = running.session.link()?;
     terminal.report(serde_json::json!({ "event": "link", "url": link }), &link);
-    let is_local = stays_here && running.session.runtime().host().find::<Relays>().is_none();
+    let host = running.session.runtime().host();
+    let is_on_loopback = host.setting::<IpAddr>("udp.interface")?.is_none_or(|ip| ip.is_loopback());
+    let is_local = is_on_loopback && host.find::<Relays>().is_none();
     let reach = if is_local { " on this machine (--lan reaches others)" } else { "" };
     terminal.say(format!("Join{reach} with: madake open 'LINK'. Press Ctrl-C to leave."));
-    Ok(HostedSession { running, link })
+    Ok(link)
 }
 
 /// What `sources` stand for. As a folder is packed, its objects that can be watched go to `watched`.

@@ -36,6 +36,8 @@ fn start_runtime(
     let link = arguments.session.as_deref().map(read_link);
     let mut options = arguments.local.to_options(terminal, Verbosity::Normal)?;
     options.settings.insert("madake.command".into(), command.into());
+    // A command that opens a file is not hosting a session for later.
+    options.settings.entry("store.keep".into()).or_insert("false".into());
     options.modules = arguments.modules;
     options.untrusted = arguments.untrusted.map(Into::into).unwrap_or_default();
     let Some(link) = link else { return Runtime::start(&options) };

@@ -180,10 +180,15 @@ interface! {
         /// session's modules. Any of its bundles that are encrypted are served unencrypted from
         /// then on, so call this only at the local user's request.
         fn expose(&mut self, reference: Reference, reply: Reply<Reference>) -> Result<()>;
+        /// Fetches and keeps the bundles of `reference` that a participant serves, without loading
+        /// them, so that they outlast that participant. It has the restrictions of `load`.
+        fn hold(&mut self, reference: Reference, done: Reply<()>) -> Result<()>;
+        /// Whether a participant serves some bundle of `reference`, and this process has all such.
+        fn can_hand_off(&mut self, reference: &Reference) -> Result<bool>;
         /// Lists the status of every module that was requested in this process, by name.
         fn standings(&mut self) -> Result<RVec<Standing>>;
-        /// Replies with the size in bytes of a bundle's file, or with an error if this process has
-        /// not used that bundle in this session.
+        /// Replies with the size in bytes of a bundle's file, or with an error if this process may
+        /// not pass that bundle on.
         fn size_of(&mut self, digest: &Digest, reply: Reply<u64>) -> Result<()>;
         /// Reads up to `length` bytes from `offset` of a bundle file that `size_of` knows. The file
         /// may be encrypted with the link's key. Replies may come in any order.

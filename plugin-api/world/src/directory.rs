@@ -1,10 +1,10 @@
-//! The service `directory/1`: the replicated list of a session's objects, with their owners and
+//! The service `directory/2`: the replicated list of a session's objects, with their owners and
 //! saved states.
 
 use crate::{Lag, PeerId, Pose, bundles::Reference, cells::Cell};
 use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RSlice, RString, RVec};
-use madake_module::{NodeId, Time, interface};
+use madake_module::{NodeId, Reply, Time, interface};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -110,7 +110,7 @@ pub struct Version {
     pub stamp: Time,
 }
 
-/// Whether the owner's user is holding an object. A held object is locked: nobody else may take it.
+/// Whether the owner's user is holding an object. Nobody else may take a held object.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 #[derive(Serialize, Deserialize, StableAbi)]
@@ -147,6 +147,16 @@ impl Ownership {
     }
 }
 
+/// The latest change that one user has made to an object's state.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, StableAbi)]
+pub struct Edit {
+    /// Who made the change.
+    pub author: PeerId,
+    /// The [count of actions](Term::actions) on the object at the time.
+    pub actions: u64,
+}
+
 /// An object's state, as an owner last saved it.
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
@@ -158,8 +168,26 @@ pub struct Checkpoint {
     pub arrived: Time,
     /// The local lag with which the object was being shown when it was saved.
     pub lag: Lag,
+    /// The latest edits that have led to this state, one for each author, the oldest first.
+    pub edits: RVec<Edit>,
     /// The saved bytes, in the object's own format.
     pub state: RVec<u8>,
+}
+
+/// An object that is out of range, as it was when it was last heard of.
+#[repr(C)]
+#[derive(Clone, Debug, StableAbi)]
+pub struct DistantObject {
+    /// The object's id.
+    pub id: ObjectId,
+    /// The cell that the object is in.
+    pub cell: Cell,
+    /// The object's description.
+    pub description: Description,
+    /// The object's saved state. Empty if there is none.
+    pub state: RVec<u8>,
+    /// Whether the object is locked.
+    pub is_locked: bool,
 }
 
 /// A change to the directory, made by any participant.
@@ -181,11 +209,16 @@ pub enum Event {
     Claimed(ObjectId),
     /// Another participant has saved a newer [`Checkpoint`].
     Saved(ObjectId),
+    /// An object has been locked or unlocked.
+    LockChanged(ObjectId),
+    /// The local user's edit of an object has lost to a state that was saved without knowledge of
+    /// it. This event comes before the winner's `Saved`.
+    Overruled(ObjectId),
 }
 
 interface! {
     /// The list of a session's objects, replicated to all participants with eventual consistency.
-    pub struct Directory = "directory/1";
+    pub struct Directory = "directory/2";
     pub trait DirectoryProvider {
         /// Returns the callback that runs after every run of the `channels` node, and whenever
         /// there are events.
@@ -227,6 +260,19 @@ interface! {
         /// The local participant's personal objects are always in range.
         fn set_range(&mut self, cells: RSlice<'_, Cell>) -> Result<()>;
         /// Publishes the current state of a locally owned object, in at most [`MAX_STATE`] bytes.
-        fn save(&mut self, id: ObjectId, lag: Lag, state: RSlice<'_, u8>) -> Result<()>;
+        /// `is_edit` says that the local user has changed the object since its last save.
+        fn save(&mut self, id: ObjectId, lag: Lag, state: RSlice<'_, u8>, is_edit: bool) -> Result<()>;
+        /// Hands over the state that was lost in an [`Event::Overruled`].
+        fn take_overruled_state(&mut self, id: ObjectId) -> Result<ROption<RVec<u8>>>;
+        /// Whether an object is locked. The directory only records this.
+        fn is_locked(&mut self, id: ObjectId) -> Result<bool>;
+        /// Locks or unlocks an object for everyone.
+        fn set_locked(&mut self, id: ObjectId, is_locked: bool) -> Result<()>;
+        /// In a world with cells, lists the shared objects that are known here and out of range.
+        fn distant_objects(&mut self) -> Result<RVec<DistantObject>>;
+        /// Hands this participant's changes and bundles to a peer that is staying. The reply comes
+        /// when that is done or has been given up, and says whether every local change has reached
+        /// another participant.
+        fn leave(&mut self, reply: Reply<bool>) -> Result<()>;
     }
 }

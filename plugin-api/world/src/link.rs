@@ -17,8 +17,8 @@ pub struct Invitation {
     pub key: ROption<[u8; 32]>,
     /// The addresses in the link's `via`, of participants or relays to contact first.
     pub contacts: RVec<RString>,
-    /// Whether this process has just generated the key, so that nobody else can be in the session
-    /// yet.
+    /// Whether this process has generated the key, or has resumed the session as its host. It then
+    /// waits for nobody before it joins.
     pub is_new: bool,
     /// The bundle's `owner/name`, if the name and the link may be announced to anyone on the
     /// network.
@@ -35,6 +35,8 @@ pub struct Listing {
     pub description: Description,
     /// The saved state that the object's copies are restored from. Empty if there is none.
     pub state: RVec<u8>,
+    /// Whether the object starts locked.
+    pub is_locked: bool,
 }
 
 interface! {

@@ -1,4 +1,5 @@
-//! The service `udp/1`: UDP sockets, for transports to share.
+//! The service `udp/1`, which is UDP sockets for transports to share, and `roaming/1`, which moves
+//! those sockets to another address.
 
 use crate::Batch;
 use abi_stable::StableAbi;
@@ -69,5 +70,15 @@ interface! {
         fn receive(&mut self, socket: SocketId, into: &mut Batch<Address>) -> Result<()>;
         /// Closes a socket. A module must close its own sockets when it stops.
         fn close(&mut self, socket: SocketId) -> Result<()>;
+    }
+}
+
+interface! {
+    /// Moves the sockets of [`Udp`] when this machine's address has changed.
+    pub struct Roaming = "roaming/1";
+    pub trait RoamingProvider {
+        /// Opens every socket again on the IP address of `interface`, with its id and, if that is
+        /// free, its port. Each socket's reader is woken.
+        fn move_to(&mut self, interface: Address) -> Result<()>;
     }
 }

@@ -8,9 +8,11 @@ use anyhow::Context;
 use madake_kernel_native::NativeKernel;
 use madake_module::abi::{RArc, RStr, RString, RVec};
 use madake_module::{Error, ModuleId, Reply, Result};
-use madake_registry::{Content, Node};
+use madake_registry::{Content, Node, participant_path};
 use madake_signing::Digest;
-use madake_world::bundles::{Archive, BundlesProvider, Files, Lease, Loaded, Reference, Standing};
+use madake_world::bundles::{
+    Archive, BundlesProvider, Files, Lease, Loaded, Pin, Reference, Standing,
+};
 use std::sync::{Arc, Weak};
 
 /// Past this many unfinished loads, those that others ask for are refused for the time being. So one
@@ -27,10 +29,8 @@ pub(crate) struct BundleService {
 impl BundlesProvider for BundleService {
     fn load(&mut self, reference: Reference, reply: Reply<Loaded>) -> Result<()> {
         let is_standard = reference.pins.is_empty();
-        if !is_standard && Arc::strong_count(&self.pending_loads) > MAX_PENDING_LOADS {
-            return Err(Error::temporary(format!(
-                "{MAX_PENDING_LOADS} bundles are on their way already; try again later"
-            )));
+        if !is_standard {
+            self.check_room()?;
         }
         let kind = if is_standard { JobKind::Local } else { JobKind::Download };
         self.begin_load(kind, reply, move |_| Source::announced(&reference))
@@ -67,6 +67,33 @@ impl BundlesProvider for BundleService {
         })
     }
 
+    fn hold(&mut self, mut reference: Reference, done: Reply<()>) -> Result<()> {
+        reference.pins.retain(|pin| {
+            is_served_by_participant(pin) && !self.shared.sharing.holds(Digest(pin.digest))
+        });
+        if reference.pins.is_empty() {
+            done.send(Ok(()));
+            return Ok(());
+        }
+        self.check_room()?;
+        let shared = self.shared.clone();
+        let pending = self.pending_loads.clone();
+        let job = move || {
+            let fetch =
+                |pin| shared.loader.fetch_unapproved(pin).map(|bundle| shared.hold(&bundle));
+            done.send(reference.pins.iter().try_for_each(fetch).map_err(to_module_error));
+            drop(pending);
+        };
+        Ok(self.shared.pool.submit(JobKind::Download, job)?)
+    }
+
+    fn can_hand_off(&mut self, reference: &Reference) -> Result<bool> {
+        let mut served =
+            reference.pins.iter().filter(|pin| is_served_by_participant(pin)).peekable();
+        Ok(served.peek().is_some()
+            && served.all(|pin| self.shared.sharing.holds(Digest(pin.digest))))
+    }
+
     fn standings(&mut self) -> Result<RVec<Standing>> {
         Ok(self.shared.statuses.list())
     }
@@ -95,6 +122,15 @@ impl BundlesProvider for BundleService {
 impl BundleService {
     pub(crate) fn new(shared: Arc<SharedState>) -> Self {
         Self { shared, pending_loads: Arc::default() }
+    }
+
+    fn check_room(&self) -> Result<()> {
+        if Arc::strong_count(&self.pending_loads) > MAX_PENDING_LOADS {
+            return Err(Error::temporary(format!(
+                "{MAX_PENDING_LOADS} bundles are on their way already; try again later"
+            )));
+        }
+        Ok(())
     }
 
     fn answer_in_pool<T: Send + 'static>(
@@ -126,9 +162,16 @@ impl BundleService {
     }
 }
 
+fn is_served_by_participant(pin: &Pin) -> bool {
+    pin.url.ends_with(&participant_path(Digest(pin.digest)))
+}
+
 fn finish_load(shared: Arc<SharedState>, prepared: anyhow::Result<Prepared>, reply: Reply<Loaded>) {
     let announced = prepared.and_then(|prepared| {
         let reference = shared.sharing.announce(&prepared.graph, prepared.roots[0].digest)?;
+        for fetched in prepared.nodes().iter().filter_map(|node| node.fetched.as_ref()) {
+            shared.hold(&fetched.bundle);
+        }
         Ok((reference, prepared))
     });
     shared.clone().between_turns(move |kernel| {

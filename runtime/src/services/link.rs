@@ -12,12 +12,15 @@ use madake_world::directory::{Description, MAX_STATE};
 use madake_world::link::{Invitation, LinkProvider, Listing};
 use madake_world::relays::{Courier, Label};
 use madake_world::{Pose, cells::Grid, transport::Transport};
-use std::{path::PathBuf, sync::Arc};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 use url::Url;
 
 /// The most bytes of saved state that a session's bundle may list, which is as much as a session
 /// holds. The bundle's size is no limit, since many objects may name one file.
 const MAX_TOTAL_STATE: u64 = 512 << 20;
+
+/// A link names this many of the contacts by which its maker came, so that it outlives its maker.
+const MAX_INHERITED_CONTACTS: usize = 3;
 
 /// What a link says besides where the bundle is.
 #[derive(Clone)]
@@ -25,7 +28,7 @@ pub(crate) struct LinkParameters {
     pub(crate) key: Option<SessionKey>,
     pub(crate) via: Vec<String>,
     pub(crate) transport: Option<TransportName>,
-    /// Whether the key has just been made here.
+    /// Whether this participant is the host, and so waits for nobody.
     pub(crate) is_new: bool,
     /// Whether strangers may be told of the session. Only its host's choice makes it so.
     pub(crate) is_public: bool,
@@ -53,19 +56,19 @@ pub(crate) struct PreparedLink {
 }
 
 impl PreparedLink {
-    /// Reads the session's objects. A host also begins to serve, so that it has its link before any
-    /// module runs. It uses the disk.
+    /// Reads the session's objects. With `serves_at_once` it also begins to serve, so that a host has
+    /// its link before any module runs. It uses the disk.
     pub(crate) fn read(
         shared: &SharedState,
         graph: &Graph,
         session: &Node,
         parameters: &LinkParameters,
-        is_host: bool,
+        serves_at_once: bool,
     ) -> Self {
         let serve = || serve_session(shared, graph, session.signed.digest(), parameters);
         Self {
             listings: read_listings(shared, session),
-            served: is_host.then(|| serve().map_err(to_module_error)),
+            served: serves_at_once.then(|| serve().map_err(to_module_error)),
         }
     }
 }
@@ -135,8 +138,24 @@ impl LinkService {
             let contacts = self.host.service_of::<Transport>(provider)?.contacts()?;
             via.extend(contacts.into_iter().map(String::from));
         }
-        let digest = Some(self.session);
-        Ok(Link { url, login: None, digest, key, is_public, via, transport }.to_string().into())
+        let is_local = self.shared.sharing.interface().is_loopback();
+        let is_alike = |contact: &&String| {
+            contact
+                .parse::<SocketAddr>()
+                .is_ok_and(|address| address.ip().is_loopback() == is_local)
+        };
+        let inherited = self
+            .parameters
+            .via
+            .iter()
+            .filter(|contact| is_alike(contact) && !via.contains(contact));
+        via.extend(Vec::from_iter(inherited.take(MAX_INHERITED_CONTACTS).cloned()));
+        let link =
+            Link { url, login: None, digest: Some(self.session), key, is_public, via, transport };
+        if let Some(store) = self.shared.store.get() {
+            store.note_link(&link);
+        }
+        Ok(link.to_string().into())
     }
 }
 
@@ -180,7 +199,11 @@ fn read_listings(shared: &SharedState, session: &Node) -> Result<RVec<Listing>> 
             Some(path) => bundle.read(path).map_err(Error::new)?,
             None => Vec::new(),
         };
-        Ok(Listing { description: describe(object, locate)?, state: state.into() })
+        Ok(Listing {
+            description: describe(object, locate)?,
+            state: state.into(),
+            is_locked: object.locked,
+        })
     };
     objects.iter().map(list).collect()
 }
@@ -213,6 +236,7 @@ impl LinkProvider for LinkService {
         let take = |listing: &mut Listing| Listing {
             description: listing.description.clone(),
             state: std::mem::take(&mut listing.state),
+            is_locked: listing.is_locked,
         };
         Ok(listings.iter_mut().map(take).collect())
     }

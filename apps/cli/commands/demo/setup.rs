@@ -59,7 +59,9 @@ impl Demo<'_> {
         self.host(self.folder.into(), options)
     }
 
-    pub(super) fn host(&self, source: PathBuf, options: SessionOptions) -> Result<DemoSession> {
+    pub(super) fn host(&self, source: PathBuf, mut options: SessionOptions) -> Result<DemoSession> {
+        // A demo must not take the place of the last session that the user hosted.
+        options.local.settings.insert(0, ("store.keep".into(), "false".into()));
         let HostedSession { mut running, link } =
             host::start(&[source], &HostOptions::default(), options, self.terminal)?;
         let runtime = running.session.runtime();

@@ -1,6 +1,7 @@
 //! Code that the standard modules and the command line share. It is not part of the plugin API, so
 //! it may change freely.
 
+mod ages;
 mod clock_reading;
 mod impairment;
 mod lag;
@@ -17,6 +18,7 @@ mod stereo;
 mod stopwatch;
 mod subscriptions;
 
+pub use ages::describe_age;
 pub use clock_reading::ClockReading;
 pub use impairment::Impairment;
 pub use lag::LagChoice;

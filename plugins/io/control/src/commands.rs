@@ -1,11 +1,12 @@
 //! Executes the control stream's commands through the session's services.
 
 use crate::lookup::{find_object, find_peer};
-use crate::requests::{Command, View};
+use crate::requests::{Command, Step, View};
 use crate::{measurements::Measurements, reports, stats::stats, tools};
 use madake_kit::Unit;
 use madake_module::{Host, NodeId, Reply, Result, Ticket, abi::RString};
 use madake_world::bundles::{Bundles, Lease, Loaded};
+use madake_world::editing::{Direction, Editing, Outcome};
 use madake_world::environment::{Action, Environment, ObjectInfo, Posture};
 use madake_world::viewer::{Aim, Outlook, Viewer};
 use madake_world::{Motion, Part, Pose, link::Link, relays::Relays, scene::Scene, units::Units};
@@ -50,6 +51,7 @@ const DONE: CommandOutcome = CommandOutcome::Done(Value::Null);
 pub(crate) struct CommandRunner<M> {
     host: Rc<Host<M>>,
     environment: Environment,
+    pub(crate) editing: Editing,
     channels: Channels,
     console: Console,
     /// The callback to wake when an asynchronous command can be resumed.
@@ -66,6 +68,7 @@ impl<M: 'static> CommandRunner<M> {
     pub(crate) fn new(host: Rc<Host<M>>, node: NodeId) -> Result<Self> {
         Ok(Self {
             environment: host.service()?,
+            editing: host.service()?,
             channels: host.service()?,
             console: host.service()?,
             host,
@@ -80,9 +83,11 @@ impl<M: 'static> CommandRunner<M> {
     pub(crate) fn run(&mut self, command: Command) -> Result<CommandOutcome> {
         let now = self.host.now();
         let report = match command {
-            Command::Objects {} => {
-                reports::objects(&self.environment.objects()?, self.host.clock())
-            }
+            Command::Objects {} => reports::objects(
+                &self.environment.objects()?,
+                &self.editing.locked()?,
+                self.host.clock(),
+            ),
             Command::Peers {} => reports::peers(&self.channels.me()?, &self.channels.peers()?),
             Command::Modules {} => {
                 let standings = self.host.service::<Bundles>()?.standings()?;
@@ -191,6 +196,16 @@ impl<M: 'static> CommandRunner<M> {
             Command::Remove { object } => {
                 return self.environment.remove(self.find(&object)?.id).map(|()| DONE);
             }
+            Command::Undo(step) => self.step(Direction::Undo, &step)?,
+            Command::Redo(step) => self.step(Direction::Redo, &step)?,
+            Command::Reset { object } => {
+                return self.editing.reset(self.find(&object)?.id).map(|()| DONE);
+            }
+            Command::Lock { object, locked } => {
+                let id = self.find(&object)?.id;
+                self.held.remove(&id);
+                return self.editing.set_locked(id, locked.unwrap_or(true)).map(|()| DONE);
+            }
             Command::Add(add) => {
                 let addition = add.try_into()?;
                 return self
@@ -259,6 +274,21 @@ impl<M: 'static> CommandRunner<M> {
         let part = self.part_of(id, part)?;
         let motion = change(self.environment.onward(id, part)?);
         self.environment.act(id, Action::Move(part, motion)).map(|()| DONE)
+    }
+
+    fn step(&self, direction: Direction, step: &Step) -> Result<Value> {
+        let object = step.object.as_ref().map(|name| self.find(name)).transpose()?;
+        match self.editing.step(
+            direction,
+            object.map(|found| found.id).into(),
+            step.on_conflict()?,
+        )? {
+            Outcome::Done(text) => Ok(json!({ "text": text })),
+            Outcome::Conflict(why) => Err(format!(
+                r#"{why}; give "force":true to do so, or "skip":true to pass over this step"#
+            )
+            .into()),
+        }
     }
 
     /// The part that a command names. By default it is the object's handle, or else its body.

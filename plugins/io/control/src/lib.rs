@@ -65,6 +65,9 @@ impl Control {
         for event in &events {
             self.print(&reports::event(event))?;
         }
+        for object in self.runner.editing.overruled()? {
+            self.print(&reports::overruled(&object))?;
+        }
         self.report_lost_grabs()
     }
 

@@ -6,7 +6,7 @@ use madake_world::bundles::Standing;
 use madake_world::directory::{Grip, ObjectId};
 use madake_world::environment::{Condition, Event, ObjectInfo};
 use madake_world::scene::{Piece, Shape};
-use madake_world::{Part, PeerId, Pose, channels::Peer};
+use madake_world::{Part, PeerId, Pose, channels::Peer, editing::Overruled};
 use serde_json::{Value, json};
 
 /// The version of the stream's format. It rises only when an existing field or event is changed or
@@ -34,7 +34,12 @@ pub(crate) fn lost_grab(id: ObjectId, name: &str, winner: PeerId) -> Value {
     json!({ "event": "grab-lost", "id": id.to_string(), "name": name, "by": winner.to_string() })
 }
 
-pub(crate) fn objects(objects: &[ObjectInfo], clock: Clock) -> Value {
+pub(crate) fn overruled(Overruled { id, name }: &Overruled) -> Value {
+    json!({ "event": "overruled", "id": id.to_string(), "name": name })
+}
+
+/// `locked` is sorted.
+pub(crate) fn objects(objects: &[ObjectInfo], locked: &[ObjectId], clock: Clock) -> Value {
     let ClockReading { now, unix } = ClockReading::of(clock);
     let describe = |object: &ObjectInfo| {
         let pose = object.motion.at(now);
@@ -50,6 +55,7 @@ pub(crate) fn objects(objects: &[ObjectInfo], clock: Clock) -> Value {
             "owner": object.ownership.owner.map(|owner| owner.to_string()),
             "held": object.ownership.grip != Grip::None,
             "stale": object.ownership.grip == Grip::Stale,
+            "locked": locked.binary_search(&object.id).is_ok(),
             "avatar_of": object.avatar_of.map(|peer| peer.to_string()),
             "state": state,
             "reason": reason,

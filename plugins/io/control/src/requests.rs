@@ -3,7 +3,7 @@
 use madake_kit::Unit;
 use madake_module::Result;
 use madake_world::environment::{Addition, Source, Tenure};
-use madake_world::{Part, Pose};
+use madake_world::{Part, Pose, editing::OnConflict};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -75,6 +75,15 @@ pub(crate) enum Command {
     Remove {
         object: String,
     },
+    Undo(Step),
+    Redo(Step),
+    Reset {
+        object: String,
+    },
+    Lock {
+        object: String,
+        locked: Option<bool>,
+    },
     Screenshot {
         path: String,
     },
@@ -102,6 +111,17 @@ pub(crate) struct Add {
     model: Option<String>,
     units: Option<String>,
     position: Option<[f64; 3]>,
+}
+
+/// The fields of `undo` and `redo`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Step {
+    pub(crate) object: Option<String>,
+    #[serde(default)]
+    force: bool,
+    #[serde(default)]
+    skip: bool,
 }
 
 /// The fields of `head`, which places the viewer's head relative to the screen.
@@ -139,6 +159,17 @@ pub(crate) fn parse(line: &str) -> (Value, Result<Command>) {
         format!(r#"this is no command: {why}; write one like {{"do":"objects"}}"#).into()
     });
     (name, command)
+}
+
+impl Step {
+    pub(crate) fn on_conflict(&self) -> Result<OnConflict> {
+        match (self.force, self.skip) {
+            (false, false) => Ok(OnConflict::Ask),
+            (true, false) => Ok(OnConflict::Overwrite),
+            (false, true) => Ok(OnConflict::Skip),
+            (true, true) => Err(r#"give "force" or "skip", and not both"#.into()),
+        }
+    }
 }
 
 impl Head {

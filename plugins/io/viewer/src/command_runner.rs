@@ -6,6 +6,7 @@ use crate::session_summary::{self, MARKS_MODULE};
 use crate::user_command::{UserCommand, is_bundle};
 use madake_module::abi::RNone;
 use madake_module::{Host, NodeId, Result, Ticket};
+use madake_world::editing::{Editing, Outcome};
 use madake_world::environment::{Action, Addition, Environment, ObjectInfo, Source, Tenure};
 use madake_world::tracking::Tracking;
 use madake_world::{Motion, Part, directory::ObjectId, link::Link, units::Units};
@@ -90,6 +91,7 @@ impl CommandRunner {
             )
         };
         let tracking = || session_summary::service::<Tracking>(host);
+        let editing = || session_summary::service::<Editing>(host);
         let (name, source, success_message) = match command {
             UserCommand::Act(id, action) => return environment.act(id, action),
             UserCommand::Spin(id, spin) => {
@@ -97,6 +99,18 @@ impl CommandRunner {
                 return environment.act(id, Action::Move(Part::BODY, motion));
             }
             UserCommand::Remove(id) => return environment.remove(id),
+            UserCommand::Step(direction, on_conflict) => {
+                match editing()?.step(direction, RNone, on_conflict)? {
+                    Outcome::Done(text) => host.info(text),
+                    Outcome::Conflict(why) => {
+                        self.to_display.send(DisplayMessage::UndoConflict(direction, why.into()))
+                    }
+                }
+                return Ok(());
+            }
+            UserCommand::SetGesture(is_in_gesture) => return editing()?.set_gesture(is_in_gesture),
+            UserCommand::Reset(id) => return editing()?.reset(id),
+            UserCommand::SetLocked(id, is_locked) => return editing()?.set_locked(id, is_locked),
             UserCommand::CopyLink => {
                 let (reply, ticket) = host.ticket(self.node);
                 session_summary::service::<Link>(host)?.share(reply)?;

@@ -143,6 +143,9 @@ impl DisplayState {
             DisplayMessage::HeadPose(head) => self.navigation.head = head.map(|motion| *motion),
             DisplayMessage::Console(word) => self.notifications.receive(word),
             DisplayMessage::CopyToClipboard(link) => self.notifications.to_copy = Some(link),
+            DisplayMessage::UndoConflict(direction, why) => {
+                self.notifications.undo_conflict = Some((direction, why))
+            }
             DisplayMessage::ModelPreview(path, size) => {
                 self.notifications.preview = Some((path, size))
             }

@@ -16,8 +16,12 @@ pub(crate) struct GrabbedObject {
 }
 
 impl GrabbedObject {
+    /// A locked object is not grabbed, so a drag on it moves the camera.
     pub(crate) fn grab(hit: PickHit, display: &mut DisplayState) -> Option<Self> {
         let object = hit.piece.object;
+        if display.summary.is_locked(object) {
+            return None;
+        }
         let (body, body_placement) = display.scene.body(object)?;
         let (handle, motion) = match display.scene.handle_of(object) {
             Some((node, placement)) => {

@@ -14,6 +14,7 @@ mod units;
 use crate::display::DisplayState;
 use crate::gestures::MouseGestures;
 use crate::gpu::GuiOverlay;
+use crate::user_command::UserCommand;
 use dialogs::Dialogs;
 use egui::{Order, Rect, ViewportId};
 use inspector::Inspector;
@@ -37,6 +38,8 @@ pub(crate) struct Gui {
     scene_rect: Rect,
     has_panel: bool,
     has_dialog: bool,
+    /// Whether a pointer button was down in the last frame.
+    is_in_gesture: bool,
 }
 
 impl Gui {
@@ -52,6 +55,7 @@ impl Gui {
             scene_rect: Rect::EVERYTHING,
             has_panel: false,
             has_dialog: false,
+            is_in_gesture: false,
         }
     }
 
@@ -127,6 +131,10 @@ impl Gui {
         gestures: &mut MouseGestures,
     ) {
         let is_in_session = !display.summary.participants.is_empty();
+        let is_pressed = is_in_session && ui.input(|input| input.pointer.any_down());
+        if is_pressed && !self.is_in_gesture {
+            display.to_kernel.send_command(UserCommand::SetGesture(true));
+        }
         let has_panel = is_in_session
             && self.wants_panel.unwrap_or(ui.available_width() >= MIN_WIDTH_FOR_PANEL);
         if std::mem::replace(&mut self.has_panel, has_panel) != has_panel {
@@ -152,5 +160,9 @@ impl Gui {
             }
         }
         toasts::show(ui, self.scene_rect, display, self.has_dialog);
+        // A gesture ends after the widgets, so that it includes what they do on the release.
+        if std::mem::replace(&mut self.is_in_gesture, is_pressed) && !is_pressed {
+            display.to_kernel.send_command(UserCommand::SetGesture(false));
+        }
     }
 }

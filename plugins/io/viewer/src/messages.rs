@@ -6,6 +6,7 @@ use crate::user_command::UserCommand;
 use madake_kit::Timing;
 use madake_module::abi::{RArc, RVec};
 use madake_module::{Reply, Result, Waker};
+use madake_world::editing::Direction;
 use madake_world::scene::{ModelFile, Piece};
 use madake_world::viewer::{Aim, Outlook, Size};
 use madake_world::{Motion, console::Word, environment::Posture, models::Model, units::ModelSize};
@@ -21,6 +22,8 @@ pub(crate) enum DisplayMessage {
     HeadPose(Option<Box<Motion>>),
     Console(Word),
     CopyToClipboard(String),
+    /// An undo or redo would overwrite somebody else's change, as this sentence says.
+    UndoConflict(Direction, String),
     ModelPreview(PathBuf, Result<ModelSize>),
     Look(Option<Aim>, Reply<Outlook>),
     Offscreen(OffscreenJob),

@@ -2,7 +2,7 @@
 
 use madake_module::{Level, Reply, Result};
 use madake_world::console::{Answer, Question, Word};
-use madake_world::units::ModelSize;
+use madake_world::{editing::Direction, units::ModelSize};
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -29,6 +29,8 @@ pub(crate) struct Notifications {
     pub(crate) progress: Option<ProgressToast>,
     pub(crate) questions: VecDeque<(Question, Reply<Answer>)>,
     pub(crate) failure: Option<String>,
+    /// An undo or redo that awaits the user's decision, and what it would overwrite.
+    pub(crate) undo_conflict: Option<(Direction, String)>,
     pub(crate) to_copy: Option<String>,
     /// A model file's path, and the size that it would have if added, or why it cannot be read.
     pub(crate) preview: Option<(PathBuf, Result<ModelSize>)>,

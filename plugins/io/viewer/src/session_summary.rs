@@ -3,10 +3,11 @@
 use madake_module::{Host, Interface, Result, abi::RString};
 use madake_world::bundles::{Bundles, Standing};
 use madake_world::directory::{Grip, ObjectId};
+use madake_world::editing::{Direction, Editing};
 use madake_world::environment::{Condition, Environment, ObjectInfo};
 use madake_world::tracking::{Duty, Guidance, Tool, Tracking};
 use madake_world::transport::{Status, Transport};
-use madake_world::{PeerId, asa::Asa, channels::Channels, tracker::Sighting};
+use madake_world::{PeerId, asa::Asa, channels::Channels, store::Store, tracker::Sighting};
 
 pub(crate) const MARKS_MODULE: &str = "madake/marks";
 /// A displayed delay is updated only when it has changed by this fraction plus
@@ -40,6 +41,7 @@ pub(crate) struct ObjectRow {
     pub(crate) name: String,
     pub(crate) owner: Option<PeerId>,
     pub(crate) grip: Grip,
+    pub(crate) is_locked: bool,
     pub(crate) condition: Condition,
 }
 
@@ -66,6 +68,10 @@ pub(crate) struct SessionSummary {
     pub(crate) guidance: Option<Guidance>,
     /// The names of the objects whose stored registration the user has yet to confirm.
     pub(crate) unconfirmed: Vec<RString>,
+    /// The names of the steps that undo and redo would apply, indexed by [`Direction`].
+    pub(crate) next_steps: [Option<RString>; 2],
+    /// Why the session is not being kept on this machine at present, although it should be.
+    pub(crate) store_problem: Option<RString>,
 }
 
 /// Finds one of the session's services. The viewer does not depend on the modules that provide
@@ -85,6 +91,10 @@ impl SessionSummary {
 
     pub(crate) fn object(&self, id: ObjectId) -> Option<&ObjectRow> {
         self.objects.get(self.objects.binary_search_by_key(&id, |row| row.id).ok()?)
+    }
+
+    pub(crate) fn is_locked(&self, id: ObjectId) -> bool {
+        self.object(id).is_some_and(|row| row.is_locked)
     }
 
     pub(crate) fn is_mark(&self, id: ObjectId) -> bool {
@@ -125,15 +135,23 @@ impl SessionSummary {
             delay: None,
             role: status.role.to_string(),
         };
+        let editing = service::<Editing>(host)?;
+        let locked = editing.locked()?;
         let object_row = |object: &ObjectInfo| ObjectRow {
             id: object.id,
             name: object.name.to_string(),
             owner: object.ownership.owner.into(),
             grip: object.ownership.grip,
+            is_locked: locked.binary_search(&object.id).is_ok(),
             condition: object.condition.clone(),
         };
         let tracking = host.find::<Tracking>();
         Ok(Self {
+            next_steps: [
+                editing.next_step(Direction::Undo)?.into(),
+                editing.next_step(Direction::Redo)?.into(),
+            ],
+            store_problem: host.find::<Store>().and_then(|store| store.problem().ok()?.into()),
             tools: tracking.iter().flat_map(Tracking::tools).flatten().map(tool_row).collect(),
             unconfirmed: tracking.iter().flat_map(Tracking::unconfirmed).flatten().collect(),
             guidance: tracking.and_then(|tracking| tracking.guidance().ok()?.into()),

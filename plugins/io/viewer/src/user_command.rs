@@ -1,6 +1,7 @@
 //! The commands that the display sends to the kernel's thread when the user acts on the session.
 
 use crate::pick_hit::PickHit;
+use madake_world::editing::{Direction, OnConflict};
 use madake_world::tracking::{Calibration, Duty};
 use madake_world::{Colour, Pose, directory::ObjectId, environment::Action};
 use std::path::{Path, PathBuf};
@@ -15,6 +16,12 @@ pub(crate) enum UserCommand {
     AddCut(ObjectId, Pose),
     AddTint(ObjectId, Colour),
     Remove(ObjectId),
+    /// Undoes or redoes the user's latest step.
+    Step(Direction, OnConflict),
+    /// Says whether the user has a button down on the interface, so that a slider's drag is one step.
+    SetGesture(bool),
+    Reset(ObjectId),
+    SetLocked(ObjectId, bool),
     /// Adds a model or a bundle, with the model's unit in metres if the user has chosen one.
     AddFile(PathBuf, Option<f64>),
     /// Asks how large a model file would be if it were added.

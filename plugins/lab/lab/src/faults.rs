@@ -5,6 +5,7 @@
 mod agreement;
 mod options;
 mod scenario;
+mod shutdown;
 mod topology;
 mod users;
 

@@ -3,6 +3,7 @@
 //! services are simulated. The seed determines every event.
 
 mod clock;
+mod disk;
 mod invariants;
 mod machine;
 mod machine_id;
@@ -12,6 +13,7 @@ mod sockets;
 mod stub_services;
 
 pub(crate) use clock::SkewedClock;
+pub(crate) use disk::SimulatedDisk;
 pub(crate) use invariants::{BROADCAST_CHANNEL, InvariantChecker};
 pub(crate) use machine::{AVATAR, Machine, MachineSetup, ModuleStack};
 pub(crate) use machine_id::MachineId;

@@ -92,7 +92,7 @@ impl LanPeer {
 pub(crate) struct LanProtocol {
     me: PeerId,
     /// Our source address, to which the tags of our packets are bound.
-    address: Address,
+    pub(crate) address: Address,
     key: PacketKey,
     /// The multicast group to which beacons and heard lists are sent.
     group: Address,

@@ -245,6 +245,11 @@ impl TransportProtocol for AutoTransport {
         self.tree.note_beat(interval);
     }
 
+    fn set_address(&mut self, address: Address) {
+        self.tree.set_address(address);
+        self.lan.address = address;
+    }
+
     fn note_action(&mut self, now: Time, out: &mut Outbox) {
         self.tree.note_action(now, out);
     }

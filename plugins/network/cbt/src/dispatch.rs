@@ -169,6 +169,10 @@ impl TransportProtocol for CbtNode {
         self.book.note_departure(now, peer, self.origins.last_heard(peer));
     }
 
+    fn set_address(&mut self, address: Address) {
+        self.links.set_address(address);
+    }
+
     fn note_beat(&mut self, interval: Duration) {
         self.book.set_heartbeat_interval(interval);
     }

@@ -298,6 +298,10 @@ impl TransportProtocol for MeshTransport {
         }
     }
 
+    fn set_address(&mut self, address: Address) {
+        self.links.set_address(address);
+    }
+
     fn note_action(&mut self, now: Time, _: &mut Outbox) {
         self.activity.note_action(now);
     }

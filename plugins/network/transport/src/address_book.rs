@@ -149,17 +149,20 @@ impl AddressBook {
         }
     }
 
-    /// Removes a peer that has said goodbye.
+    /// Removes a peer that has said goodbye. A link's contact stays, since a host may resume there.
     pub fn remove(&mut self, peer: PeerId) {
-        self.entries.retain(|_, entry| entry.peer != Some(peer));
+        self.entries
+            .retain(|address, entry| entry.peer != Some(peer) || self.contacts.contains(address));
     }
 
     /// Records that the session has dropped `peer`. A peer that was heard until just now left on
-    /// purpose, and is removed. A peer that timed out stays in the book, to be redialled.
+    /// purpose, and is removed unless it is a contact. A peer that timed out stays, to be redialled.
     pub fn note_departure(&mut self, now: Time, peer: PeerId, last_heard: Option<Time>) {
         let was_just_heard = last_heard.is_some_and(|time| now < time + USUAL_SILENCE_TIMEOUT);
         let has_timed_out = |entry: &BookEntry| !was_just_heard && entry.missing_from <= now;
-        self.entries.retain(|_, entry| entry.peer != Some(peer) || has_timed_out(entry));
+        self.entries.retain(|address, entry| {
+            entry.peer != Some(peer) || has_timed_out(entry) || self.contacts.contains(address)
+        });
     }
 
     /// A random sample of up to `count` peers that are not missing, for gossip.

@@ -81,6 +81,10 @@ impl<P: TransportProtocol> TransportDriver<P> {
     fn receive_packets(&mut self) -> Result<()> {
         let Some(protocol) = &mut self.protocol else { return Ok(()) };
         let now = self.host.now();
+        let address = self.udp.address(self.socket)?;
+        if std::mem::replace(&mut self.address, address) != address {
+            protocol.set_address(address);
+        }
         if self.outbox.datagrams.size() > MAX_UNREAD {
             self.outbox.datagrams.clear();
             if let Some(count) = self.unread_overflows.count() {

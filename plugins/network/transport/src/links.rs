@@ -140,6 +140,11 @@ impl UnicastLinks {
         }
     }
 
+    /// Records our new address. Each link then falls silent, and repeats its handshake from there.
+    pub fn set_address(&mut self, address: Address) {
+        self.interface = address.ip();
+    }
+
     /// Sends `message` to the address `to`. If there is no link yet, this starts a handshake, and
     /// the latest such message is sent when the link comes up.
     pub fn send(&mut self, now: Time, to: Address, message: &impl Serialize, out: &mut Outbox) {

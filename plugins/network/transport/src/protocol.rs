@@ -83,6 +83,8 @@ pub trait TransportProtocol: Sized + 'static {
     fn forget(&mut self, _: Time, _: PeerId) {}
     /// Records the session's heartbeat interval, which grows in a crowd.
     fn note_beat(&mut self, _: Duration) {}
+    /// Records that our socket has moved to another address of the same IP version.
+    fn set_address(&mut self, _: Address) {}
     /// When to call `poll` next. The driver asks after every input, so this must be quick.
     fn deadline(&self) -> Option<Time> {
         None

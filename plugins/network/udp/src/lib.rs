@@ -14,7 +14,7 @@ use madake_module::abi::{ROption, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::Batch;
 use madake_world::counters::{Count, Counters, CountersProvider};
-use madake_world::udp::{Address, SocketId, Udp, UdpProvider};
+use madake_world::udp::{Address, Roaming, RoamingProvider, SocketId, Udp, UdpProvider};
 use offload::{OffloadSocket, ReceiveBuffers, SendFailure};
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
@@ -37,6 +37,8 @@ struct UdpModule {
     interface: IpAddr,
     /// The setting `udp.port`; 0 lets the system choose.
     port: u16,
+    /// The setting `udp.preferred_port`, which is tried first if `port` is 0.
+    preferred_port: Option<u16>,
     open: BTreeMap<SocketId, OpenSocket>,
     last_id: u64,
     buffers: ReceiveBuffers,
@@ -89,10 +91,12 @@ impl Module for UdpModule {
     fn start(host: Host<Self>) -> Result<Self> {
         madake_kit::forward_tracing(&host);
         host.offer::<Udp>()?;
+        host.offer::<Roaming>()?;
         host.offer::<Counters>()?;
         Ok(Self {
             interface: host.setting("udp.interface")?.unwrap_or(Ipv4Addr::LOCALHOST.into()),
             port: host.setting("udp.port")?.unwrap_or(0),
+            preferred_port: host.setting("udp.preferred_port")?,
             delay_queue: host.setting("udp.impair")?.map(DelayQueue::new),
             release_callback: host.add_callback("impair", Place::Root, Self::release_due)?,
             host,
@@ -106,9 +110,23 @@ impl Module for UdpModule {
 }
 
 impl UdpModule {
-    fn bind_to(&mut self, port: u16, reader: NodeId) -> Result<SocketId> {
+    fn next_id(&mut self) -> SocketId {
+        self.last_id += 1;
+        SocketId(self.last_id)
+    }
+
+    /// Opens the socket `id` on the `preferred` port if that is free, and otherwise on `port`.
+    fn bind_to(
+        &mut self,
+        id: SocketId,
+        preferred: Option<u16>,
+        port: u16,
+        reader: NodeId,
+    ) -> Result<SocketId> {
         let address = SocketAddr::new(self.interface, port);
-        let socket = sockets::unicast(address).map_err(|why| {
+        let preferred =
+            preferred.and_then(|port| sockets::unicast(SocketAddr::new(self.interface, port)).ok());
+        let socket = preferred.map_or_else(|| sockets::unicast(address), Ok).map_err(|why| {
             format!("cannot use UDP on {address}: {why}; try another --interface or --port")
         })?;
         let address = socket.local_addr()?;
@@ -117,19 +135,19 @@ impl UdpModule {
         } else {
             debug!(%address, "bound a socket");
         }
-        self.register("unicast", socket, None, reader)
+        self.register(id, "unicast", socket, None, reader)
     }
 
-    /// Gives `socket` an id, and a callback called `name` that reads it.
+    /// Makes `socket` the one with this id, and gives it a callback called `name` that reads it.
     fn register(
         &mut self,
+        id: SocketId,
         name: &str,
         socket: UdpSocket,
         filtered_source: Option<Address>,
         reader: NodeId,
     ) -> Result<SocketId> {
-        self.last_id += 1;
-        let id = SocketId(self.last_id);
+        self.unregister(id);
         let address = socket.local_addr()?.into();
         let socket = OffloadSocket::new(socket)?;
         let read_callback = self.host.add_callback(name, Place::Root, move |this| this.read(id))?;
@@ -141,6 +159,15 @@ impl UdpModule {
         let open = OpenSocket { socket, read_callback, reader, unread, address, filtered_source };
         self.open.insert(id, open);
         Ok(id)
+    }
+
+    fn unregister(&mut self, id: SocketId) {
+        let Some(open) = self.open.remove(&id) else { return };
+        self.losses.dropped_at_closed_sockets += self.dropped_by_system(&open);
+        if let Some(source) = open.filtered_source {
+            self.filtered_loopbacks.remove(&(source, open.address));
+        }
+        self.host.prune(open.read_callback);
     }
 
     fn read(&mut self, id: SocketId) -> Result<()> {
@@ -190,6 +217,7 @@ impl UdpModule {
 
     fn join_group(
         &mut self,
+        id: SocketId,
         group: Address,
         own: Option<Address>,
         reader: NodeId,
@@ -205,7 +233,7 @@ impl UdpModule {
         })?;
         debug!(%group, %interface, "joined a multicast group");
         let filtered_source = joined.filtered_source.map(Into::into);
-        self.register(&format!("group {}", group.ip()), joined.socket, filtered_source, reader)
+        self.register(id, &format!("group {}", group.ip()), joined.socket, filtered_source, reader)
     }
 
     /// Sends the datagrams that `take` removes from the delay queue, and reschedules the release.
@@ -234,15 +262,18 @@ impl UdpModule {
 
 impl UdpProvider for UdpModule {
     fn bind(&mut self, reader: NodeId) -> Result<SocketId> {
-        self.bind_to(self.port, reader)
+        let id = self.next_id();
+        self.bind_to(id, self.preferred_port.filter(|_| self.port == 0), self.port, reader)
     }
 
     fn bind_any(&mut self, reader: NodeId) -> Result<SocketId> {
-        self.bind_to(0, reader)
+        let id = self.next_id();
+        self.bind_to(id, None, 0, reader)
     }
 
     fn join(&mut self, group: Address, own: ROption<Address>, reader: NodeId) -> Result<SocketId> {
-        let joined = self.join_group(group, own.into(), reader);
+        let id = self.next_id();
+        let joined = self.join_group(id, group, own.into(), reader);
         if let Err(error) = &joined {
             self.losses.failed_joins += 1;
             let count = self.losses.failed_joins;
@@ -276,12 +307,34 @@ impl UdpProvider for UdpModule {
     fn close(&mut self, socket: SocketId) -> Result<()> {
         // A real network would still deliver the datagrams in flight, so the held ones are sent now.
         self.transmit_held(|queue| queue.take_matching(|flow| flow.socket == socket))?;
-        if let Some(open) = self.open.remove(&socket) {
-            self.losses.dropped_at_closed_sockets += self.dropped_by_system(&open);
-            if let Some(source) = open.filtered_source {
-                self.filtered_loopbacks.remove(&(source, open.address));
+        self.unregister(socket);
+        Ok(())
+    }
+}
+
+impl RoamingProvider for UdpModule {
+    fn move_to(&mut self, interface: Address) -> Result<()> {
+        self.interface = interface.ip();
+        let mut sockets = Vec::from_iter(
+            self.open
+                .iter()
+                .map(|(id, open)| (*id, open.address, open.filtered_source, open.reader)),
+        );
+        // A group's filter needs the new address of the socket whose echo it drops.
+        sockets.sort_by_key(|(_, address, ..)| address.ip().is_multicast());
+        let mut new_addresses = BTreeMap::new();
+        for (id, address, filtered_source, reader) in sockets {
+            if address.ip().is_multicast() {
+                let own =
+                    filtered_source.map(|old| new_addresses.get(&old).copied().unwrap_or(old));
+                // Without multicast on the new network, unicast still works.
+                self.losses.failed_joins +=
+                    u64::from(self.join_group(id, address, own, reader).is_err());
+            } else if address.ip() != self.interface {
+                self.bind_to(id, Some(SocketAddr::from(address).port()), 0, reader)?;
+                new_addresses.insert(address, self.socket(id)?.address);
             }
-            self.host.prune(open.read_callback);
+            self.host.wake(reader);
         }
         Ok(())
     }

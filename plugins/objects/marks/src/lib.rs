@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 /// The part that is a ruler's second end.
 const FAR_END: Part = Part(1);
+const UNTINTED: Colour = [1.0; 4];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -99,6 +100,8 @@ impl Mark {
 impl Object for Mark {
     fn create(context: &mut Context, setup: Setup) -> Result<Self> {
         let Config { kind, at, to, text, colour } = setup.config()?;
+        // A part cannot lose its colour, so a tint starts with one for an undo to go back to.
+        let colour = colour.or(matches!(kind, Kind::Tint).then_some(UNTINTED));
         let shape = match (kind, to) {
             (Kind::Ruler, Some(to)) if to.object.is_some() == at.object.is_some() => {
                 let end = to.place(context, FAR_END)?;

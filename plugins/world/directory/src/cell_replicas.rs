@@ -2,34 +2,30 @@
 //! between them. A session without a grid is one cell, which is always held.
 //!
 //! No server stores the world. So a cell that goes out of range is retained until another
-//! participant has it, and a participant that quits hands its cells off to a successor.
+//! participant has it, and its entries stay [known](crate::known_entries) after that.
+
+mod handing_off;
+mod holding;
+mod keeping;
 
 use crate::entry::{DirectoryEntry, Relocation, SavedState};
+use crate::handoff::{HandoffReceiver, HandoffSender};
 use crate::{hash::stable_hash, message::DirectoryMessage, replica::Replica};
+use crate::{known_entries::KnownEntries, local_edits::LocalEdits};
 use madake_module::{Result, Time};
 use madake_world::cells::{Cell, Grid};
 use madake_world::channels::{self, ChannelId, Delivery, Envelope};
-use madake_world::directory::{Description, Event, ObjectId, Term, Version};
-use madake_world::{Lag, PeerId, link::Listing};
+use madake_world::directory::{Description, DistantObject, Event, ObjectId, Term, Version};
+use madake_world::{Lag, PeerId, bundles::Reference, link::Listing, store::Journal};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use tracing::debug;
 
-/// When a cell comes into range, how long to wait for a participant that has its present state.
-const CELL_JOIN_TIMEOUT: Duration = Duration::from_millis(1200);
+const REMOVED: &str = "the object has been removed";
 /// A cell that goes out of range is retained for at least this long, so that our last changes to it
 /// can be retransmitted.
 const MIN_RETENTION: Duration = Duration::from_secs(2);
-/// With more retained cells than this, the oldest are dropped, starting with those that no user has
-/// edited.
-const MAX_RETAINED_CELLS: usize = 256;
-/// With this many cells held, no peer's message makes us hold another, since each may cost a
-/// socket. It leaves room for a handoff, which may be worth more than the cells that we retain.
-const MAX_HELD_CELLS: usize = 2 * MAX_RETAINED_CELLS;
-/// Entries that would take a handoff past this size are left out of it.
-const MAX_HANDOFF_BYTES: usize = 1 << 20;
-const REMOVED: &str = "the object has been removed";
 
 struct HeldCell {
     replica: Replica,
@@ -48,8 +44,10 @@ struct ObjectLocation {
 pub(crate) struct CellReplicas {
     me: PeerId,
     grid: Option<Grid>,
-    /// The objects that the session's bundle lists, by cell. Every new replica starts with these.
-    listed: BTreeMap<Cell, Vec<(ObjectId, DirectoryEntry)>>,
+    /// How many objects the session's bundle lists.
+    listed_count: u64,
+    /// What every new replica starts with. Without cells it is empty, since the one replica has it all.
+    known: KnownEntries,
     held: BTreeMap<Cell, HeldCell>,
     locations: BTreeMap<ObjectId, ObjectLocation>,
     /// The present peers, and ourselves.
@@ -58,8 +56,25 @@ pub(crate) struct CellReplicas {
     first_join_timeout: Option<Duration>,
     /// How many objects we have added. Their ids derive from this count.
     added: u64,
-    /// Snapshot requests for cells that we do not hold, each of which gets an empty snapshot.
-    requests_for_unheld_cells: Vec<(PeerId, Cell)>,
+    edits: LocalEdits,
+    sender: HandoffSender,
+    receiver: HandoffReceiver,
+    /// Whether this participant has bundles of a reference that others could not get without it.
+    pub(crate) can_hand_off: Box<dyn Fn(&Reference) -> bool>,
+    /// The entries that have changed since the last update of the store.
+    unkept: BTreeSet<ObjectId>,
+    /// Whether there is a store to update.
+    is_kept: bool,
+    next_write: Option<Time>,
+    /// Whether any update of the store has held a user's work.
+    has_work: bool,
+    /// Whether a peer has left since the last update of the store.
+    has_lost_peer: bool,
+    /// When to retain some cells again. `None` without cells.
+    next_revisit: Option<Time>,
+    last_revisited: Cell,
+    /// The messages to single peers that belong to no replica.
+    unicasts: Vec<(Delivery, Vec<u8>)>,
     /// How many changes from peers were refused. Only the log uses this.
     refused_changes: u64,
     events: Vec<Event>,
@@ -67,47 +82,69 @@ pub(crate) struct CellReplicas {
 
 impl CellReplicas {
     /// Listed objects are numbered from 1, so that everyone who opens the bundle has the same ids.
+    /// `journals` is `None` if the session is not being kept.
     pub(crate) fn new(
         me: PeerId,
         grid: Option<Grid>,
         listings: impl IntoIterator<Item = Listing>,
+        journals: Option<Vec<Journal>>,
         now: Time,
         join_timeout: Duration,
     ) -> Result<Self> {
         let mut this = Self {
             me,
             grid,
-            listed: BTreeMap::new(),
+            listed_count: 0,
+            known: KnownEntries::default(),
             held: BTreeMap::new(),
             locations: BTreeMap::new(),
             present: [me].into(),
             first_join_timeout: Some(join_timeout),
             added: 0,
-            requests_for_unheld_cells: Vec::new(),
+            edits: LocalEdits::default(),
+            sender: HandoffSender::default(),
+            receiver: HandoffReceiver::default(),
+            can_hand_off: Box::new(|_| false),
+            unkept: BTreeSet::new(),
+            is_kept: journals.is_some(),
+            next_write: journals.is_some().then_some(now),
+            has_work: false,
+            has_lost_peer: false,
+            next_revisit: None,
+            last_revisited: Cell::WHOLE,
+            unicasts: Vec::new(),
             refused_changes: 0,
             events: Vec::new(),
         };
         let version = Version { term: Term::default(), author: PeerId(0), stamp: Time::default() };
-        for (id, Listing { description, state }) in (1..).map(ObjectId).zip(listings) {
+        for (id, Listing { description, state, is_locked }) in (1..).map(ObjectId).zip(listings) {
             let cell = this.initial_cell(&description);
             let state = Vec::from(state);
             let saved = (!state.is_empty()).then_some(SavedState {
                 version,
                 time: now,
                 lag: Lag::default(),
+                edits: Vec::new(),
                 state,
             });
             let entry = DirectoryEntry {
                 description: Some(description),
                 saved,
+                lock_changes: is_locked.into(),
                 ..DirectoryEntry::default()
             };
             entry.check()?;
-            this.listed.entry(cell).or_default().push((id, entry));
+            this.known.merge(id, &[cell], entry);
+            this.listed_count = id.0;
         }
-        if grid.is_none() {
-            this.hold_cell(now, Cell::WHOLE)?;
-            this.listed.clear();
+        for journal in journals.into_iter().flatten() {
+            this.restore(now, journal);
+        }
+        if grid.is_some() {
+            this.retain_kept_cells(now)?;
+        } else {
+            this.hold_cell(now, Cell::WHOLE, None)?;
+            this.known = KnownEntries::default();
         }
         Ok(this)
     }
@@ -120,6 +157,31 @@ impl CellReplicas {
     pub(crate) fn entry(&self, id: ObjectId) -> Option<&DirectoryEntry> {
         let location = self.locations.get(&id).filter(|location| location.is_visible)?;
         self.held.get(&location.cell)?.replica.entry(id).ok()
+    }
+
+    /// An object's entry even if it is a tombstone or out of range, with the cells that it has been in.
+    fn latest_entry(&self, id: ObjectId) -> Option<(&[Cell], &DirectoryEntry)> {
+        match self.held.get(&Cell::WHOLE) {
+            Some(whole) => Some((&[Cell::WHOLE], whole.replica.table().get(id)?)),
+            None => self.known.get(id).map(|known| (known.cells.as_slice(), &known.entry)),
+        }
+    }
+
+    pub(crate) fn distant_objects(&self) -> impl Iterator<Item = DistantObject> {
+        self.known.iter().filter(|(id, _)| self.entry(*id).is_none()).filter_map(|(id, known)| {
+            let saved = known.entry.saved.as_ref();
+            Some(DistantObject {
+                id,
+                cell: known.cell(),
+                description: known.entry.description.clone()?,
+                state: saved.map(|saved| saved.state.clone()).unwrap_or_default().into(),
+                is_locked: known.entry.is_locked(),
+            })
+        })
+    }
+
+    pub(crate) fn take_overruled_state(&mut self, id: ObjectId) -> Option<Vec<u8>> {
+        self.edits.overruled.remove(&id)
     }
 
     pub(crate) fn cell_of(&self, id: ObjectId) -> Result<Cell> {
@@ -135,12 +197,32 @@ impl CellReplicas {
         self.with_replica(self.cell_of(id)?, work).ok_or(REMOVED)?
     }
 
+    /// Runs `work`, which is a change that the local user has made, on the replica of an object's cell.
+    pub(crate) fn edit(
+        &mut self,
+        now: Time,
+        id: ObjectId,
+        work: impl FnOnce(&mut Replica) -> Result<()>,
+    ) -> Result<()> {
+        self.with_replica_of(id, work)?;
+        self.note_unshared(now, id);
+        Ok(())
+    }
+
+    fn note_unshared(&mut self, now: Time, id: ObjectId) {
+        if self.latest_entry(id).is_some_and(|(_, entry)| entry.is_lasting()) {
+            self.edits.note_unshared(id);
+            self.sender.schedule(now);
+        }
+    }
+
     pub(crate) fn add(&mut self, now: Time, description: Description) -> Result<ObjectId> {
         self.added += 1;
         let id = ObjectId(stable_hash(&(self.me, self.added)));
         let cell = self.initial_cell(&description);
         self.retain_cell(now, cell)?;
         self.with_replica(cell, |replica| replica.add(id, description)).ok_or(REMOVED)??;
+        self.note_unshared(now, id);
         if self.entry(id).is_none() {
             // The object is out of range, so give it up for others to run.
             self.set_running(now, id, false);
@@ -155,9 +237,23 @@ impl CellReplicas {
     }
 
     /// Publishes an object's state. It does nothing if the object has just been removed.
-    pub(crate) fn save(&mut self, now: Time, id: ObjectId, lag: Lag, state: &[u8]) -> Result<()> {
-        let save = |replica: &mut Replica| replica.save(now, id, lag, state);
-        self.cell_of(id).ok().and_then(|cell| self.with_replica(cell, save)).unwrap_or(Ok(()))
+    pub(crate) fn save(
+        &mut self,
+        now: Time,
+        id: ObjectId,
+        lag: Lag,
+        state: &[u8],
+        is_edit: bool,
+    ) -> Result<()> {
+        let Ok(cell) = self.cell_of(id) else { return Ok(()) };
+        self.with_replica(cell, |replica| replica.save(now, id, lag, state, is_edit))
+            .transpose()?;
+        let last_edit = || self.latest_entry(id)?.1.saved.as_ref()?.edits.last();
+        if is_edit && last_edit().is_some_and(|edit| edit.author == self.me) {
+            self.edits.last_edited_here.insert(id);
+            self.note_unshared(now, id);
+        }
+        Ok(())
     }
 
     /// Moves an object of ours to another cell. Both cells get the whole entry, so that for a
@@ -182,46 +278,26 @@ impl CellReplicas {
         Ok(())
     }
 
-    /// Sets the cells that are in range. Any other cell that we hold becomes retained.
-    pub(crate) fn set_range(&mut self, now: Time, cells: &[Cell]) -> Result<()> {
-        if self.grid.is_none() {
-            return Ok(());
-        }
-        let range = BTreeSet::from_iter(cells.iter().copied());
-        for &cell in &range {
-            if self.held.get(&cell).is_none_or(|held| held.left_range_at.is_some()) {
-                debug!(cell = ?cell.coordinates().unwrap_or_default(), "a cell came into range");
-            }
-            self.hold_cell(now, cell)?;
-        }
-        for cell in Vec::from_iter(self.cells()) {
-            let Some(HeldCell { replica, left_range_at }) = self.held.get_mut(&cell) else {
-                continue;
-            };
-            match (range.contains(&cell), *left_range_at) {
-                (true, Some(_)) => {
-                    replica.enter_range();
-                    *left_range_at = None;
-                }
-                (false, None) => {
-                    debug!(cell = ?cell.coordinates().unwrap_or_default(), "a cell went out of range, so its objects and participants are no longer seen");
-                    replica.leave_range(now);
-                    *left_range_at = Some(now);
-                }
-                _ => continue,
-            }
-            self.update_visibility_in(cell);
-        }
-        Ok(())
-    }
-
     pub(crate) fn handle_peer(&mut self, now: Time, event: &channels::Event) {
         match event {
             channels::Event::PeerJoined(peer) => {
                 self.present.insert(peer.id);
+                self.sender.handle_peer_joined(peer.id);
+                if self.edits.has_unshared() {
+                    self.sender.schedule(now);
+                }
+                if self.present.len() == 2 {
+                    self.write_soon(now);
+                }
             }
             channels::Event::PeerLeft(peer, _) => {
                 self.present.remove(&peer.id);
+                self.sender.handle_peer_left(now, peer.id);
+                self.receiver.handle_peer_left(peer.id);
+                self.has_lost_peer = true;
+                if self.present.len() == 1 {
+                    self.write_soon(now);
+                }
             }
             channels::Event::Gap(..) => {}
         }
@@ -232,26 +308,31 @@ impl CellReplicas {
 
     pub(crate) fn handle_message(&mut self, now: Time, envelope: Envelope, bytes: &[u8]) {
         let Some((cell, message)) = DirectoryMessage::decode(bytes) else { return };
-        if matches!(message, DirectoryMessage::Handoff(..))
+        let from = envelope.from;
+        if let DirectoryMessage::Handoff(number, message) = message {
+            return self.handle_handoff(now, from, number, message);
+        }
+        let is_handoff = matches!(message, DirectoryMessage::HandoffEntry(..));
+        if is_handoff
             && self.grid.is_some()
             && cell.coordinates().is_some()
             && self.has_room_for(cell)
         {
-            // Retaining a cell fails only if its listed objects are past a limit.
+            // Retaining a cell fails only if its entries are past a limit.
             let _ = self.retain_cell(now, cell);
         }
-        let from = envelope.from;
         if self.with_replica(cell, |replica| replica.handle_message(now, from, &message)).is_none()
         {
             if let DirectoryMessage::SnapshotRequest(..) = message {
-                self.requests_for_unheld_cells.push((from, cell));
+                let end = DirectoryMessage::SnapshotEnd { has_joined: false };
+                self.unicasts.push((Delivery::ReliableTo(from), end.encode(cell)));
             }
             return;
         }
         let is_snapshot = matches!(message, DirectoryMessage::SnapshotEntry(..));
         let (DirectoryMessage::Change(id, change)
         | DirectoryMessage::SnapshotEntry(id, change)
-        | DirectoryMessage::Handoff(id, change)) = message
+        | DirectoryMessage::HandoffEntry(id, change)) = message
         else {
             return;
         };
@@ -259,6 +340,7 @@ impl CellReplicas {
         if let Some(saved) = &mut change.saved {
             // Convert to our clock by keeping the state's age at the time of sending.
             saved.time = envelope.arrived - envelope.stamp.since(saved.time);
+            self.review_edit(id, saved);
         }
         let is_said_to_be_here = is_snapshot && !change.has_left(cell);
         // The sender checked the same limits, so a refusal is rare unless the sender is faulty.
@@ -267,6 +349,8 @@ impl CellReplicas {
             if self.refused_changes.is_power_of_two() {
                 debug!(peer = %from, object = %id, %error, count = self.refused_changes, "refused a change");
             }
+        } else if is_handoff {
+            self.receiver.count_entry(from);
         }
         // If we know that the object has left the cell, correct the snapshot's sender.
         if is_said_to_be_here
@@ -275,6 +359,16 @@ impl CellReplicas {
         {
             let correction = DirectoryMessage::Change(id, Cow::Owned(stub.clone()));
             replica.send(Delivery::ReliableTo(from), &correction);
+        }
+    }
+
+    /// Reports the loss of the local user's edit, if a peer's state is about to cause one.
+    fn review_edit(&mut self, id: ObjectId, theirs: &SavedState) {
+        if self.edits.last_edited_here.contains(&id)
+            && let Some(ours) = self.latest_entry(id).and_then(|(_, entry)| entry.saved.clone())
+            && self.edits.review(id, &ours, theirs)
+        {
+            self.events.push(Event::Overruled(id));
         }
     }
 
@@ -296,6 +390,8 @@ impl CellReplicas {
             next = self.held.range(cell..).nth(1).map(|(cell, _)| *cell);
         }
         self.release_cells(now);
+        self.handle_revisit_time(now);
+        self.handle_handoff_time(now);
         let mut in_range =
             self.held.values().filter(|held| held.left_range_at.is_none()).peekable();
         if self.first_join_timeout.is_some()
@@ -320,32 +416,9 @@ impl CellReplicas {
                 left_range_at.map(|time| time + MIN_RETENTION).filter(|time| *time > now),
             ]
         });
-        deadlines.flatten().min()
-    }
-
-    /// The handoff for when we leave a session with cells: the successor, which is the peer with
-    /// the lowest id, and the messages for it. Cells that users have edited come first.
-    pub(crate) fn handoff(&self) -> Option<(PeerId, Vec<Vec<u8>>)> {
-        let successor = self.present.iter().find(|peer| **peer != self.me);
-        let successor = successor.filter(|_| self.grid.is_some())?;
-        let mut held = Vec::from_iter(&self.held);
-        held.sort_by_cached_key(|(_, held)| {
-            (!held.replica.table().has_user_edits(), held.left_range_at.is_none())
-        });
-        let mut messages = Vec::new();
-        let mut room = MAX_HANDOFF_BYTES;
-        for (cell, held) in held {
-            for (id, entry) in
-                held.replica.table().changes().filter(|(_, entry)| !entry.is_personal)
-            {
-                let message = DirectoryMessage::Handoff(id, Cow::Borrowed(entry)).encode(*cell);
-                if message.len() <= room {
-                    room -= message.len();
-                    messages.push(message);
-                }
-            }
-        }
-        Some((*successor, messages))
+        let others =
+            [self.sender.deadline(), self.receiver.deadline(), self.next_write, self.next_revisit];
+        deadlines.chain(others).flatten().min()
     }
 
     pub(crate) fn take_messages(&mut self) -> Vec<(ChannelId, Delivery, Vec<u8>)> {
@@ -355,11 +428,11 @@ impl CellReplicas {
                 _ => (ChannelId::directory(*cell), delivery, bytes),
             })
         });
-        let empty_snapshots = self.requests_for_unheld_cells.drain(..).map(|(peer, cell)| {
-            let end = DirectoryMessage::SnapshotEnd { has_joined: false }.encode(cell);
-            (ChannelId::DIRECTORY, Delivery::ReliableTo(peer), end)
-        });
-        of_cells.chain(empty_snapshots).collect()
+        let unicasts = self
+            .unicasts
+            .drain(..)
+            .map(|(delivery, bytes)| (ChannelId::DIRECTORY, delivery, bytes));
+        of_cells.chain(unicasts).collect()
     }
 
     pub(crate) fn take_events(&mut self) -> Vec<Event> {
@@ -368,68 +441,6 @@ impl CellReplicas {
 
     fn initial_cell(&self, description: &Description) -> Cell {
         self.grid.map_or(Cell::WHOLE, |grid| grid.cell_at(description.pose.position))
-    }
-
-    fn has_room_for(&self, cell: Cell) -> bool {
-        self.held.len() < MAX_HELD_CELLS || self.held.contains_key(&cell)
-    }
-
-    /// Creates a cell's replica, as one that is in range, unless the cell is held already.
-    fn hold_cell(&mut self, now: Time, cell: Cell) -> Result<()> {
-        if self.held.contains_key(&cell) {
-            return Ok(());
-        }
-        let join_timeout = self.first_join_timeout.unwrap_or(CELL_JOIN_TIMEOUT);
-        let replica = Replica::new(self.me, cell, self.present.clone(), now, join_timeout);
-        self.held.insert(cell, HeldCell { replica, left_range_at: None });
-        let listed = self.listed.get(&cell).cloned().unwrap_or_default();
-        for (id, entry) in listed {
-            self.merge(now, cell, id, entry)?;
-        }
-        Ok(())
-    }
-
-    /// Makes sure that a cell is held before an entry is put in it. A cell that is in range stays
-    /// so, and any other starts its retention anew.
-    fn retain_cell(&mut self, now: Time, cell: Cell) -> Result<()> {
-        if self.held.get(&cell).is_some_and(|held| held.left_range_at.is_none()) {
-            return Ok(());
-        }
-        self.hold_cell(now, cell)?;
-        if let Some(HeldCell { replica, left_range_at }) = self.held.get_mut(&cell) {
-            replica.leave_range(now);
-            *left_range_at = Some(now);
-        }
-        Ok(())
-    }
-
-    /// Drops the retained cells that another participant has, that hold nothing lasting, or that
-    /// are too many.
-    fn release_cells(&mut self, now: Time) {
-        let far = self.held.iter().filter_map(|(cell, held)| Some((held.left_range_at?, *cell)));
-        let mut far =
-            Vec::from_iter(far.filter(|(left_range_at, _)| now >= *left_range_at + MIN_RETENTION));
-        let excess = far.len().saturating_sub(MAX_RETAINED_CELLS);
-        if excess > 0 {
-            far.sort_by_cached_key(|(left_range_at, cell)| {
-                (self.held[cell].replica.table().has_user_edits(), *left_range_at)
-            });
-        }
-        for (nth, (_, cell)) in far.into_iter().enumerate() {
-            let replica = &self.held[&cell].replica;
-            let is_needless = nth < excess
-                || replica.is_held_by_another()
-                || !replica.table().has_lasting_changes();
-            if is_needless && replica.table().live().all(|id| self.entry(id).is_none()) {
-                for id in replica.table().live() {
-                    self.locations.remove(&id);
-                }
-                if nth < excess {
-                    debug!(cell = ?cell.coordinates().unwrap_or_default(), "dropped a cell because too many are retained");
-                }
-                self.held.remove(&cell);
-            }
-        }
     }
 
     /// Merges a change that was sent about `cell`, and moves the object between replicas if the
@@ -449,6 +460,10 @@ impl CellReplicas {
         let version = merged.version();
         let was_running = self.with_replica(old, |replica| replica.stop_running(id));
         merged.merge(change);
+        if merged.is_lasting() && self.grid.is_some() && merged.check().is_ok() {
+            // If we do not hold the object's new cell, the replicas keep only a stub of this.
+            self.known.merge(id, &[cell], merged.clone());
+        }
         let new = merged.relocation.map_or(old, |relocation| relocation.cell);
         let is_saved_anew = merged.version() != version;
         let is_ours = merged.claim.owner == Some(self.me);
@@ -477,6 +492,12 @@ impl CellReplicas {
     fn with_replica<T>(&mut self, cell: Cell, work: impl FnOnce(&mut Replica) -> T) -> Option<T> {
         let replica = &mut self.held.get_mut(&cell)?.replica;
         let outcome = work(replica);
+        while let Some(id) = replica.poll_changed() {
+            self.unkept.insert(id);
+            if let Some(entry) = replica.table().get(id).filter(|_| self.grid.is_some()) {
+                self.known.merge(id, &[cell], entry.clone());
+            }
+        }
         for event in replica.take_events() {
             match event {
                 Event::Joined => self.update_visibility_in(cell),
@@ -499,7 +520,12 @@ impl CellReplicas {
                         }
                     }
                 }
-                Event::Upgraded(id) | Event::Claimed(id) | Event::Saved(id) | Event::Moved(id) => {
+                Event::Upgraded(id)
+                | Event::Claimed(id)
+                | Event::Saved(id)
+                | Event::Moved(id)
+                | Event::LockChanged(id)
+                | Event::Overruled(id) => {
                     if self.entry(id).is_some() {
                         self.events.push(event);
                     }

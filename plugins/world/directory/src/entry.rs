@@ -5,12 +5,16 @@
 
 use crate::hash::stable_hash;
 use madake_module::{Result, Time};
-use madake_world::directory::{Checkpoint, Description, Grip, MAX_STATE, Ownership, Term, Version};
+use madake_world::directory::{
+    Checkpoint, Description, Edit, Grip, MAX_STATE, Ownership, Term, Version,
+};
 use madake_world::{Lag, PeerId, cells::Cell};
 use serde::{Deserialize, Serialize};
 
 const MAX_NAME_BYTES: usize = 200;
 const MAX_DESCRIPTION_BYTES: usize = 256 << 10;
+/// A saved state remembers the edits of this many authors.
+const MAX_EDITS: usize = 8;
 
 /// Who owns an object. The greater of two claims wins: by term, and then by owner.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -54,8 +58,27 @@ pub(crate) struct SavedState {
     /// When the state was saved, on the clock of the participant that stores or sends this value.
     pub(crate) time: Time,
     pub(crate) lag: Lag,
+    /// A version vector: the latest edit of each recent author, the oldest first.
+    pub(crate) edits: Vec<Edit>,
     #[serde(with = "serde_bytes")]
     pub(crate) state: Vec<u8>,
+}
+
+impl SavedState {
+    pub(crate) fn record_edit(&mut self, edit: Edit) {
+        self.edits.retain(|earlier| earlier.author != edit.author);
+        if self.edits.len() >= MAX_EDITS {
+            self.edits.remove(0);
+        }
+        self.edits.push(edit);
+    }
+
+    /// Whether this state was saved with knowledge of `edit`, or the list is too short to tell.
+    pub(crate) fn follows(&self, edit: Edit) -> bool {
+        let is_forgotten = self.edits.len() == MAX_EDITS && self.edits[0].actions > edit.actions;
+        let is_later = |known: &Edit| known.author == edit.author && known.actions >= edit.actions;
+        is_forgotten || self.edits.iter().any(is_later)
+    }
 }
 
 /// The cell that an object has moved to. The relocation with more `moves` wins.
@@ -80,6 +103,8 @@ pub(crate) struct DirectoryEntry {
     pub(crate) relocation: Option<Relocation>,
     /// Whether the object belongs to a participant, as an avatar does, and need not outlast them.
     pub(crate) is_personal: bool,
+    /// How often the object has been locked or unlocked. It is locked while this is odd.
+    pub(crate) lock_changes: u64,
 }
 
 impl DirectoryEntry {
@@ -100,6 +125,15 @@ impl DirectoryEntry {
             || self.claim != Claim::default()
             || self.edition() > Some((0, 0))
             || self.relocation.is_some()
+    }
+
+    pub(crate) fn is_locked(&self) -> bool {
+        self.lock_changes % 2 == 1
+    }
+
+    /// Whether the entry must outlast the participants who are present.
+    pub(crate) fn is_lasting(&self) -> bool {
+        self.differs_from_bundle() && !self.is_personal
     }
 
     /// Whether the object exists in this cell.
@@ -123,11 +157,12 @@ impl DirectoryEntry {
     }
 
     pub(crate) fn checkpoint(&self) -> Option<Checkpoint> {
-        let SavedState { version, time, lag, state } = self.saved.as_ref()?;
+        let SavedState { version, time, lag, edits, state } = self.saved.as_ref()?;
         Some(Checkpoint {
             version: *version,
             arrived: *time,
             lag: *lag,
+            edits: edits.clone().into(),
             state: state.clone().into(),
         })
     }
@@ -158,6 +193,7 @@ impl DirectoryEntry {
         if other.version() > self.version() {
             self.saved = other.saved;
         }
+        self.lock_changes = self.lock_changes.max(other.lock_changes);
         self.claim = self.claim.max(other.claim);
     }
 
@@ -166,6 +202,9 @@ impl DirectoryEntry {
         let [description_size, state_size] = self.sizes();
         if state_size > MAX_STATE {
             return Err(format!("an object's saved state may have {MAX_STATE} bytes").into());
+        }
+        if self.saved.as_ref().is_some_and(|saved| saved.edits.len() > MAX_EDITS) {
+            return Err(format!("a saved state may list {MAX_EDITS} edits").into());
         }
         let Some(description) = &self.description else { return Ok(()) };
         if !(1..=MAX_NAME_BYTES).contains(&description.name.len()) {

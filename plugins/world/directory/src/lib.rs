@@ -7,7 +7,11 @@
 
 mod cell_replicas;
 mod entry;
+mod handoff;
 mod hash;
+mod kept_entry;
+mod known_entries;
+mod local_edits;
 mod message;
 mod replica;
 mod table;
@@ -15,14 +19,16 @@ mod table;
 mod tests;
 
 use cell_replicas::CellReplicas;
+use handoff::WantedBundle;
 use madake_kit::Subscriptions;
 use madake_module::abi::{ROption, RSlice, RVec};
-use madake_module::{Host, Module, NodeId, Place, Result, Time};
-use madake_world::channels::{ChannelId, Channels, Delivery, Envelope};
+use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket, Time};
+use madake_world::channels::{ChannelId, Channels, Envelope};
 use madake_world::directory::{
-    Checkpoint, Description, Directory, DirectoryProvider, Event, Grip, ObjectId, Ownership,
+    Checkpoint, Description, Directory, DirectoryProvider, DistantObject, Event, Grip, ObjectId,
+    Ownership,
 };
-use madake_world::{Batch, Lag, PeerId, cells::Cell, link::Link};
+use madake_world::{Batch, Lag, PeerId, bundles::Bundles, cells::Cell, link::Link, store::Store};
 use std::time::Duration;
 
 /// How long to listen before concluding that nobody else is in the session.
@@ -33,7 +39,14 @@ const JOIN_TIMEOUT_WITH_CONTACTS: Duration = Duration::from_secs(3);
 struct DirectoryModule {
     host: Host<Self>,
     channels: Channels,
+    bundles: Bundles,
+    /// `None` if the session is not being kept.
+    store: Option<Store>,
     replicas: CellReplicas,
+    /// The bundles of handoffs that are being fetched, each with its sender and its handoff's number.
+    fetches: Vec<(PeerId, u64, Ticket<()>)>,
+    /// The reply to `leave`, until the last handoff is over.
+    leaving: Option<Reply<bool>>,
     subscriptions: Subscriptions,
     update: NodeId,
     /// When `update` next has work. It also runs after every datagram, and most of those are for
@@ -58,7 +71,14 @@ impl Module for DirectoryModule {
         };
         let me = channels.me()?.id;
         let grid = invitation.grid.into();
-        let replicas = CellReplicas::new(me, grid, link.take_objects()?, host.now(), join_timeout)?;
+        let store = host.find::<Store>();
+        let journals = store.as_ref().map(Store::take_journals).transpose()?.map(RVec::into_vec);
+        let mut replicas =
+            CellReplicas::new(me, grid, link.take_objects()?, journals, host.now(), join_timeout)?;
+        let bundles: Bundles = host.service()?;
+        let holder = bundles.clone();
+        replicas.can_hand_off =
+            Box::new(move |reference| holder.can_hand_off(reference) == Ok(true));
         let mut subscriptions = Subscriptions::default();
         subscriptions.set(&channels, [ChannelId::DIRECTORY].into())?;
         let receive =
@@ -70,7 +90,11 @@ impl Module for DirectoryModule {
             due: Some(host.now()),
             host,
             channels,
+            bundles,
+            store,
             replicas,
+            fetches: Vec::new(),
+            leaving: None,
             subscriptions,
             update,
             events: RVec::new(),
@@ -102,7 +126,8 @@ impl DirectoryModule {
 
     fn update(&mut self) -> Result<()> {
         let now = self.host.now();
-        if self.due.is_none_or(|time| now < time) {
+        let has_fetched = self.follow_fetches();
+        if !has_fetched && self.due.is_none_or(|time| now < time) {
             self.events.clear();
             return Ok(());
         }
@@ -114,9 +139,34 @@ impl DirectoryModule {
             self.host.warn("a participant is heard but does not answer; a firewall between you may be blocking UDP (see --port)");
         }
         self.events = self.replicas.take_events().into();
+        if let Some((update, store)) = self.replicas.poll_update(now).zip(self.store.as_ref()) {
+            store.write(update)?;
+        }
+        if let Some(is_shared) = self.replicas.may_leave()
+            && let Some(reply) = self.leaving.take()
+        {
+            reply.send(Ok(is_shared));
+        }
         self.due = self.replicas.poll_deadline(now);
         self.host.wake_at(self.update, self.due);
         self.send()
+    }
+
+    /// Starts to fetch the bundles that peers have handed off. Returns whether any fetch has ended.
+    fn follow_fetches(&mut self) -> bool {
+        for WantedBundle { from, number, reference } in self.replicas.take_wanted_bundles() {
+            let (done, ticket) = self.host.ticket(self.update);
+            // A failure drops `done`, which fails the ticket.
+            let _ = self.bundles.hold(reference, done);
+            self.fetches.push((from, number, ticket));
+        }
+        let before = self.fetches.len();
+        self.fetches.retain(|(from, number, ticket)| {
+            let Some(outcome) = ticket.redeem() else { return true };
+            self.replicas.handle_fetched(*from, *number, outcome.is_ok());
+            false
+        });
+        self.fetches.len() < before
     }
 
     fn send(&mut self) -> Result<()> {
@@ -183,12 +233,12 @@ impl DirectoryProvider for DirectoryModule {
 
     fn upgrade(&mut self, id: ObjectId, description: Description) -> Result<()> {
         let upgraded =
-            self.replicas.with_replica_of(id, |replica| replica.upgrade(id, description));
+            self.replicas.edit(self.host.now(), id, |replica| replica.upgrade(id, description));
         self.publish(upgraded)
     }
 
     fn remove(&mut self, id: ObjectId) -> Result<()> {
-        let removed = self.replicas.with_replica_of(id, |replica| replica.remove(id));
+        let removed = self.replicas.edit(self.host.now(), id, |replica| replica.remove(id));
         self.publish(removed)
     }
 
@@ -204,8 +254,8 @@ impl DirectoryProvider for DirectoryModule {
     }
 
     fn take_over(&mut self, id: ObjectId) -> Result<()> {
-        let subscriptions = self.replicas.with_replica_of(id, |replica| replica.take_over(id));
-        self.publish(subscriptions)
+        let taken = self.replicas.with_replica_of(id, |replica| replica.take_over(id));
+        self.publish(taken)
     }
 
     fn set_running(&mut self, id: ObjectId, is_running: bool) -> Result<()> {
@@ -227,20 +277,41 @@ impl DirectoryProvider for DirectoryModule {
         self.publish(set)
     }
 
-    fn save(&mut self, id: ObjectId, lag: Lag, state: RSlice<'_, u8>) -> Result<()> {
-        let saved = self.replicas.save(self.host.now(), id, lag, &state);
+    fn save(&mut self, id: ObjectId, lag: Lag, state: RSlice<'_, u8>, is_edit: bool) -> Result<()> {
+        let saved = self.replicas.save(self.host.now(), id, lag, &state, is_edit);
         self.publish(saved)
+    }
+
+    fn take_overruled_state(&mut self, id: ObjectId) -> Result<ROption<RVec<u8>>> {
+        Ok(self.replicas.take_overruled_state(id).map(RVec::from).into())
+    }
+
+    fn is_locked(&mut self, id: ObjectId) -> Result<bool> {
+        Ok(self.replicas.entry(id).is_some_and(|entry| entry.is_locked()))
+    }
+
+    fn set_locked(&mut self, id: ObjectId, is_locked: bool) -> Result<()> {
+        let set =
+            self.replicas.edit(self.host.now(), id, |replica| replica.set_locked(id, is_locked));
+        self.publish(set)
+    }
+
+    fn distant_objects(&mut self) -> Result<RVec<DistantObject>> {
+        Ok(self.replicas.distant_objects().collect())
+    }
+
+    fn leave(&mut self, reply: Reply<bool>) -> Result<()> {
+        self.leaving = Some(reply);
+        self.replicas.leave(self.host.now());
+        self.publish(Ok(()))
     }
 }
 
 impl Drop for DirectoryModule {
     fn drop(&mut self) {
-        let Some((successor, messages)) = self.replicas.handoff() else { return };
-        tracing::debug!(%successor, entries = messages.len(), "handing off the held cells");
-        for message in messages {
-            let delivery = Delivery::ReliableTo(successor);
-            // Sending fails only if `channels` has stopped.
-            let _ = self.channels.send(ChannelId::DIRECTORY, delivery, message.as_slice().into());
+        if let Some(store) = &self.store {
+            // Writing fails only if the store has stopped.
+            let _ = store.write(self.replicas.take_update(self.host.now()));
         }
     }
 }

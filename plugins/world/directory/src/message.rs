@@ -2,9 +2,12 @@
 //! about.
 
 use crate::entry::DirectoryEntry;
-use madake_world::{cells::Cell, directory::ObjectId};
+use madake_world::{bundles::Reference, cells::Cell, channels::Delivery, directory::ObjectId};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
+
+/// Messages to send, each with the number of its handoff.
+pub(crate) type HandoffOutbox = Vec<(Delivery, u64, HandoffMessage)>;
 
 /// The order of the variants gives their tags on the wire, and must not change.
 #[derive(Serialize, Deserialize)]
@@ -21,9 +24,31 @@ pub(crate) enum DirectoryMessage<'a> {
     SnapshotPageEnd(ObjectId),
     /// Ends a snapshot. If its sender `has_joined`, the snapshot is the cell's present state.
     SnapshotEnd { has_joined: bool },
-    /// From a participant that is leaving the session: retain this entry, however far off its cell
-    /// is.
-    Handoff(ObjectId, Cow<'a, DirectoryEntry>),
+    /// One entry of a handoff. The successor retains it, however far off its cell is.
+    HandoffEntry(ObjectId, Cow<'a, DirectoryEntry>),
+    /// Any other part of the handoff with this number.
+    Handoff(u64, HandoffMessage),
+}
+
+/// The order of the variants gives their tags on the wire, and must not change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum HandoffMessage {
+    /// Asks a peer to be the successor. It is repeated until somebody offers.
+    Request,
+    /// Offers to be the successor, which has these bucket hashes in a session without cells.
+    Offer(Vec<u64>),
+    /// Precedes the handoff's entries and bundles.
+    Begin,
+    /// Names bundles that the successor must have.
+    Bundle(Reference),
+    /// Follows this many entries and bundles.
+    End(u64),
+    /// Says that the successor is still receiving.
+    Progress,
+    /// Says that the successor has everything.
+    Receipt,
+    /// Says that the peer is leaving too, or could not get everything.
+    Refusal,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -14,7 +14,7 @@ use crate::{message::DirectoryMessage, table::EntryTable};
 use anti_entropy::AntiEntropy;
 use madake_module::{Result, Time};
 use madake_world::channels::{self, ChannelId, Delivery};
-use madake_world::directory::{Description, Event, Grip, ObjectId, Version};
+use madake_world::directory::{Description, Edit, Event, Grip, ObjectId, Version};
 use madake_world::{Lag, PeerId, cells::Cell};
 use ownership::OwnershipTracker;
 use snapshot::SnapshotSync;
@@ -91,8 +91,24 @@ impl Replica {
         self.state.publish(id, DirectoryEntry { removed: true, ..self.state.empty_change(id) })
     }
 
+    /// Locks or unlocks an object. The claim is sent too, since an entry without one counts as unchanged.
+    pub(crate) fn set_locked(&mut self, id: ObjectId, is_locked: bool) -> Result<()> {
+        let entry = self.entry(id)?;
+        let lock_changes =
+            entry.lock_changes.saturating_add(u64::from(entry.is_locked() != is_locked));
+        let change = DirectoryEntry { lock_changes, claim: entry.claim, ..entry.forwarding_stub() };
+        self.state.publish(id, change)
+    }
+
     /// Publishes an object's state. It does nothing if the object has just passed to another owner.
-    pub(crate) fn save(&mut self, now: Time, id: ObjectId, lag: Lag, state: &[u8]) -> Result<()> {
+    pub(crate) fn save(
+        &mut self,
+        now: Time,
+        id: ObjectId,
+        lag: Lag,
+        state: &[u8],
+        is_edit: bool,
+    ) -> Result<()> {
         let me = self.state.me;
         let Some(entry) = self.entry(id).ok().filter(|entry| entry.claim.owner == Some(me)) else {
             return Ok(());
@@ -101,14 +117,18 @@ impl Replica {
         let last = entry.version().filter(|last| last.author == me);
         let stamp = last.map_or(now, |last| now.max(last.stamp + Duration::from_nanos(1)));
         let version = Version { term: entry.claim.term, author: me, stamp };
-        let saved = Some(SavedState { version, time: now, lag, state: state.into() });
+        let edits = entry.saved.as_ref().map(|saved| saved.edits.clone()).unwrap_or_default();
+        let mut saved = SavedState { version, time: now, lag, edits, state: state.into() };
+        if is_edit && !entry.is_personal {
+            saved.record_edit(Edit { author: me, actions: version.term.actions });
+        }
         // If the claim has just been queued by itself, this change replaces that message. A claim
         // must not arrive without its state: the receiver may be cut off next, and adopt the object.
         let claim_only = DirectoryEntry { claim: entry.claim, ..entry.forwarding_stub() };
         let claim_message =
             DirectoryMessage::Change(id, Cow::Borrowed(&claim_only)).encode(self.table().cell);
         let queued = self.state.messages.len();
-        self.state.publish(id, DirectoryEntry { saved, ..claim_only })?;
+        self.state.publish(id, DirectoryEntry { saved: Some(saved), ..claim_only })?;
         if queued > 0 && self.state.messages[queued - 1].1 == claim_message {
             self.state.messages.remove(queued - 1);
         }
@@ -205,7 +225,9 @@ impl Replica {
             DirectoryMessage::SnapshotEnd { has_joined } => {
                 self.snapshot.handle_end(&mut self.state, from, *has_joined);
             }
-            DirectoryMessage::Change(..) | DirectoryMessage::Handoff(..) => {}
+            DirectoryMessage::Change(..)
+            | DirectoryMessage::HandoffEntry(..)
+            | DirectoryMessage::Handoff(..) => {}
         }
     }
 
@@ -239,6 +261,11 @@ impl Replica {
 
     pub(crate) fn take_messages(&mut self) -> Vec<(Delivery, Vec<u8>)> {
         std::mem::take(&mut self.state.messages)
+    }
+
+    /// Takes the id of a lasting entry that has changed.
+    pub(crate) fn poll_changed(&mut self) -> Option<ObjectId> {
+        self.state.table.changed.pop()
     }
 
     pub(crate) fn take_events(&mut self) -> Vec<Event> {

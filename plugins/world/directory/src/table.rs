@@ -36,8 +36,10 @@ fn entry_hashes(cell: Cell, id: ObjectId, entry: &DirectoryEntry) -> EntryHashes
     if is_departed_personal(cell, entry) {
         return EntryHashes::default();
     }
-    let DirectoryEntry { removed, claim, relocation, is_personal, .. } = entry;
-    let hash = |version| stable_hash(&(id, removed, entry.edition(), claim, version, relocation));
+    let DirectoryEntry { removed, claim, relocation, is_personal, lock_changes, .. } = entry;
+    let hash = |version| {
+        stable_hash(&(id, removed, entry.edition(), claim, version, relocation, lock_changes))
+    };
     let bucket = hash(entry.version());
     EntryHashes { bucket, root: if *is_personal { hash(None) } else { bucket } }
 }
@@ -50,11 +52,20 @@ pub(crate) struct EntryTable {
     root_hash: u64,
     /// The total size of the descriptions and saved states.
     bytes: usize,
+    /// The lasting entries that have changed, until they are taken from this list.
+    pub(crate) changed: Vec<ObjectId>,
 }
 
 impl EntryTable {
     pub(crate) fn new(cell: Cell) -> Self {
-        Self { cell, entries: BTreeMap::new(), bucket_hashes: [0; BUCKETS], root_hash: 0, bytes: 0 }
+        Self {
+            cell,
+            entries: BTreeMap::new(),
+            bucket_hashes: [0; BUCKETS],
+            root_hash: 0,
+            bytes: 0,
+            changed: Vec::new(),
+        }
     }
 
     /// Merges a change, and appends the resulting events. It fails past a limit, and then changes
@@ -88,11 +99,15 @@ impl EntryTable {
         let claim = entry.claim;
         let version = entry.version();
         let edition = entry.edition();
+        let was_locked = entry.is_locked();
         entry.merge(change);
         if entry.has_left(self.cell) {
             *entry = entry.forwarding_stub();
         }
         let hashes = entry_hashes(self.cell, id, entry);
+        if hashes.bucket != old_hashes.bucket && entry.is_lasting() {
+            self.changed.push(id);
+        }
         self.bucket_hashes[bucket(id)] ^= old_hashes.bucket ^ hashes.bucket;
         self.root_hash ^= old_hashes.root ^ hashes.root;
         self.bytes =
@@ -111,6 +126,9 @@ impl EntryTable {
                 }
                 if entry.claim != claim {
                     events.push(Event::Claimed(id));
+                }
+                if entry.is_locked() != was_locked {
+                    events.push(Event::LockChanged(id));
                 }
             }
         }

@@ -1,13 +1,14 @@
 //! Tests of replicas on a simulated network, which delivers at once between connected peers.
 
 mod format;
+mod keeping;
 
 use crate::{cell_replicas::CellReplicas, entry::DirectoryEntry, message::DirectoryMessage};
 use madake_module::Time;
 use madake_world::cells::{Cell, Grid};
 use madake_world::channels::{self, Delivery, Envelope, Peer};
 use madake_world::directory::{Description, Event, Grip, ObjectId};
-use madake_world::{PeerId, bundles::Reference, link::Listing};
+use madake_world::{PeerId, bundles::Reference, link::Listing, store::Journal};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -48,10 +49,20 @@ impl TestSession {
     }
 
     fn open(&mut self, join_timeout: Duration) {
+        self.open_with(join_timeout, None);
+    }
+
+    fn open_with(&mut self, join_timeout: Duration, journal: Option<Journal>) {
         let id = PeerId(self.peers.len() as u64);
         let listed = ["jaw", "skull"].map(description);
-        let listed = listed.map(|description| Listing { description, state: Default::default() });
-        let mut replica = CellReplicas::new(id, self.grid, listed, self.now, join_timeout).unwrap();
+        let listed = listed.map(|description| Listing {
+            description,
+            state: Default::default(),
+            is_locked: false,
+        });
+        let journals = Some(Vec::from_iter(journal));
+        let mut replica =
+            CellReplicas::new(id, self.grid, listed, journals, self.now, join_timeout).unwrap();
         for object in [JAW, SKULL] {
             replica.set_running(self.now, object, true);
         }
@@ -80,6 +91,7 @@ impl TestSession {
         while std::mem::take(&mut is_busy) {
             for sender in 0..self.peers.len() {
                 self.peers[sender].handle_time(self.now, self.is_large, |_| self.backlog);
+                self.peers[sender].poll_update(self.now);
                 let messages = self.peers[sender].take_messages();
                 self.largest_burst =
                     self.largest_burst.max(messages.iter().map(|(.., bytes)| bytes.len()).sum());
@@ -90,7 +102,8 @@ impl TestSession {
                     let stamp = self.now;
                     let arrived = self.now;
                     for &(_, to) in self.connected.iter().filter(|(us, _)| *us == sender) {
-                        if !matches!(delivery, Delivery::ReliableTo(peer) if peer.0 != to as u64) {
+                        if !matches!(delivery, Delivery::ReliableTo(peer) | Delivery::UnreliableTo(peer) if peer.0 != to as u64)
+                        {
                             let envelope = Envelope { from, stamp, arrived, is_reliable: true };
                             self.peers[to].handle_message(self.now, envelope, &message);
                         }
@@ -160,7 +173,7 @@ impl TestSession {
 fn a_late_joiner_has_the_present_state_when_it_is_told_that_it_has_joined() {
     let mut session = TestSession::apart(1);
     let drone = session.peers[0].add(session.now, description("drone")).unwrap();
-    session.peers[0].save(session.now, drone, Default::default(), b"flying").unwrap();
+    session.peers[0].save(session.now, drone, Default::default(), b"flying", false).unwrap();
     session.peers[0].with_replica_of(SKULL, |replica| replica.remove(SKULL)).unwrap();
     let saved = session.now;
     session.now = saved + Duration::from_secs(60);
@@ -179,9 +192,9 @@ fn a_late_joiner_has_the_present_state_when_it_is_told_that_it_has_joined() {
 fn an_idle_peer_that_was_cut_off_does_not_overwrite_the_others_work() {
     let mut session = TestSession::apart(2);
     session.peers[0].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::None)).unwrap();
-    session.peers[0].save(session.now, JAW, Default::default(), b"turned").unwrap();
+    session.peers[0].save(session.now, JAW, Default::default(), b"turned", false).unwrap();
     session.now = session.now + Duration::from_secs(60);
-    session.peers[1].save(session.now, JAW, Default::default(), b"untouched").unwrap();
+    session.peers[1].save(session.now, JAW, Default::default(), b"untouched", false).unwrap();
     session.peers[1].with_replica_of(SKULL, |replica| replica.remove(SKULL)).unwrap();
     session.settle();
 
@@ -234,8 +247,7 @@ fn an_object_passes_only_to_a_peer_that_runs_it() {
     session.peers[2].set_running(session.now, JAW, false);
     session.settle();
     assert_eq!(session.owners(JAW), [None; 3]);
-    session.now = session.peers[1].poll_deadline(session.now).unwrap();
-    session.settle();
+    session.run(Duration::from_secs(4));
     assert_eq!(session.owners(JAW), [Some(1); 3]);
 }
 
@@ -247,6 +259,7 @@ fn a_peer_that_never_answers_does_not_keep_us_out() {
     let mute = Peer { id: PeerId(9), name: "".into() };
     replica.handle_peer(session.now, &channels::Event::PeerJoined(mute));
     assert_eq!(replica.handle_time(session.now, false, |_| 0), None);
+    assert!(replica.poll_update(session.now).is_some());
     assert_eq!(
         replica.handle_time(replica.poll_deadline(session.now).unwrap(), false, |_| 0),
         Some(PeerId(9))
@@ -349,7 +362,7 @@ fn a_large_snapshot_comes_in_pages_and_waits_for_a_slow_receiver() {
         .map(|number| session.peers[0].add(session.now, description(&number.to_string())).unwrap())
         .collect();
     for id in ids.iter() {
-        session.peers[0].save(session.now, *id, Default::default(), &[7; 100_000]).unwrap();
+        session.peers[0].save(session.now, *id, Default::default(), &[7; 100_000], false).unwrap();
     }
     session.settle();
     session.backlog = 1 << 20;
@@ -384,7 +397,7 @@ fn the_last_to_leave_a_cell_retains_it_until_somebody_comes() {
     let mut session = TestSession::among_cells(2);
     session.go(1, 50);
     session.peers[0].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::None)).unwrap();
-    session.peers[0].save(session.now, JAW, Default::default(), b"turned").unwrap();
+    session.peers[0].save(session.now, JAW, Default::default(), b"turned", false).unwrap();
     session.peers[0].with_replica_of(SKULL, |replica| replica.remove(SKULL)).unwrap();
     session.go(0, -50);
     assert!(session.peers[0].entry(JAW).is_none() && session.holds(0, 0) && !session.holds(0, 1));
@@ -407,11 +420,11 @@ fn of_two_who_leave_a_cell_together_one_retains_it_and_hands_it_off() {
     session.go(0, -50);
     assert_eq!([0, 1].map(|peer| session.holds(peer, 0)), [true, false]);
 
-    let (successor, messages) = session.peers[0].handoff().unwrap();
-    for it in messages.iter() {
-        session.inject(successor.0 as usize, it);
-    }
-    session.set_connected(&[(0, 1), (0, 2)], false);
+    session.set_connected(&[(0, 1)], false);
+    session.peers[0].leave(session.now);
+    session.settle();
+    assert_eq!(session.peers[0].may_leave(), Some(true));
+    session.set_connected(&[(0, 2), (1, 2)], false);
     session.go(2, 0);
     assert!(session.peers[2].entry(JAW).is_none() && session.peers[2].entry(SKULL).is_some());
 }
@@ -421,23 +434,12 @@ fn handoffs_open_at_most_512_cells_and_256_are_retained() {
     let mut session = TestSession::among_cells(2);
     let gone = DirectoryEntry { removed: true, ..DirectoryEntry::default() };
     for column in 100..1100 {
-        let handoff = DirectoryMessage::Handoff(ObjectId(column as u64), Cow::Borrowed(&gone));
+        let handoff = DirectoryMessage::HandoffEntry(ObjectId(column as u64), Cow::Borrowed(&gone));
         session.inject(1, &handoff.encode(Cell::at([column, 0])));
     }
     assert_eq!(session.peers[1].cells().count(), 512);
     session.run(Duration::from_secs(3));
     assert_eq!(session.peers[1].cells().count(), 9 + 256);
-}
-
-#[test]
-fn a_handoff_leaves_out_what_would_take_it_past_a_mebibyte() {
-    let mut session = TestSession::among_cells(2);
-    session.peers[0].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::None)).unwrap();
-    let is_included = [(1 << 20) - 500, 1 << 20].map(|size| {
-        session.peers[0].save(session.now, JAW, Default::default(), &vec![0; size]).unwrap();
-        session.peers[0].handoff().unwrap().1.iter().any(|message| message.len() > size)
-    });
-    assert_eq!(is_included, [true, false]);
 }
 
 #[test]
@@ -454,7 +456,9 @@ fn a_name_a_description_and_a_state_may_reach_their_limits_and_not_pass_them() {
         let are_taken = [
             replicas.add(now, description(&"x".repeat(200 + excess))).is_ok(),
             replicas.add(now, configured(longest_config + excess)).is_ok(),
-            replicas.save(now, JAW, Default::default(), &vec![0; (1 << 20) + excess]).is_ok(),
+            replicas
+                .save(now, JAW, Default::default(), &vec![0; (1 << 20) + excess], false)
+                .is_ok(),
         ];
         assert_eq!(are_taken, [excess == 0; 3]);
     }

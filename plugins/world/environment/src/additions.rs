@@ -34,6 +34,7 @@ struct PendingAddition {
     pose: Option<Pose>,
     belongs_to: Option<PeerId>,
     is_avatar: bool,
+    is_upgrade: bool,
     foreign_id: Option<RString>,
     step: AdditionStep,
 }
@@ -124,21 +125,42 @@ impl Additions {
         Ok(())
     }
 
-    /// Advances every addition, and answers those that have finished or failed.
-    pub(crate) fn advance(&mut self, services: &mut Services, table: &mut ObjectTable) {
+    /// Advances every addition, and answers those that have finished or failed. Returns the shared
+    /// objects that have been added.
+    pub(crate) fn advance(
+        &mut self,
+        services: &mut Services,
+        table: &mut ObjectTable,
+    ) -> Vec<ObjectId> {
+        let mut added = Vec::new();
         for (mut pending, reply) in std::mem::take(&mut self.pending) {
             match pending.advance(services, table) {
                 Ok(Continue(())) => self.pending.push((pending, reply)),
-                Ok(Break(id)) => reply.send(Ok(id)),
+                Ok(Break(id)) => {
+                    if pending.belongs_to.is_none() && !pending.is_upgrade {
+                        added.push(id);
+                    }
+                    reply.send(Ok(id));
+                }
                 Err(error) => reply.send(Err(error)),
             }
         }
+        added
     }
 }
 
 impl PendingAddition {
     fn new(name: RString, step: AdditionStep) -> Self {
-        Self { name, pose: None, belongs_to: None, is_avatar: false, foreign_id: None, step }
+        let is_upgrade = matches!(step, AdditionStep::Upgrading(..));
+        Self {
+            name,
+            pose: None,
+            belongs_to: None,
+            is_avatar: false,
+            is_upgrade,
+            foreign_id: None,
+            step,
+        }
     }
 
     /// Takes as many steps as are ready. Breaks with the object's id when the addition is complete.

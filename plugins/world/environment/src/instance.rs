@@ -8,7 +8,7 @@ use crate::bundle_loads::stopped_error;
 use crate::consistency::ConsistencyTracker;
 use crate::headers::{HeaderAlias, ObjectHeader};
 use crate::latency::{ActionRate, SendTime};
-use crate::services::{DRY_RUN_ID, PENDING_POLL_INTERVAL, Services};
+use crate::services::{DRY_RUN_ID, PENDING_POLL_INTERVAL, RESET_ID, Services};
 use crate::shapes::{ObjectArchives, to_scene_shape};
 use crate::{marks, presenter::Presenter};
 use madake_module::abi::{RSome, RVec};
@@ -35,6 +35,8 @@ pub(crate) struct ObjectInstance {
     ownership: Ownership,
     /// When this participant last took or renewed its claim to the object.
     pub(crate) claimed_at: Time,
+    /// Whether the local user has changed the object since it was last saved.
+    pub(crate) has_unsaved_edit: bool,
     handoff: Option<OwnershipOffer>,
     /// Guards `pass_to` against re-entry from the save that it starts.
     is_saving_to_pass: bool,
@@ -90,7 +92,7 @@ struct Retiming {
 
 /// The seed of an object's random numbers, which is the same for every participant. Unless the
 /// description gives one, it is derived from the object's id and the session's digest.
-fn seed(services: &Services, id: ObjectId, description: &Description) -> u64 {
+pub(crate) fn seed(services: &Services, id: ObjectId, description: &Description) -> u64 {
     let mix = |seed: u64, byte: &u8| seed.rotate_left(8) ^ u64::from(*byte);
     description.seed.unwrap_or_else(|| services.session.digest.iter().fold(id.0, mix))
 }
@@ -117,6 +119,7 @@ impl ObjectInstance {
             lifecycle: Lifecycle::Waiting,
             ownership: Ownership::default(),
             claimed_at: Time::default(),
+            has_unsaved_edit: false,
             handoff: None,
             is_saving_to_pass: false,
             consistency: ConsistencyTracker::default(),
@@ -236,7 +239,29 @@ impl ObjectInstance {
             }
         };
         let seed = RSome(seed(services, self.id, &self.description));
-        Ok(Listing { description: Description { seed, ..*self.description.clone() }, state })
+        let is_locked = services.directory.is_locked(self.id)?;
+        Ok(Listing {
+            description: Description { seed, ..*self.description.clone() },
+            state,
+            is_locked,
+        })
+    }
+
+    /// The state that a private instance of the object saves as soon as it has been created.
+    pub(crate) fn initial_state(&self, services: &mut Services) -> Result<RVec<u8>> {
+        let Lifecycle::Live(LiveObject { module, .. }) = &self.lifecycle else {
+            return Err("it is not running".into());
+        };
+        let mut effects = RVec::new();
+        let create = create_event(services, self.id, &self.description);
+        services.call(module, RESET_ID, Some(&create), &mut effects)?;
+        let progress = services.call(module, RESET_ID, Some(&Event::Save), &mut effects)?;
+        services.call(module, RESET_ID, Some(&Event::Destroy), &mut RVec::new())?;
+        match records::read(&effects).last() {
+            Some(Effect::Saved(state)) if !state.is_empty() => Ok(state.into()),
+            _ if progress == Progress::Pending => Err("its module is busy; try again".into()),
+            _ => Err("its module saves no state, so there is none to go back to".into()),
+        }
     }
 
     /// When to poll the module again, if it has effects pending.
@@ -379,7 +404,13 @@ impl ObjectInstance {
             // object.
             Effect::TakeOver => return services.directory.take_over(self.id).or(Ok(())),
             Effect::Saved(state) if !state.is_empty() && self.is_owner(services) => {
-                return services.directory.save(self.id, self.presenter.lag(), state.into());
+                let is_edit = std::mem::take(&mut self.has_unsaved_edit);
+                return services.directory.save(
+                    self.id,
+                    self.presenter.lag(),
+                    state.into(),
+                    is_edit,
+                );
             }
             Effect::Timer(timer, time) => return self.timers.set(timer, time),
             Effect::Log(text) => {

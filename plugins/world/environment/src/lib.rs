@@ -10,7 +10,9 @@ mod bundle_loads;
 mod consistency;
 mod deadlines;
 mod dry_run;
+mod editing;
 mod headers;
+mod history;
 mod host;
 mod instance;
 mod interest;
@@ -24,21 +26,24 @@ mod presenter;
 mod queries;
 mod services;
 mod shapes;
+mod solitude;
 mod units;
 
 use additions::Additions;
 use avatar::LocalAvatar;
+use editing::Editor;
 use interest::AreaOfInterest;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Time};
 use madake_object::service::Objects;
 use madake_world::channels::{self, Channels, Parting};
 use madake_world::directory::{self, Directory, ObjectId};
+use madake_world::editing::{Direction, Editing, EditingProvider, OnConflict, Outcome, Overruled};
 use madake_world::environment::{
     Action, Addition, Environment, EnvironmentProvider, Event, Handle, ObjectInfo, Posture,
 };
 use madake_world::units::{ModelSize, Units, UnitsProvider};
-use madake_world::{Fidelity, Motion, Part, PeerId, Pose, cells::Cell, link::Link};
+use madake_world::{Fidelity, Motion, Part, PeerId, Pose, cells::Cell, link::Link, store::Store};
 use object_channels::ObjectInbox;
 use object_table::ObjectTable;
 use services::Services;
@@ -75,6 +80,7 @@ struct EnvironmentModule {
     services: Services,
     table: ObjectTable,
     additions: Additions,
+    editor: Editor,
     units: UnitRequests,
     avatar: LocalAvatar,
     /// Interest management, which only a world with cells has.
@@ -88,6 +94,8 @@ struct EnvironmentModule {
     update: NodeId,
     /// The events of the last update, for consumers to read.
     events: RVec<Event>,
+    /// The edits that were found to have lost in the last update.
+    overruled: RVec<Overruled>,
     inbox: ObjectInbox,
 }
 
@@ -112,6 +120,7 @@ impl Module for EnvironmentModule {
         host.watch::<Objects>(loads);
         host.watch::<madake_world::sandbox::Sandbox>(loads);
         host.offer::<Environment>()?;
+        host.offer::<Editing>()?;
         host.offer::<Units>()?;
         let grid = host.service::<Link>()?.invitation()?.grid;
         let start = start_position(&host)?;
@@ -124,6 +133,8 @@ impl Module for EnvironmentModule {
         services.object_channels.set_fidelity(fidelity)?;
         Ok(Self {
             additions: Additions::default(),
+            editor: Editor::default(),
+            overruled: RVec::new(),
             units: UnitRequests::default(),
             avatar: LocalAvatar::new(host.setting("environment.avatar")?),
             host,
@@ -206,7 +217,9 @@ impl EnvironmentModule {
 
     /// Applies the directory's changes to the local instances.
     fn follow_directory(&mut self) -> Result<()> {
-        use directory::Event::{Added, Claimed, Joined, Moved, Removed, Saved, Upgraded};
+        use directory::Event::{
+            Added, Claimed, Joined, LockChanged, Moved, Overruled, Removed, Saved, Upgraded,
+        };
         for event in self.services.directory.events()? {
             match event {
                 Joined => self.join_phase = JoinPhase::WaitingForStandardModules,
@@ -220,6 +233,10 @@ impl EnvironmentModule {
                     self.table.refresh(&mut self.services, id)?
                 }
                 Saved(id) => self.table.restore(&mut self.services, id)?,
+                LockChanged(id) => self.table.follow_lock(&mut self.services, id)?,
+                Overruled(id) => {
+                    self.editor.handle_overruled(&mut self.services, &self.table, id)?
+                }
             }
         }
         Ok(())
@@ -230,7 +247,9 @@ impl EnvironmentModule {
     fn follow_loads(&mut self) -> Result<()> {
         self.services.host.wake(self.update);
         self.table.follow_loads(&mut self.services)?;
-        self.additions.advance(&mut self.services, &mut self.table);
+        for id in self.additions.advance(&mut self.services, &mut self.table) {
+            self.editor.note_added(&self.services, &self.table, id);
+        }
         self.units.advance(&mut self.services, &mut self.table);
         Ok(())
     }
@@ -261,6 +280,7 @@ impl EnvironmentModule {
             self.finish_joining()?;
         }
         self.events = std::mem::take(&mut self.services.events).into();
+        self.overruled = std::mem::take(&mut self.editor.overruled).into();
         Ok(())
     }
 
@@ -273,12 +293,15 @@ impl EnvironmentModule {
         let start_pose = self.interest.as_ref().map(|interest| Pose::at(interest.focus));
         self.avatar.create(services, &mut self.additions, start_pose)?;
         let invitation = self.host.service::<Link>()?.invitation()?;
-        let expects_peers = !invitation.contacts.is_empty() && !invitation.is_new;
-        if expects_peers && self.interest.is_none() && services.channels.peers()?.is_empty() {
-            self.host.warn(
-                "nobody else answers: they may have left, or this network may not carry \
-                 multicast between you; whoever turns up will be joined",
-            );
+        let store = self.host.find::<Store>();
+        let copy_age = store.as_ref().map(Store::age).transpose()?.and_then(ROption::into_option);
+        // With cells it is normal to hear nobody, so only an old copy is worth a warning.
+        let expects_peers = !invitation.contacts.is_empty() && self.interest.is_none();
+        if !invitation.is_new
+            && (expects_peers || copy_age.is_some())
+            && services.channels.peers()?.is_empty()
+        {
+            self.host.warn(solitude::warning(copy_age));
         }
         Ok(())
     }
@@ -331,12 +354,12 @@ impl EnvironmentProvider for EnvironmentModule {
     }
 
     fn remove(&mut self, id: ObjectId) -> Result<()> {
-        self.table.remove(&mut self.services, id)
+        self.editor.remove(&mut self.services, &mut self.table, id)
     }
 
     fn act(&mut self, id: ObjectId, action: Action) -> Result<()> {
         self.services.host.wake(self.update);
-        self.table.act(&mut self.services, id, action)
+        self.editor.act(&mut self.services, &mut self.table, id, action)
     }
 
     fn pass(&mut self, id: ObjectId, peer: PeerId, done: Reply<()>) -> Result<()> {
@@ -357,11 +380,48 @@ impl EnvironmentProvider for EnvironmentModule {
     }
 
     fn save(&mut self, path: RString, done: Reply<()>) -> Result<()> {
-        if self.interest.is_some() {
-            return Err("a world with cells cannot be saved, since nobody has all of it".into());
-        }
-        let objects = self.table.listings(&mut self.services)?;
-        self.host.service::<Link>()?.save(path, objects, done)
+        let link = self.host.service::<Link>()?;
+        let objects = self.table.listings(&mut self.services, link.invitation()?.grid.into())?;
+        link.save(path, objects, done)
+    }
+}
+
+impl EditingProvider for EnvironmentModule {
+    fn step(
+        &mut self,
+        direction: Direction,
+        object: ROption<ObjectId>,
+        on_conflict: OnConflict,
+    ) -> Result<Outcome> {
+        self.services.host.wake(self.update);
+        self.editor.step(&mut self.services, &mut self.table, direction, object.into(), on_conflict)
+    }
+
+    fn next_step(&mut self, direction: Direction) -> Result<ROption<RString>> {
+        Ok(self.editor.next_step(direction).map(RString::from).into())
+    }
+
+    fn set_gesture(&mut self, is_in_gesture: bool) -> Result<()> {
+        self.editor.set_gesture(is_in_gesture);
+        Ok(())
+    }
+
+    fn reset(&mut self, id: ObjectId) -> Result<()> {
+        self.services.host.wake(self.update);
+        self.editor.reset(&mut self.services, &mut self.table, id)
+    }
+
+    fn set_locked(&mut self, id: ObjectId, is_locked: bool) -> Result<()> {
+        self.services.host.wake(self.update);
+        self.table.set_locked(&mut self.services, id, is_locked)
+    }
+
+    fn locked(&mut self) -> Result<RVec<ObjectId>> {
+        Ok(self.table.locked())
+    }
+
+    fn overruled(&mut self) -> Result<RVec<Overruled>> {
+        Ok(self.overruled.clone())
     }
 }
 

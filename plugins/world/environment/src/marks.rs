@@ -48,6 +48,13 @@ pub(crate) fn anchors_of(services: &Services, description: &Description) -> Vec<
     SPOTS.into_iter().filter_map(anchor).collect()
 }
 
+/// The object that a tint colours. Any other kind of object has none.
+pub(crate) fn tinted_object(services: &Services, description: &Description) -> Option<ObjectId> {
+    let anchor = anchors_of(services, description).pop()?;
+    let config = serde_json::from_str::<Value>(&description.config).ok()?;
+    (config["kind"] == "tint").then_some(anchor)
+}
+
 /// Replaces the names in a new mark's config by the ids that `find` returns, and records each
 /// model's current scale.
 pub(crate) fn bind(
@@ -65,6 +72,27 @@ pub(crate) fn bind(
         }
         Ok(())
     })
+}
+
+/// Binds a removed mark to the ids that its anchors have now, before it is added again. Returns false
+/// if `present_id` has none for an anchor.
+pub(crate) fn rebind(
+    services: &Services,
+    description: &mut Description,
+    present_id: impl Fn(ObjectId) -> Option<ObjectId>,
+) -> bool {
+    let rebound = edit_spots(description, |object, spot| {
+        let old = find_anchor(services, object).ok_or("it has no object")?;
+        let id = present_id(old).ok_or("its object has gone")?;
+        spot.insert("object".into(), format!("{ID_PREFIX}{id}").into());
+        if let Some(listed) = services.listed.models().get(&old)
+            && spot.get(SCALE).is_none_or(Value::is_null)
+        {
+            spot.insert(SCALE.into(), listed.scale.into());
+        }
+        Ok(())
+    });
+    rebound.is_ok()
 }
 
 /// Adds `present_scale` to each spot whose model's unit has been corrected since the mark was made.

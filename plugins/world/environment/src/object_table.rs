@@ -2,6 +2,7 @@
 
 mod actions;
 mod anchors;
+mod states;
 
 use crate::{bundle_loads::BundleLoads, deadlines::DeadlineQueue, headers::ObjectHeader};
 use crate::{instance::ObjectInstance, marks, model_config::model_config};
@@ -31,6 +32,8 @@ pub(crate) struct ObjectTable {
     personal: BTreeMap<ObjectId, PeerId>,
     /// An index of marks, as pairs of (the object that a mark is on, the mark).
     marks: BTreeSet<(ObjectId, ObjectId)>,
+    /// A copy of the directory's locks, which spares each move a call.
+    locked: BTreeSet<ObjectId>,
     bundle_loads: BundleLoads,
 }
 
@@ -133,6 +136,7 @@ impl ObjectTable {
                 .get_or_insert_with(id, || TableEntry { instance, queued_deadline: None });
         }
         self.follow_bundles(services, id)?;
+        self.follow_lock(services, id)?;
         if has_marks_to_follow {
             // The new description may give the model another unit, which moves the marks on it.
             for mark in self.marks_on(id) {

@@ -84,6 +84,11 @@ impl Presenter {
         self.moving.values().any(|motion| !motion.uncorrected().rests_from(now))
     }
 
+    /// The parts whose motions may not have ended.
+    pub(crate) fn moving_parts(&self) -> Vec<Part> {
+        self.moving.keys().copied().collect()
+    }
+
     /// A part's latest motion, even if local lag has not yet let it into the scene.
     pub(crate) fn motion(&self, services: &Services, part: Part) -> Result<Option<Motion>> {
         let delayed = self.delayed.iter().rev().find_map(|(_, of, change)| match change {

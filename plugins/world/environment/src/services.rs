@@ -19,6 +19,8 @@ use std::{collections::BTreeSet, rc::Rc, time::Duration};
 /// The id under which a dry run's instance runs. No object in the directory has it, since listed
 /// objects count from 1.
 pub(crate) const DRY_RUN_ID: ObjectId = ObjectId(0);
+/// The id of the private instance from which a reset takes its state.
+pub(crate) const RESET_ID: ObjectId = ObjectId(u64::MAX);
 /// How often a sandboxed module is polled while it has effects pending.
 pub(crate) const PENDING_POLL_INTERVAL: Duration = Duration::from_millis(1);
 

@@ -1,4 +1,4 @@
-//! Modal dialogs, shown one at a time: a fatal error, the trust question and text prompts.
+//! Modal dialogs, shown one at a time: a fatal error, the trust question, confirmations and text prompts.
 
 use super::model_preview::ModelPreview;
 use super::style::{self, WARNING, primary_button};
@@ -10,6 +10,7 @@ use crate::user_command::UserCommand;
 use egui::{Align, Id, Key, Label, Layout, Modal, RichText, TextEdit, Ui};
 use madake_module::abi::RSome;
 use madake_world::console::{Answer, Question};
+use madake_world::editing::OnConflict;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -78,6 +79,15 @@ impl Dialogs {
                 }
                 self.question_shown_at = None;
             }
+        } else if let Some((direction, why)) = &notifications.undo_conflict {
+            let Some(choice) = modal(ui, "undo", |ui| ask_to_overwrite(ui, why)) else {
+                return true;
+            };
+            if choice != OnConflict::Ask {
+                to_kernel.send_command(UserCommand::Step(*direction, choice));
+            }
+            notifications.undo_conflict = None;
+            ui.request_repaint();
         } else if let Some(path) = &self.to_replace {
             match modal(ui, "replace", |ui| ask_to_replace(ui, path)) {
                 None => return true,
@@ -116,6 +126,29 @@ impl Dialogs {
         }
         true
     }
+}
+
+/// Returns the user's choice once there is one. Cancelling gives [`OnConflict::Ask`].
+fn ask_to_overwrite(ui: &mut Ui, why: &str) -> Option<OnConflict> {
+    ui.heading("Overwrite their change?");
+    ui.label(why);
+    ui.add_space(8.0);
+    let buttons = |ui: &mut Ui| {
+        if primary_button(ui, "Keep theirs")
+            .on_hover_text("The next undo goes to the step before")
+            .clicked()
+        {
+            Some(OnConflict::Skip)
+        } else if ui.button("Overwrite").clicked() {
+            Some(OnConflict::Overwrite)
+        } else if ui.button("Cancel").clicked() || ui.input(|input| input.key_pressed(Key::Escape))
+        {
+            Some(OnConflict::Ask)
+        } else {
+            None
+        }
+    };
+    ui.with_layout(Layout::right_to_left(Align::Min), buttons).inner
 }
 
 fn modal<T>(ui: &Ui, name: &str, contents: impl FnOnce(&mut Ui) -> T) -> T {

@@ -1,4 +1,4 @@
-//! The panel's controls for the selected object: unit, spin, colour, cutting plane and removal.
+//! The panel's controls for the selected object: unit, place, spin, colour, cutting plane and removal.
 //!
 //! Each control changes the object for every participant.
 
@@ -8,6 +8,7 @@ use super::units;
 use crate::display::DisplayState;
 use crate::geometry::{Sphere, isometry};
 use crate::messages::KernelSender;
+use crate::session_summary::ObjectRow;
 use crate::user_command::UserCommand;
 use egui::{Button, Grid, RichText, Sense, Slider, Ui};
 use madake_kit::{describe_size, has_known_unit};
@@ -60,6 +61,7 @@ impl Inspector {
         }
         Grid::new("inspector").num_columns(2).min_col_width(52.0).show(ui, |ui| {
             size_and_unit(ui, info.id, display);
+            place(ui, info, &display.to_kernel);
             self.spin(ui, info.id, display);
             colour(ui, info.id, marks, &display.to_kernel);
             cut(ui, info.id, marks, display);
@@ -124,6 +126,19 @@ fn size_and_unit(ui: &mut Ui, object: ObjectId, display: &DisplayState) {
     if let Some(metres) = field(ui, "Unit", |ui| units::buttons(ui, size)) {
         display.to_kernel.send_command(UserCommand::SetUnit(object, metres));
     }
+}
+
+fn place(ui: &mut Ui, object: &ObjectRow, to_kernel: &KernelSender) {
+    field(ui, "Place", |ui| {
+        let reset = ui.add_enabled(!object.is_locked, Button::new("Reset"));
+        if reset.on_hover_text("Put it back where it began").clicked() {
+            to_kernel.send_command(UserCommand::Reset(object.id));
+        }
+        let lock = ui.add(Button::new("Lock").selected(object.is_locked));
+        if lock.on_hover_text("Keep it still, for everyone").clicked() {
+            to_kernel.send_command(UserCommand::SetLocked(object.id, !object.is_locked));
+        }
+    });
 }
 
 fn colour(ui: &mut Ui, object: ObjectId, marks: &ObjectMarks, to_kernel: &KernelSender) {

@@ -160,6 +160,9 @@ fn object_row(ui: &mut Ui, info: ObjectRow, marks: &ObjectMarks, display: &mut D
         (Condition::Waiting, _) => {
             small_text(ui, "loading");
         }
+        _ if info.is_locked => {
+            small_text(ui, "locked");
+        }
         _ if info.grip == Grip::Stale => {
             ui.label(RichText::new("tracking lost").small().color(WARNING));
         }

@@ -15,11 +15,18 @@ pub(super) fn show(ui: &Ui, scene_rect: Rect, display: &DisplayState, has_dialog
     let notifications = &display.notifications;
     let phase = display.summary.phase;
     let float = |name: &str, pivot: Align2, contents: &dyn Fn(&mut Ui)| {
-        let area = Area::new(Id::unique(name)).interactable(false).fade_in(false).pivot(pivot);
+        let id = Id::unique(name);
+        let size = || ui.memory(|memory| memory.area_rect(id)).map(|rect| rect.size());
+        let size_before = size();
+        let area = Area::new(id).interactable(false).fade_in(false).pivot(pivot);
         area.fixed_pos(pivot.pos_in_rect(&scene_rect.shrink(MARGIN))).show(ui, |ui| {
             ui.set_max_width(MAX_WIDTH.min(scene_rect.width() - 2.0 * MARGIN).max(0.0));
             contents(ui);
         });
+        // egui places an area by its size in the frame before.
+        if size() != size_before {
+            ui.request_repaint();
+        }
     };
     let card = |ui: &mut Ui, text: RichText| _ = style::card().show(ui, |ui| ui.label(text));
     if phase == ConnectionPhase::Joining && !has_dialog {
@@ -41,6 +48,10 @@ pub(super) fn show(ui: &Ui, scene_rect: Rect, display: &DisplayState, has_dialog
             notifications.progress.as_ref().filter(|_| phase != ConnectionPhase::Joining)
         {
             style::card().show(ui, |ui| progress(ui, toast));
+        }
+        if let Some(why) = &display.summary.store_problem {
+            let text = format!("This session is not being kept on this computer: {why}");
+            style::card().fill(WARNING).show(ui, |ui| ui.colored_label(egui::Color32::BLACK, text));
         }
         if phase == ConnectionPhase::CutOff {
             let text = "The connection is lost. You can go on alone, and will rejoin the others when it is back.";

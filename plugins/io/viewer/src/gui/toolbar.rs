@@ -3,7 +3,9 @@
 use super::style;
 use crate::display::DisplayState;
 use crate::gestures::{MouseGestures, MouseTool};
-use egui::{Area, CursorIcon, Key, Rect, Ui, vec2};
+use crate::user_command::UserCommand;
+use egui::{Area, Button, CursorIcon, Key, Modifiers, Rect, Ui, vec2};
+use madake_world::editing::{Direction, OnConflict};
 
 const TOOLS: [(MouseTool, &str, Key, &str); 3] = [
     (
@@ -38,6 +40,8 @@ pub(super) fn show(
             }
         }
         ui.separator();
+        undo_and_redo(ui, takes_keys, display);
+        ui.separator();
         if button(ui, false, "Frame", Key::F, "Bring everything into view.") {
             display.fit_all();
         }
@@ -54,4 +58,25 @@ pub(super) fn show(
         ui.set_cursor_icon(CursorIcon::Crosshair);
     }
     toggles
+}
+
+fn undo_and_redo(ui: &mut Ui, takes_keys: bool, display: &DisplayState) {
+    let is_pressed =
+        |modifiers, key| takes_keys && ui.input_mut(|input| input.consume_key(modifiers, key));
+    // Redo is read first, because Ctrl+Z also matches while Shift is down.
+    let wants_redo = is_pressed(Modifiers::COMMAND | Modifiers::SHIFT, Key::Z)
+        || is_pressed(Modifiers::COMMAND, Key::Y);
+    let wants_undo = is_pressed(Modifiers::COMMAND, Key::Z);
+    for (direction, name, keys, is_wanted) in [
+        (Direction::Undo, "Undo", "Ctrl+Z", wants_undo),
+        (Direction::Redo, "Redo", "Ctrl+Shift+Z", wants_redo),
+    ] {
+        let step = display.summary.next_steps[direction as usize].as_deref();
+        let button = ui.add_enabled(step.is_some(), Button::new(name).frame_when_inactive(false));
+        if button.on_hover_text(format!("{name} {} ({keys})", step.unwrap_or_default())).clicked()
+            || is_wanted
+        {
+            display.to_kernel.send_command(UserCommand::Step(direction, OnConflict::Ask));
+        }
+    }
 }

@@ -1,12 +1,16 @@
-//! One run of `lab faults`: a random schedule of arrivals, crashes and partitions, followed by a
-//! wait for convergence.
+//! One run of `lab faults`: a random schedule of arrivals, crashes, partitions and shutdowns,
+//! followed by a wait for convergence.
 
+use super::shutdown::{Disks, StoppedMachine};
 use super::users::{SimulatedUsers, UserAction};
 use super::{FaultsOptions, agreement, topology::FaultTopology};
 use crate::ExperimentRunner;
-use crate::simulator::{LinkImpairments, Machine, MachineId, MachineSetup, ModuleStack, Simulator};
+use crate::simulator::{
+    LinkImpairments, Machine, MachineId, MachineSetup, ModuleStack, SimulatedDisk, Simulator,
+};
 use madake_kit::Impairment;
 use madake_module::{Result, Time};
+use madake_world::environment::Environment;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -19,6 +23,10 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 const FINAL_MESSAGES_DELAY: Duration = Duration::from_secs(25);
 /// The length of a tick. Users act, and scheduled events happen, once a tick.
 const ACTION_INTERVAL: Duration = Duration::from_millis(50);
+/// The 30 s for which messages can be retransmitted, in ticks. The longest partitions outlast them.
+const RETRANSMISSION_TICKS: u32 = 600;
+/// After a shutdown, a machine resumes once in about this many ticks.
+const TICKS_PER_RESUMPTION: u8 = 20;
 
 /// The measurements of a run that passed.
 pub(super) struct FaultRun {
@@ -39,6 +47,8 @@ enum ScheduledEvent {
     Departure,
     Partition,
     PartitionHealed,
+    /// Everyone stops, and some resume.
+    Shutdown,
 }
 
 struct FaultScenario<'a> {
@@ -46,6 +56,9 @@ struct FaultScenario<'a> {
     setup: MachineSetup,
     topology: FaultTopology,
     users: SimulatedUsers,
+    disks: Disks,
+    /// The machines that have yet to resume after a shutdown, the next one last.
+    resuming: Vec<StoppedMachine>,
     counts: BTreeMap<&'static str, u64>,
     /// Where `--verbose` lines go, if they are wanted.
     verbose_log: Option<&'a ExperimentRunner>,
@@ -72,6 +85,8 @@ pub(super) fn simulate(
         setup,
         topology,
         users: SimulatedUsers::default(),
+        disks: Disks::default(),
+        resuming: Vec::new(),
         counts: BTreeMap::new(),
         verbose_log: options.verbose.then_some(runner),
     };
@@ -85,12 +100,18 @@ pub(super) fn simulate(
         while let Some((_, event)) = events.next_if(|(due, _)| *due <= tick) {
             scenario.apply(event)?;
         }
+        if scenario.simulator.random.u8(..TICKS_PER_RESUMPTION) == 0 {
+            scenario.resume_next()?;
+        }
         if let Some(UserAction { kind, description }) = scenario.users.act(&mut scenario.simulator)
         {
             scenario.record(kind, &description);
         }
         scenario.simulator.run_for(ACTION_INTERVAL)?;
         scenario.topology.check(&mut scenario.simulator)?;
+    }
+    while !scenario.resuming.is_empty() {
+        scenario.resume_next()?;
     }
     scenario.end_faults();
     scenario.await_agreement()
@@ -134,13 +155,24 @@ fn random_schedule(
             if random.u8(..4) == 0 { ScheduledEvent::Departure } else { ScheduledEvent::Crash },
         ));
     }
+    let mut long_partitions = Vec::new();
     for _ in 0..random.u8(..=3) {
-        // The longest partitions outlast the 30 s for which messages can be retransmitted.
         let began = random.u32(..ticks);
+        let healed = began + random.u32(10..1000);
         events.extend([
             (began, ScheduledEvent::Partition),
-            (began + random.u32(10..1000), ScheduledEvent::PartitionHealed),
+            (healed, ScheduledEvent::PartitionHealed),
         ]);
+        if healed - began > RETRANSMISSION_TICKS {
+            long_partitions.push(began..healed);
+        }
+    }
+    for _ in 0..random.u8(..=2) {
+        let tick = random.u32(..ticks);
+        // A shutdown would spare a long partition from having to be mended by snapshots.
+        if !long_partitions.iter().any(|partition| partition.contains(&tick)) {
+            events.push((tick, ScheduledEvent::Shutdown));
+        }
     }
     events.sort_by_key(|(tick, _)| *tick);
     events
@@ -153,7 +185,7 @@ impl FaultScenario<'_> {
         let removable: Vec<_> = running.iter().filter(|id| self.topology.may_leave(**id)).collect();
         match (event, random.choice(removable).filter(|_| running.len() > 2).copied()) {
             (ScheduledEvent::Arrival, _) => {
-                let id = self.topology.arrive(&mut self.simulator, &mut self.setup)?;
+                let id = self.start(SimulatedDisk::default())?;
                 let peer = self.simulator.on(id, |machine| machine.channels.me())?.id;
                 self.record(
                     "arrivals",
@@ -161,11 +193,11 @@ impl FaultScenario<'_> {
                 );
             }
             (ScheduledEvent::Crash, Some(victim)) => {
-                self.simulator.crash(victim);
+                self.disks.stop(&mut self.simulator, victim, true);
                 self.record("crashes", &format!("{victim} crashes"));
             }
             (ScheduledEvent::Departure, Some(leaver)) => {
-                self.simulator.stop(leaver);
+                self.disks.stop(&mut self.simulator, leaver, false);
                 self.record("departures", &format!("{leaver} leaves"));
             }
             (ScheduledEvent::Partition, _) => {
@@ -190,8 +222,49 @@ impl FaultScenario<'_> {
                 self.simulator.network().drop_filter = None;
                 self.log(|_| "the network heals".into());
             }
+            (ScheduledEvent::Shutdown, _) => {
+                self.count_traffic()?;
+                self.users.let_go(&mut self.simulator);
+                let resuming = self.disks.shut_down(&mut self.simulator)?;
+                self.record(
+                    "shutdowns",
+                    &format!("everyone stops, and {} will resume", resuming.len()),
+                );
+                self.resuming.extend(resuming);
+                self.resume_next()?;
+            }
             (ScheduledEvent::Crash | ScheduledEvent::Departure, None) => {}
         }
+        Ok(())
+    }
+
+    fn start(&mut self, disk: SimulatedDisk) -> Result<MachineId> {
+        self.setup.disk = Some(disk.clone());
+        let id = self.topology.arrive(&mut self.simulator, &mut self.setup)?;
+        self.disks.running.insert(id, disk);
+        Ok(id)
+    }
+
+    /// Starts the next machine that is to resume, and fails if an object that it had seen removed is back.
+    fn resume_next(&mut self) -> Result<()> {
+        let Some(StoppedMachine { disk, durable_as, removed }) = self.resuming.pop() else {
+            return Ok(());
+        };
+        let id = self.start(disk)?;
+        self.simulator.on(id, |machine| {
+            let objects = machine.host.service::<Environment>()?.objects()?;
+            if let Some(object) = objects.iter().find(|object| removed.contains(&object.id)) {
+                return Err(
+                    format!("{id} has resumed with {}, which was removed", object.name).into()
+                );
+            }
+            machine.checker.borrow_mut().removed.extend(removed);
+            Ok(())
+        })?;
+        if let Some(old) = durable_as {
+            self.users.move_to(old, id);
+        }
+        self.record("resumptions", &format!("{id} resumes from a disk"));
         Ok(())
     }
 
@@ -231,6 +304,18 @@ impl FaultScenario<'_> {
             self.topology.check(&mut self.simulator)?;
         };
         agreement::check_final_messages(&mut self.simulator)?;
+        self.count_traffic()?;
+        let trace = self.simulator.network().trace();
+        Ok(FaultRun {
+            agreed_after: agreed_at.unwrap_or(began).since(began),
+            lag,
+            counts: self.counts,
+            trace,
+        })
+    }
+
+    /// Adds the running machines' counts to the run's. Call it once for each machine, at its end.
+    fn count_traffic(&mut self) -> Result<()> {
         for id in self.simulator.running() {
             let (messages, gaps, traffic) = self.simulator.on(id, |machine| {
                 Ok((
@@ -247,13 +332,7 @@ impl FaultScenario<'_> {
                 *self.counts.entry(what).or_default() += count;
             }
         }
-        let trace = self.simulator.network().trace();
-        Ok(FaultRun {
-            agreed_after: agreed_at.unwrap_or(began).since(began),
-            lag,
-            counts: self.counts,
-            trace,
-        })
+        Ok(())
     }
 
     fn send_final_messages(&mut self) -> Result<()> {

@@ -42,11 +42,16 @@ impl FaultTopology {
         setup: &mut MachineSetup,
     ) -> Result<MachineId> {
         let running = simulator.running();
+        let is_first = running.is_empty();
+        if is_first {
+            self.pending_invitations.clear();
+        }
+        setup.is_resuming_host = is_first;
         setup.inviter = simulator.random.choice(running).unwrap_or(MachineId::HOST);
         let id = simulator.start(setup)?;
         let domain = simulator.random.usize(..self.multicast_domains);
         simulator.network().multicast_domains.insert(id, domain);
-        if setup.transport != StandardTransport::Multicast && id != MachineId::HOST {
+        if setup.transport != StandardTransport::Multicast && !is_first {
             self.pending_invitations.push(PendingInvitation { guest: id, inviter: setup.inviter });
         }
         Ok(id)

@@ -1,10 +1,12 @@
-//! The random workload of a fault run: users grab, move, add and remove objects, and send messages.
+//! The random workload of a fault run: users grab, move, add and remove objects, undo and redo, and
+//! send messages.
 //! Any action may be refused, as it may for a real user.
 
 use crate::simulator::{Machine, MachineId, Simulator};
 use madake_module::abi::RNone;
 use madake_module::{Reply, Result, Ticket, Waker};
 use madake_world::directory::ObjectId;
+use madake_world::editing::{Direction, Editing, OnConflict, Outcome};
 use madake_world::environment::{Action, Addition, ObjectInfo, Source, Tenure};
 use madake_world::{Fidelity, Motion, Part, Pose};
 use std::collections::BTreeMap;
@@ -102,12 +104,78 @@ impl SimulatedUsers {
                     &mut random,
                 )
                 .ok(),
-            4 if random.u8(..4) == 0 => self
-                .edit_solo_object(simulator, MachineId(random.usize(..SOLE_EDITORS)), &mut random)
-                .ok(),
+            4 if random.u8(..4) == 0 => {
+                let editor = simulator.running()[random.usize(..SOLE_EDITORS.min(machines.len()))];
+                self.edit_solo_object(simulator, editor, &mut random).ok()
+            }
+            5 if random.bool() => self.undo_or_redo(simulator, machines[0], &mut random).ok(),
             1..=3 => self.random_action(simulator, machines[0], &mut random).ok(),
             _ => None,
         }
+    }
+
+    /// Ends every drag.
+    pub(super) fn let_go(&mut self, simulator: &mut Simulator) {
+        for Drag { machine, object, .. } in self.drags.drain(..) {
+            // The object may have been lost meanwhile.
+            let _ =
+                simulator.on(machine, |holder| holder.environment()?.act(object, Action::Release));
+        }
+    }
+
+    /// Credits a machine that has resumed with the work that its user did on the old one.
+    pub(super) fn move_to(&mut self, old: MachineId, new: MachineId) {
+        let adders = self.added.iter_mut().map(|(adder, _)| adder);
+        let editors = self.solo_objects.values_mut().map(|solo| &mut solo.editor);
+        for machine in adders.chain(editors).filter(|machine| **machine == old) {
+            *machine = new;
+        }
+    }
+
+    /// A user undoes or redoes a step. What that has added, removed and moved is read from their machine.
+    fn undo_or_redo(
+        &mut self,
+        simulator: &mut Simulator,
+        user: MachineId,
+        random: &mut fastrand::Rng,
+    ) -> Result<UserAction> {
+        let (direction, kind) = if random.u8(..3) == 0 {
+            (Direction::Redo, "redos")
+        } else {
+            (Direction::Undo, "undos")
+        };
+        let on_conflict =
+            [OnConflict::Ask, OnConflict::Overwrite, OnConflict::Skip][random.usize(..3)];
+        let (before, outcome, after) = simulator.on(user, |machine| {
+            let poses = || {
+                Result::<BTreeMap<_, _>>::Ok(
+                    machine
+                        .environment()?
+                        .objects()?
+                        .iter()
+                        .map(|object| (object.id, object.motion.pose))
+                        .collect(),
+                )
+            };
+            Ok((
+                poses()?,
+                machine.host.service::<Editing>()?.step(direction, RNone, on_conflict)?,
+                poses()?,
+            ))
+        })?;
+        for (id, pose) in &before {
+            match (after.get(id), self.solo_objects.get_mut(id)) {
+                (None, _) => {
+                    self.removed.push(*id);
+                    self.solo_objects.remove(id);
+                }
+                (Some(new), Some(solo)) if new != pose => solo.pose = *new,
+                _ => {}
+            }
+        }
+        self.added.extend(after.keys().filter(|id| !before.contains_key(id)).map(|id| (user, *id)));
+        let (Outcome::Done(text) | Outcome::Conflict(text)) = outcome;
+        Ok(UserAction { kind, description: format!("{user}: {text}") })
     }
 
     /// Several users grab the same object at the same instant.

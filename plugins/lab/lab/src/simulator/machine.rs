@@ -1,12 +1,12 @@
 //! A simulated participant: a kernel with the standard modules and an invariant checker.
 
 use super::{
-    BootContext, InvariantChecker, LinkImpairments, MachineId, SimulatedProcess, SkewedClock,
-    StandardTransport, StubServices,
+    BootContext, InvariantChecker, LinkImpairments, MachineId, SimulatedDisk, SimulatedProcess,
+    SkewedClock, StandardTransport, StubServices,
 };
 use madake_module::{Host, Result};
 use madake_world::transport::Transport;
-use madake_world::{cells::Grid, channels::Channels, environment::Environment};
+use madake_world::{cells::Grid, channels::Channels, environment::Environment, store::Store};
 use std::cell::RefCell;
 use std::rc::Rc;
 
@@ -38,6 +38,10 @@ pub(crate) struct MachineSetup {
     pub(crate) link: LinkImpairments,
     /// The skew of the machine's clock in parts per million, or `None` for a random skew.
     pub(crate) skew: Option<i32>,
+    /// Where the machine keeps the session, if it does.
+    pub(crate) disk: Option<SimulatedDisk>,
+    /// Whether the machine is the first to resume the session, and so has no contact.
+    pub(crate) is_resuming_host: bool,
     /// Modules' settings, as `--set` would give them.
     pub(crate) settings: Vec<(&'static str, String)>,
 }
@@ -50,6 +54,8 @@ impl MachineSetup {
             inviter: MachineId::HOST,
             link,
             skew: None,
+            disk: None,
+            is_resuming_host: false,
             settings: Vec::new(),
         }
     }
@@ -92,7 +98,11 @@ impl Machine {
         };
         let module = (name, kernel.adopt_linked(name, entry)?);
         let grid = if let ModuleStack::Avatars(grid) = setup.stack { grid } else { None };
-        let contact = (id != MachineId::HOST).then(|| setup.inviter.contact());
+        if let Some(disk) = setup.disk.clone() {
+            kernel.adopt("store", |host| host.offer::<Store>().map(|()| disk))?;
+        }
+        let contact =
+            (id != MachineId::HOST && !setup.is_resuming_host).then(|| setup.inviter.contact());
         let services = StubServices {
             module,
             configs,

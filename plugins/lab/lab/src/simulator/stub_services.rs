@@ -81,7 +81,11 @@ impl LinkProvider for StubServices {
         };
         Ok((0..)
             .zip(&self.configs)
-            .map(|(nth, config)| Listing { description: cube(nth, config), state: RVec::new() })
+            .map(|(nth, config)| Listing {
+                description: cube(nth, config),
+                state: RVec::new(),
+                is_locked: false,
+            })
             .collect())
     }
 
@@ -121,6 +125,14 @@ impl BundlesProvider for StubServices {
 
     fn expose(&mut self, _: Reference, _: Reply<Reference>) -> Result<()> {
         Err(NO_FILES.into())
+    }
+
+    fn hold(&mut self, _: Reference, _: Reply<()>) -> Result<()> {
+        Err(NO_FILES.into())
+    }
+
+    fn can_hand_off(&mut self, _: &Reference) -> Result<bool> {
+        Ok(false)
     }
 
     fn standings(&mut self) -> Result<RVec<madake_world::bundles::Standing>> {

@@ -2,12 +2,13 @@
 
 use super::{JAW, SKULL, TestSession, description};
 use crate::entry::{Claim, DirectoryEntry, Relocation, SavedState};
-use crate::message::{DirectoryMessage, RootHashReport};
+use crate::kept_entry::KeptEntry;
+use crate::message::{DirectoryMessage, HandoffMessage, RootHashReport};
 use crate::table::EntryTable;
 use madake_module::{Time, abi::RSome};
 use madake_world::bundles::{Pin, Reference};
 use madake_world::cells::Cell;
-use madake_world::directory::{Description, Grip, ObjectId, Term, Version};
+use madake_world::directory::{Description, Edit, Grip, ObjectId, Term, Version};
 use madake_world::{Lag, PeerId, Pose};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -36,13 +37,20 @@ fn full_entry(cell: Cell) -> DirectoryEntry {
         removed: false,
         description: Some(description),
         claim: Claim { term, owner: Some(owner), grip: Grip::Stale, offered_to: Some(PeerId(1)) },
-        saved: Some(SavedState { version, time, lag, state: b"state".to_vec() }),
+        saved: Some(SavedState {
+            version,
+            time,
+            lag,
+            edits: vec![Edit { author: PeerId(1), actions: 2 }],
+            state: b"state".to_vec(),
+        }),
         relocation: Some(Relocation { moves: 5, cell }),
         is_personal: true,
+        lock_changes: 3,
     }
 }
 
-fn one_of_each(cell: Cell) -> [(&'static str, Vec<u8>); 7] {
+fn one_of_each(cell: Cell) -> [(&'static str, Vec<u8>); 15] {
     let full = full_entry(cell);
     let gone = DirectoryEntry { removed: true, ..DirectoryEntry::default() };
     let comparison = RootHashReport {
@@ -59,7 +67,18 @@ fn one_of_each(cell: Cell) -> [(&'static str, Vec<u8>); 7] {
         ("known", DirectoryMessage::SnapshotEntry(JAW, Cow::Borrowed(&full))),
         ("more", DirectoryMessage::SnapshotPageEnd(SKULL)),
         ("answered", DirectoryMessage::SnapshotEnd { has_joined: true }),
-        ("bequest", DirectoryMessage::Handoff(SKULL, Cow::Borrowed(&gone))),
+        ("bequest", DirectoryMessage::HandoffEntry(SKULL, Cow::Borrowed(&gone))),
+        ("handoff-request", DirectoryMessage::Handoff(1, HandoffMessage::Request)),
+        ("handoff-offer", DirectoryMessage::Handoff(1, HandoffMessage::Offer(vec![1, 300]))),
+        ("handoff-begin", DirectoryMessage::Handoff(1, HandoffMessage::Begin)),
+        (
+            "handoff-bundle",
+            DirectoryMessage::Handoff(1, HandoffMessage::Bundle(Reference::standard("a/b"))),
+        ),
+        ("handoff-end", DirectoryMessage::Handoff(1, HandoffMessage::End(300))),
+        ("handoff-progress", DirectoryMessage::Handoff(1, HandoffMessage::Progress)),
+        ("handoff-receipt", DirectoryMessage::Handoff(1, HandoffMessage::Receipt)),
+        ("handoff-refusal", DirectoryMessage::Handoff(1, HandoffMessage::Refusal)),
     ]
     .map(|(name, message)| (name, message.encode(cell)))
 }
@@ -92,11 +111,23 @@ fn messages_ids_and_hashes_are_as_released() {
     madake_fuzz::pin("src/message.pinned", one_of_each(cell).into_iter().chain(derived));
 }
 
+#[test]
+fn a_kept_entry_is_as_stored() {
+    let cell = Cell::at([-40, 70]);
+    let kept = KeptEntry {
+        cells: vec![cell],
+        entry: full_entry(cell),
+        was_last_edited_here: true,
+        is_unshared: false,
+    };
+    madake_fuzz::pin_serialised("src/kept.pinned", &[("entry", kept)]);
+}
+
 /// Feeds damaged messages about `cell` to the second peer of the session that `build` makes.
 fn fuzz_second_peer(build: fn() -> TestSession, cell: Cell) {
     let mut session = TestSession { recording: Some(BTreeSet::new()), ..build() };
     session.peers[0].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::Firm)).unwrap();
-    session.peers[0].save(session.now, JAW, Lag::default(), b"turned").unwrap();
+    session.peers[0].save(session.now, JAW, Lag::default(), b"turned", false).unwrap();
     session.peers[0].relocate(session.now, JAW, Cell::at([1, 0])).unwrap();
     session.peers[1].add(session.now, description("drone")).unwrap();
     session.set_connected(&[(0, 1)], true);

@@ -49,6 +49,7 @@ impl ObjectInstance {
                 "an object has a new owner"
             );
         }
+        self.has_unsaved_edit &= is_owner;
         if was_held && !is_owner {
             let peers = services.channels.peers()?;
             let winner = peers.iter().find(|peer| RSome(peer.id) == ownership.owner);
@@ -153,6 +154,15 @@ impl ObjectInstance {
         self.call(services, Some(saved), Some(&Event::Restore(state)))?;
         self.schedule_retiming(services, saved);
         Ok(())
+    }
+
+    /// Replaces the state of an object that this participant has just claimed, and saves it.
+    pub(crate) fn overwrite_state(&mut self, services: &mut Services, state: &[u8]) -> Result<()> {
+        self.follow_owner(services)?;
+        let state = Message::new(services.me.id, services.host.now(), state);
+        self.send_event(services, Event::Restore(state))?;
+        self.has_unsaved_edit = true;
+        self.save_now(services)
     }
 
     /// When [`handle_deadline`](Self::handle_deadline) next has work to do.

@@ -10,8 +10,9 @@ use madake_world::{Motion, Part, PeerId};
 use std::time::Duration;
 
 /// During a drag the claim is renewed this often. Each renewal counts as one action, so a long drag
-/// outweighs an adoption by a peer that was partitioned off meanwhile.
-const CLAIM_RENEWAL_INTERVAL: Duration = Duration::from_secs(1);
+/// outweighs an adoption by a peer that was partitioned off meanwhile. It also saves the object, so
+/// that a crash loses less than a second of the drag.
+const CLAIM_RENEWAL_INTERVAL: Duration = Duration::from_millis(600);
 
 const NOT_HELD: &str = "you are not holding it";
 
@@ -53,7 +54,7 @@ impl ObjectTable {
             return Err("it can pass only to somebody else who is here".into());
         }
         if services.directory.ownership(id)?.grip_of(services.me.id) != Grip::None {
-            self.act(services, id, Action::Release)?;
+            self.act(services, id, Action::Release, false)?;
         } else {
             services.directory.claim(id, Grip::None)?;
         }
@@ -64,14 +65,18 @@ impl ObjectTable {
     }
 
     /// Applies a user's action: claims the object, gives it the input, and saves its state so that
-    /// the state travels with the claim.
+    /// the state travels with the claim. `is_edit` says whether others' undo must respect the action.
     pub(crate) fn act(
         &mut self,
         services: &mut Services,
         id: ObjectId,
         action: Action,
+        is_edit: bool,
     ) -> Result<()> {
         self.expect_live(id)?;
+        if let Action::Grab(..) | Action::Move(..) = action {
+            self.expect_unlocked(services, id)?;
+        }
         if matches!(action, Action::Move(_, motion) if !motion.is_valid()) {
             return Err("a pose must be finite, its rotation not zero, its rates under a billion, and its scale from 0.001 to 1,000".into());
         }
@@ -97,7 +102,7 @@ impl ObjectTable {
                 Input::Touch { part, point }
             }
             Action::Move(part, motion) if is_claim_current => {
-                return self.input(services, id, movement(part, motion));
+                return self.edit(services, id, movement(part, motion), is_edit);
             }
             Action::Move(part, motion) => {
                 services.directory.claim(id, if is_held { Grip::Firm } else { Grip::None })?;
@@ -117,8 +122,22 @@ impl ObjectTable {
             }
             Action::Release | Action::LoseSight => return Err(NOT_HELD.into()),
         };
-        self.input(services, id, input)?;
+        self.edit(services, id, input, is_edit)?;
         self.with(id, |instance| instance.save_now(services))
+    }
+
+    fn edit(
+        &mut self,
+        services: &mut Services,
+        id: ObjectId,
+        input: Input,
+        is_edit: bool,
+    ) -> Result<()> {
+        self.with(id, |instance| {
+            instance.follow_owner(services)?;
+            instance.has_unsaved_edit |= is_edit;
+            instance.input(services, input)
+        })
     }
 
     pub(crate) fn handle(&self, id: ObjectId) -> Option<Handle> {
@@ -156,9 +175,6 @@ impl ObjectTable {
         id: ObjectId,
         input: Input,
     ) -> Result<()> {
-        self.with(id, |instance| {
-            instance.follow_owner(services)?;
-            instance.input(services, input)
-        })
+        self.edit(services, id, input, false)
     }
 }

@@ -2,10 +2,12 @@
 //! removed or the session is saved.
 
 use super::ObjectTable;
-use crate::{marks, services::Services};
+use crate::{instance::seed, marks, services::Services};
 use madake_module::{Result, abi::RVec};
-use madake_world::{directory::ObjectId, link::Listing};
-use std::collections::HashMap;
+use madake_world::cells::{Cell, Grid};
+use madake_world::directory::{DistantObject, ObjectId};
+use madake_world::{Pose, link::Listing};
+use std::collections::{BTreeMap, HashMap};
 
 impl ObjectTable {
     /// Resolves the name or hexadecimal id by which a new mark refers to its anchor.
@@ -61,23 +63,49 @@ impl ObjectTable {
     }
 
     /// The objects to write into a saved session, under distinct names. Personal objects are left
-    /// out, and so is a mark whose anchor is not saved.
-    pub(crate) fn listings(&self, services: &mut Services) -> Result<RVec<Listing>> {
-        let mut shared = Vec::new();
+    /// out, and so is a mark whose anchor is not saved. With a `grid`, the objects that are out of
+    /// range are as they were last heard of.
+    pub(crate) fn listings(
+        &self,
+        services: &mut Services,
+        grid: Option<Grid>,
+    ) -> Result<RVec<Listing>> {
+        let mut shared = BTreeMap::new();
         for id in self.ids().into_iter().filter(|id| !self.personal.contains_key(id)) {
-            shared.push((id, self.description(id)?.name.to_string()));
+            let instance = self.instance(id)?;
+            shared.insert(id, (instance.cell, instance.listing(services)?));
         }
+        for DistantObject { id, cell, mut description, state, is_locked } in
+            services.directory.distant_objects()?
+        {
+            description.seed = Some(seed(services, id, &description)).into();
+            shared.entry(id).or_insert((cell, Listing { description, state, is_locked }));
+        }
+        let mut names = Vec::from_iter(
+            shared.values().map(|(_, listing)| listing.description.name.to_string()),
+        );
         // Two objects that were added concurrently may have the same name.
-        madake_kit::number_namesakes(shared.iter_mut().map(|(_, name)| name));
-        let names = HashMap::from_iter(shared.iter().cloned());
+        madake_kit::number_namesakes(&mut names);
+        let names = HashMap::from_iter(shared.keys().copied().zip(names));
         let mut listings = RVec::new();
-        for (id, name) in shared {
-            let mut listing = self.instance(id)?.listing(services)?;
-            listing.description.name = name.into();
+        for (id, (cell, mut listing)) in shared {
+            listing.description.name = names[&id].as_str().into();
+            if let Some(grid) = grid {
+                start_in(cell, grid, &mut listing.description.pose);
+            }
             if marks::prepare_for_saving(services, &mut listing.description, &names) {
                 listings.push(listing);
             }
         }
         Ok(listings)
+    }
+}
+
+/// Moves an initial pose to the middle of `cell`, unless it is in there. A listed object is looked for
+/// in the cell of that pose, and its saved state then puts it in its place.
+fn start_in(cell: Cell, grid: Grid, pose: &mut Pose) {
+    if let Some(coordinates) = cell.coordinates().filter(|_| grid.cell_at(pose.position) != cell) {
+        let [x, z] = coordinates.map(|index| (f64::from(index) + 0.5) * grid.metres());
+        pose.position = [x, pose.position[1], z];
     }
 }

@@ -1,0 +1,71 @@
+//! The service `editing/1`: undo, redo, and resetting and locking objects.
+
+use crate::directory::ObjectId;
+use abi_stable::StableAbi;
+use madake_module::abi::{ROption, RString, RVec};
+use madake_module::interface;
+
+/// Which way to go through the local user's steps.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+pub enum Direction {
+    /// Takes back the latest step.
+    Undo,
+    /// Repeats the step that was last taken back.
+    Redo,
+}
+
+/// What to do with a step whose object somebody else has changed since.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, StableAbi)]
+pub enum OnConflict {
+    /// Changes nothing, and reports [`Outcome::Conflict`].
+    Ask,
+    /// Overwrites their change.
+    Overwrite,
+    /// Keeps their change, and drops the step, so that earlier steps can be reached.
+    Skip,
+}
+
+/// The result of an undo or a redo, with a sentence for the user.
+#[repr(u8)]
+#[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
+pub enum Outcome {
+    /// The step has been applied or dropped.
+    Done(RString),
+    /// Somebody else has changed the object since, so nothing was done.
+    Conflict(RString),
+}
+
+interface! {
+    /// Keeps the history of the local user's changes. An undo is a new change, for everyone.
+    pub struct Editing = "editing/1";
+    pub trait EditingProvider {
+        /// Undoes or redoes the latest step, or with `object` the latest step on that object.
+        fn step(&mut self, direction: Direction, object: ROption<ObjectId>, on_conflict: OnConflict) -> Result<Outcome>;
+        /// Names the step that `step` would apply, as in "moving jaw", if there is one.
+        fn next_step(&mut self, direction: Direction) -> Result<ROption<RString>>;
+        /// Begins or ends a gesture, such as the drag of a slider. All of a gesture's changes to
+        /// one object are one step.
+        fn set_gesture(&mut self, is_in_gesture: bool) -> Result<()>;
+        /// Gives an object the state that it began with.
+        fn reset(&mut self, id: ObjectId) -> Result<()>;
+        /// Stops an object and keeps everyone from moving or removing it, or ends that.
+        fn set_locked(&mut self, id: ObjectId, is_locked: bool) -> Result<()>;
+        /// Lists the locked objects, in the order of their ids.
+        fn locked(&mut self) -> Result<RVec<ObjectId>>;
+        /// Returns, for the current run of the environment's `node`, the changes of the local user
+        /// that have lost to concurrent ones. An undo puts each back.
+        fn overruled(&mut self) -> Result<RVec<Overruled>>;
+    }
+}
+
+/// An object whose change by the local user has lost to a concurrent one.
+#[repr(C)]
+#[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
+pub struct Overruled {
+    /// The object's id.
+    pub id: ObjectId,
+    /// The object's name.
+    pub name: RString,
+}

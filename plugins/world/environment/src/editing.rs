@@ -1,0 +1,329 @@
+//! Records the local user's changes as steps, and undoes and redoes them.
+//!
+//! An undo is a new change like any other: it saves an earlier state again, or adds a copy of a
+//! removed object. So the directory's merge rules know nothing of it.
+
+use crate::history::{Baseline, History, RemovedObject, Reversal, Step};
+use crate::{marks, object_table::ObjectTable, services::Services};
+use madake_module::Result;
+use madake_world::directory::{Edit, Grip, ObjectId};
+use madake_world::editing::{Direction, OnConflict, Outcome, Overruled};
+use madake_world::environment::Action;
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Default)]
+pub(crate) struct Editor {
+    history: History,
+    /// For each object that the user holds: the drag's step, until the object first changes.
+    drags: BTreeMap<ObjectId, Option<Step>>,
+    /// During a gesture: the objects that have a step for it already.
+    gesture: Option<BTreeSet<ObjectId>>,
+    /// The edits that have lost since the last update.
+    pub(crate) overruled: Vec<Overruled>,
+}
+
+/// The latest edit of an object's state by anyone else.
+fn foreign_edit(services: &Services, id: ObjectId) -> Result<Option<Edit>> {
+    let edits =
+        services.directory.checkpoint(id)?.map(|checkpoint| checkpoint.edits).unwrap_or_default();
+    Ok(edits.into_iter().rfind(|edit| edit.author != services.me.id))
+}
+
+fn baseline(services: &Services, id: ObjectId) -> Result<Baseline> {
+    foreign_edit(services, id).map(Baseline::Seen)
+}
+
+/// The name of whoever else last edited an object, if they are present.
+fn editor_name(services: &Services, id: ObjectId) -> Result<String> {
+    let author = foreign_edit(services, id)?.map(|edit| edit.author);
+    let peer = services.channels.peers()?.into_iter().find(|peer| Some(peer.id) == author);
+    Ok(peer.map_or("somebody else".into(), |peer| peer.name.into()))
+}
+
+/// Names a step, as in "moving jaw". To the user, every step on a tint is a colouring of its object.
+fn label(services: &Services, table: &ObjectTable, id: ObjectId, verb: &str) -> Result<String> {
+    let description = table.description(id)?;
+    let tinted = marks::tinted_object(services, description);
+    Ok(match tinted.and_then(|object| table.description(object).ok()) {
+        Some(object) => format!("colouring {}", object.name),
+        None => format!("{verb} {}", description.name),
+    })
+}
+
+/// A step that would give an object its present state again. None if the object saves no state.
+fn state_step(
+    services: &mut Services,
+    table: &ObjectTable,
+    id: ObjectId,
+    verb: &str,
+) -> Result<Option<Step>> {
+    let state = table.state(services, id)?;
+    let label = label(services, table, id, verb)?;
+    let baseline = baseline(services, id)?;
+    Ok((!state.is_empty()).then(|| Step {
+        object: id,
+        label,
+        baseline,
+        reversal: Reversal::SetState(state.into()),
+    }))
+}
+
+/// Removes an object and its marks, and returns what would add them again.
+fn remove_with_marks(
+    services: &mut Services,
+    table: &mut ObjectTable,
+    id: ObjectId,
+) -> Result<Reversal> {
+    table.expect_unlocked(services, id)?;
+    let mut objects = Vec::new();
+    for id in table.with_shared_marks(id) {
+        let listing = table.listing_to_add_again(services, id)?;
+        objects.push(RemovedObject { id, listing, baseline: baseline(services, id)? });
+    }
+    table.remove(services, id)?;
+    Ok(Reversal::AddAgain(objects))
+}
+
+impl Editor {
+    fn record(&mut self, step: Option<Step>) {
+        if let Some(step) = step
+            && self.gesture.as_mut().is_none_or(|objects| objects.insert(step.object))
+        {
+            self.history.record(step);
+        }
+    }
+
+    pub(crate) fn set_gesture(&mut self, is_in_gesture: bool) {
+        self.gesture = is_in_gesture.then(BTreeSet::new);
+    }
+
+    /// Applies a user's action, and records it. All that happens between a grab and its release is one
+    /// step. An object with a handle is played with and not edited, so it has no steps.
+    pub(crate) fn act(
+        &mut self,
+        services: &mut Services,
+        table: &mut ObjectTable,
+        id: ObjectId,
+        action: Action,
+    ) -> Result<()> {
+        if table.is_personal(id) || table.handle(id).is_some() {
+            return table.act(services, id, action, false);
+        }
+        table.expect_live(id)?;
+        let is_in_drag = table.is_held(services, id);
+        let step = match action {
+            Action::Grab(..) | Action::Move(..) if !is_in_drag => {
+                state_step(services, table, id, "moving")?
+            }
+            Action::Paint(_) if !is_in_drag => state_step(services, table, id, "colouring")?,
+            _ => None,
+        };
+        // A grab changes an object only by stopping it.
+        let is_change = match action {
+            Action::Grab(..) => table.is_moving(services, id),
+            Action::Move(..) | Action::Paint(_) => true,
+            Action::Release | Action::LoseSight => false,
+        };
+        table.act(services, id, action, is_change)?;
+        match action {
+            Action::Release => _ = self.drags.remove(&id),
+            Action::Grab(..) if !is_in_drag => _ = self.drags.insert(id, step),
+            _ => self.record(step),
+        }
+        if is_change && table.is_held(services, id) {
+            let step = self.drags.get_mut(&id).and_then(Option::take);
+            self.record(step);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn note_added(&mut self, services: &Services, table: &ObjectTable, id: ObjectId) {
+        let step = label(services, table, id, "adding").ok().map(|label| Step {
+            object: id,
+            label,
+            baseline: Baseline::Seen(None),
+            reversal: Reversal::Remove,
+        });
+        self.record(step);
+    }
+
+    pub(crate) fn remove(
+        &mut self,
+        services: &mut Services,
+        table: &mut ObjectTable,
+        id: ObjectId,
+    ) -> Result<()> {
+        let Some(label) =
+            label(services, table, id, "removing").ok().filter(|_| !table.is_personal(id))
+        else {
+            return table.remove(services, id);
+        };
+        let reversal = remove_with_marks(services, table, id)?;
+        self.history.record(Step { object: id, label, baseline: Baseline::Seen(None), reversal });
+        Ok(())
+    }
+
+    pub(crate) fn reset(
+        &mut self,
+        services: &mut Services,
+        table: &mut ObjectTable,
+        id: ObjectId,
+    ) -> Result<()> {
+        let initial = table.initial_state(services, id)?;
+        let step = state_step(services, table, id, "resetting")?;
+        table.set_state(services, id, &initial)?;
+        self.record(step);
+        Ok(())
+    }
+
+    /// Tells the user that their edit has lost, and makes putting it back the next undo. Whoever
+    /// loses an object that they are holding is told of that instead.
+    pub(crate) fn handle_overruled(
+        &mut self,
+        services: &mut Services,
+        table: &ObjectTable,
+        id: ObjectId,
+    ) -> Result<()> {
+        let state = services.directory.take_overruled_state(id)?.into_option();
+        let description = services.directory.description(id)?.into_option();
+        let Some((state, description)) =
+            state.zip(description).filter(|_| !table.is_held(services, id))
+        else {
+            return Ok(());
+        };
+        let name = description.name;
+        let winner = editor_name(services, id)?;
+        services.host.warn(format!(
+            "{winner} changed {name} without having seen your change, and theirs stands; undo puts yours back"
+        ));
+        let label = format!("the change of {name} by {winner}");
+        let reversal = Reversal::SetState(state.into());
+        self.history.push(
+            Direction::Undo,
+            Step { object: id, label, baseline: baseline(services, id)?, reversal },
+        );
+        self.overruled.push(Overruled { id, name });
+        Ok(())
+    }
+
+    pub(crate) fn next_step(&self, direction: Direction) -> Option<&str> {
+        self.history.latest(direction, None).map(|step| step.label.as_str())
+    }
+
+    /// Undoes or redoes the latest step, or the latest on `object`. A step that fails stays.
+    pub(crate) fn step(
+        &mut self,
+        services: &mut Services,
+        table: &mut ObjectTable,
+        direction: Direction,
+        object: Option<ObjectId>,
+        on_conflict: OnConflict,
+    ) -> Result<Outcome> {
+        let (verb, done, opposite) = match direction {
+            Direction::Undo => ("undo", "Undid", Direction::Redo),
+            Direction::Redo => ("redo", "Redid", Direction::Undo),
+        };
+        let step =
+            self.history.latest(direction, object).ok_or(format!("there is nothing to {verb}"))?;
+        let label = step.label.clone();
+        if let Some(obstacle) = self.obstacle(services, table, step) {
+            self.history.take_latest(direction, object);
+            return Err(format!("cannot {verb} {label}: {obstacle}").into());
+        }
+        match (on_conflict, conflict(services, table, step)?) {
+            (OnConflict::Skip, _) => {
+                self.history.take_latest(direction, object);
+                return Ok(Outcome::Done(format!("Skipped {label}").into()));
+            }
+            (OnConflict::Ask, Some(conflict)) => {
+                return Ok(Outcome::Conflict(
+                    format!("{conflict}; to {verb} {label} would overwrite that").into(),
+                ));
+            }
+            _ => {}
+        }
+        let id = step.object;
+        let reversal = match &step.reversal {
+            Reversal::SetState(state) => {
+                let present = table.state(services, id)?;
+                table.set_state(services, id, state)?;
+                Reversal::SetState(present.into())
+            }
+            Reversal::Remove => remove_with_marks(services, table, id)?,
+            Reversal::AddAgain(_) => Reversal::Remove,
+        };
+        let Some(step) = self.history.take_latest(direction, object) else {
+            return Err("it has gone".into());
+        };
+        if let Reversal::AddAgain(objects) = step.reversal {
+            self.add_again(services, table, objects)?;
+        }
+        let object = self.history.present_id(id);
+        let baseline = baseline(services, object)?;
+        if let Reversal::SetState(_) = reversal {
+            self.history.note_overwritten(object, step.baseline, baseline);
+        }
+        let outcome = Outcome::Done(format!("{done} {label}").into());
+        self.history.push(opposite, Step { object, label, baseline, reversal });
+        Ok(outcome)
+    }
+
+    /// Why a step can never be applied, if it cannot.
+    fn obstacle(
+        &self,
+        services: &Services,
+        table: &ObjectTable,
+        step: &Step,
+    ) -> Option<&'static str> {
+        let is_gone = |id| table.description(self.history.present_id(id)).is_err();
+        let Reversal::AddAgain(objects) = &step.reversal else {
+            return is_gone(step.object).then_some("it has been removed since, or is out of range");
+        };
+        let anchors =
+            objects.first().map(|first| marks::anchors_of(services, &first.listing.description));
+        anchors
+            .into_iter()
+            .flatten()
+            .any(is_gone)
+            .then_some("the object that it was on has been removed since")
+    }
+
+    /// Adds removed objects under new ids. A mark is left out if its other object has gone meanwhile.
+    fn add_again(
+        &mut self,
+        services: &mut Services,
+        table: &mut ObjectTable,
+        objects: Vec<RemovedObject>,
+    ) -> Result<()> {
+        for RemovedObject { id, mut listing, baseline } in objects {
+            let present_anchor = |anchor| {
+                let anchor = self.history.present_id(anchor);
+                table.description(anchor).is_ok().then_some(anchor)
+            };
+            if marks::rebind(services, &mut listing.description, present_anchor) {
+                let new = table.add_again(services, listing)?;
+                self.history.note_added_again(id, baseline, new);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// What somebody else has done since `step` that applying it would overwrite.
+fn conflict(services: &Services, table: &ObjectTable, step: &Step) -> Result<Option<String>> {
+    let id = step.object;
+    if let Reversal::AddAgain(_) = step.reversal {
+        return Ok(None);
+    }
+    let name = &table.description(id)?.name;
+    if services.directory.ownership(id)?.grip_of(services.me.id) != Grip::None {
+        return Err(format!("let go of {name} first").into());
+    }
+    Ok(if step.baseline != baseline(services, id)? {
+        Some(format!("{} has changed {name} since", editor_name(services, id)?))
+    } else if matches!(step.reversal, Reversal::Remove) && table.with_shared_marks(id).len() > 1 {
+        Some(format!("marks have been put on {name} since"))
+    } else {
+        None
+    })
+}

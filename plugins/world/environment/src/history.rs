@@ -1,0 +1,169 @@
+//! The local user's undo and redo stacks. This file only keeps steps; [`editing`](crate::editing)
+//! applies them.
+
+use madake_world::directory::{Edit, ObjectId};
+use madake_world::{editing::Direction, link::Listing};
+use std::collections::{BTreeMap, VecDeque};
+
+const MAX_STEPS: usize = 1000;
+/// The oldest steps are dropped when a stack's states and configs have more bytes than this.
+const MAX_BYTES: usize = 64 << 20;
+
+/// What other people had done to an object when a step was made.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Baseline {
+    /// Their latest edit, if there was one.
+    Seen(Option<Edit>),
+    /// They are known to have changed the object since.
+    Outdated,
+}
+
+/// An object that has been removed, with all that is needed to add it again.
+pub(crate) struct RemovedObject {
+    pub(crate) id: ObjectId,
+    pub(crate) listing: Listing,
+    /// What other people had done to it by then.
+    pub(crate) baseline: Baseline,
+}
+
+/// The change that applying a step makes.
+pub(crate) enum Reversal {
+    /// Gives the object this saved state.
+    SetState(Vec<u8>),
+    /// Removes the object.
+    Remove,
+    /// Adds these again: the object, and then its marks.
+    AddAgain(Vec<RemovedObject>),
+}
+
+pub(crate) struct Step {
+    pub(crate) object: ObjectId,
+    /// What the user did, as in "moving jaw".
+    pub(crate) label: String,
+    pub(crate) baseline: Baseline,
+    pub(crate) reversal: Reversal,
+}
+
+impl Step {
+    fn bytes(&self) -> usize {
+        let size = |RemovedObject { listing, .. }: &RemovedObject| {
+            listing.state.len() + listing.description.config.len()
+        };
+        match &self.reversal {
+            Reversal::SetState(state) => state.len(),
+            Reversal::Remove => 0,
+            Reversal::AddAgain(objects) => objects.iter().map(size).sum(),
+        }
+    }
+}
+
+#[derive(Default)]
+struct Stack {
+    steps: VecDeque<Step>,
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct History {
+    /// Indexed by [`Direction`].
+    stacks: [Stack; 2],
+    /// The ids that objects had before they were removed and added again, each with its next id.
+    new_ids: BTreeMap<ObjectId, ObjectId>,
+}
+
+impl History {
+    /// Records something that the user has just done. Nothing can be redone after that.
+    pub(crate) fn record(&mut self, step: Step) {
+        self.stacks[Direction::Redo as usize] = Stack::default();
+        self.push(Direction::Undo, step);
+    }
+
+    pub(crate) fn push(&mut self, direction: Direction, step: Step) {
+        let Stack { steps, bytes } = &mut self.stacks[direction as usize];
+        *bytes += step.bytes();
+        steps.push_back(step);
+        while (steps.len() > MAX_STEPS || *bytes > MAX_BYTES && steps.len() > 1)
+            && let Some(oldest) = steps.pop_front()
+        {
+            *bytes -= oldest.bytes();
+        }
+    }
+
+    /// The latest step, or the latest on `object`.
+    pub(crate) fn latest(&self, direction: Direction, object: Option<ObjectId>) -> Option<&Step> {
+        self.stacks[direction as usize].steps.get(self.index_of_latest(direction, object)?)
+    }
+
+    pub(crate) fn take_latest(
+        &mut self,
+        direction: Direction,
+        object: Option<ObjectId>,
+    ) -> Option<Step> {
+        let index = self.index_of_latest(direction, object)?;
+        let stack = &mut self.stacks[direction as usize];
+        let step = stack.steps.remove(index)?;
+        stack.bytes -= step.bytes();
+        Some(step)
+    }
+
+    fn index_of_latest(&self, direction: Direction, object: Option<ObjectId>) -> Option<usize> {
+        let steps = &self.stacks[direction as usize].steps;
+        steps.iter().rposition(|step| object.is_none_or(|id| id == step.object))
+    }
+
+    /// The id that an object has now.
+    pub(crate) fn present_id(&self, mut id: ObjectId) -> ObjectId {
+        while let Some(next) = self.new_ids.get(&id) {
+            id = *next;
+        }
+        id
+    }
+
+    /// Makes the steps on a removed object apply to its new copy, which nobody else has edited.
+    pub(crate) fn note_added_again(&mut self, old: ObjectId, baseline: Baseline, new: ObjectId) {
+        self.new_ids.insert(old, new);
+        for step in self.steps_on(old) {
+            step.object = new;
+            step.baseline =
+                if step.baseline == baseline { Baseline::Seen(None) } else { Baseline::Outdated };
+        }
+    }
+
+    /// Notes that the user has overwritten all that others did to an object between two baselines.
+    pub(crate) fn note_overwritten(&mut self, object: ObjectId, from: Baseline, to: Baseline) {
+        for step in self.steps_on(object).filter(|step| step.baseline == from) {
+            step.baseline = to;
+        }
+    }
+
+    fn steps_on(&mut self, object: ObjectId) -> impl Iterator<Item = &mut Step> {
+        let steps = self.stacks.iter_mut().flat_map(|stack| &mut stack.steps);
+        steps.filter(move |step| step.object == object)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_oldest_steps_go_past_either_limit() {
+        let kept = |count: u64, size: usize| {
+            let mut history = History::default();
+            for id in 0..count {
+                let reversal = Reversal::SetState(vec![0; size]);
+                history.record(Step {
+                    object: ObjectId(id),
+                    label: String::new(),
+                    baseline: Baseline::Outdated,
+                    reversal,
+                });
+            }
+            history.latest(Direction::Undo, Some(ObjectId(0))).is_some()
+        };
+        assert_eq!(
+            [kept(1000, 1), kept(1001, 1), kept(64, 1 << 20), kept(65, 1 << 20)],
+            [true, false, true, false]
+        );
+    }
+}

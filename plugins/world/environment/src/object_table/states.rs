@@ -1,0 +1,165 @@
+//! Replaces objects' whole states, and locks objects: what undo, reset and lock need of the table.
+
+use super::ObjectTable;
+use crate::services::Services;
+use madake_module::{Result, abi::RVec};
+use madake_object::Input;
+use madake_world::directory::{Description, Grip, ObjectId};
+use madake_world::{Lag, Part, link::Listing};
+
+impl ObjectTable {
+    pub(crate) fn is_personal(&self, id: ObjectId) -> bool {
+        self.personal.contains_key(&id)
+    }
+
+    /// Whether the local user is holding the object, as far as its instance knows.
+    pub(crate) fn is_held(&self, services: &Services, id: ObjectId) -> bool {
+        self.instances.get(id).is_some_and(|entry| entry.instance.is_held(services))
+    }
+
+    pub(crate) fn is_moving(&self, services: &Services, id: ObjectId) -> bool {
+        self.instances
+            .get(id)
+            .is_some_and(|entry| entry.instance.presenter.is_moving(services.host.now()))
+    }
+
+    pub(crate) fn expect_unlocked(&self, services: &Services, id: ObjectId) -> Result<()> {
+        if self.locked.contains(&id) {
+            let name = services.directory.description(id)?.map(|description| description.name);
+            return Err(
+                format!("{} is locked; unlock it first", name.unwrap_or("it".into())).into()
+            );
+        }
+        Ok(())
+    }
+
+    pub(crate) fn locked(&self) -> RVec<ObjectId> {
+        self.locked.iter().copied().collect()
+    }
+
+    /// Locks or unlocks an object for everyone. It fails while somebody else holds the object.
+    pub(crate) fn set_locked(
+        &mut self,
+        services: &mut Services,
+        id: ObjectId,
+        is_locked: bool,
+    ) -> Result<()> {
+        self.expect_live(id)?;
+        if self.is_personal(id) {
+            return Err("an avatar or a tool cannot be locked".into());
+        }
+        if self.is_held(services, id) {
+            self.input(services, id, Input::Release)?;
+        }
+        services.directory.claim(id, Grip::None)?;
+        self.with(id, |instance| {
+            instance.follow_owner(services).and_then(|()| instance.save_now(services))
+        })?;
+        services.directory.set_locked(id, is_locked)?;
+        self.follow_lock(services, id)
+    }
+
+    /// Reads an object's lock from the directory. The owner of a locked object stops all its parts.
+    pub(crate) fn follow_lock(&mut self, services: &mut Services, id: ObjectId) -> Result<()> {
+        let Some(entry) =
+            self.instances.get(id).filter(|_| services.directory.is_locked(id) == Ok(true))
+        else {
+            self.locked.remove(&id);
+            return Ok(());
+        };
+        self.locked.insert(id);
+        if !entry.instance.is_owner(services) || !self.is_moving(services, id) {
+            return Ok(());
+        }
+        for part in entry.instance.presenter.moving_parts() {
+            let stopped = self.onward(services, id, part)?.stopped_at(services.host.now());
+            let input = if part == Part::BODY {
+                Input::Move(stopped)
+            } else {
+                Input::MovePart(part, stopped)
+            };
+            self.input(services, id, input)?;
+        }
+        self.with(id, |instance| instance.save_now(services))
+    }
+
+    /// The state that the object had when it was created.
+    pub(crate) fn initial_state(&self, services: &mut Services, id: ObjectId) -> Result<RVec<u8>> {
+        self.expect_live(id)?;
+        self.instance(id)?.initial_state(services)
+    }
+
+    /// Takes an object, as an action does, and gives it a saved state, for everyone.
+    pub(crate) fn set_state(
+        &mut self,
+        services: &mut Services,
+        id: ObjectId,
+        state: &[u8],
+    ) -> Result<()> {
+        self.expect_live(id)?;
+        self.expect_unlocked(services, id)?;
+        if self.is_held(services, id) {
+            self.input(services, id, Input::Release)?;
+        }
+        services.directory.claim(id, Grip::None)?;
+        self.with(id, |instance| instance.overwrite_state(services, state))
+    }
+
+    /// An object, and then every shared mark that its removal would take along.
+    pub(crate) fn with_shared_marks(&self, id: ObjectId) -> Vec<ObjectId> {
+        let mut all = vec![id];
+        let mut next = 0;
+        while let Some(anchor) = all.get(next) {
+            for mark in self.marks_on(*anchor) {
+                if !self.is_personal(mark) && !all.contains(&mark) {
+                    all.push(mark);
+                }
+            }
+            next += 1;
+        }
+        all
+    }
+
+    /// What [`add_again`](Self::add_again) needs to make a copy of an object after its removal.
+    pub(crate) fn listing_to_add_again(
+        &self,
+        services: &mut Services,
+        id: ObjectId,
+    ) -> Result<Listing> {
+        let listing = self.instance(id)?.listing(services)?;
+        let shared = services
+            .directory
+            .description(id)?
+            .into_option()
+            .ok_or("the object has been removed")?;
+        Ok(Listing {
+            description: Description { seed: listing.description.seed, ..shared },
+            ..listing
+        })
+    }
+
+    /// Adds an object with a saved state, for everyone. It is numbered if its name has been taken.
+    pub(crate) fn add_again(
+        &mut self,
+        services: &mut Services,
+        listing: Listing,
+    ) -> Result<ObjectId> {
+        let Listing { mut description, state, is_locked } = listing;
+        let stem = description.name.clone();
+        for number in 2.. {
+            if services.names.find(&description.name).is_none() {
+                break;
+            }
+            description.name = format!("{stem}-{number}").into();
+        }
+        let id = services.directory.add(description)?;
+        if !state.is_empty() {
+            services.directory.save(id, Lag::default(), state.as_rslice(), true)?;
+        }
+        if is_locked {
+            services.directory.set_locked(id, true)?;
+        }
+        self.refresh(services, id)?;
+        Ok(id)
+    }
+}

@@ -1,0 +1,14 @@
+//! Tells a guest who has found nobody in the session that they are alone, and what they are seeing.
+
+use madake_kit::describe_age;
+
+/// `copy_age` is how many seconds ago the kept copy was last in touch with anyone, if there is a copy.
+pub(crate) fn warning(copy_age: Option<u64>) -> String {
+    let shown = match copy_age {
+        Some(seconds) => format!("your own copy, which is from {}", describe_age(seconds)),
+        None => "the session as it began".into(),
+    };
+    format!(
+        "nobody else answers, so you are alone, and see {shown}; whoever turns up will be joined, and your work merged with theirs"
+    )
+}

@@ -1,0 +1,25 @@
+//! The `store` service, through which the directory is kept on this machine.
+
+use crate::store::OpenedStore;
+use madake_module::Result;
+use madake_module::abi::{ROption, RString, RVec};
+use madake_world::store::{Journal, StoreProvider, Update};
+
+impl StoreProvider for OpenedStore {
+    fn take_journals(&mut self) -> Result<RVec<Journal>> {
+        Ok(std::mem::take(&mut self.journals).into())
+    }
+
+    fn write(&mut self, update: Update) -> Result<()> {
+        self.store.write(update);
+        Ok(())
+    }
+
+    fn age(&mut self) -> Result<ROption<u64>> {
+        Ok(self.age.into())
+    }
+
+    fn problem(&mut self) -> Result<ROption<RString>> {
+        Ok(self.store.problem().map(RString::from).into())
+    }
+}

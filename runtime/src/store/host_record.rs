@@ -1,0 +1,94 @@
+//! What only a host's home keeps of a session: its name, its key and its link.
+
+use super::folder::SessionFolder;
+use anyhow::{Context, Result, anyhow};
+use madake_files::{read_text, write_private_file};
+use madake_registry::{Link, SessionKey};
+use madake_signing::{Digest, Format};
+use serde::{Deserialize, Serialize};
+use std::net::IpAddr;
+
+const FORMAT: Format = Format::required(1);
+
+/// The contents of `hosted.toml`.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct HostRecord {
+    format: u32,
+    /// The session's name in this home.
+    pub(crate) name: String,
+    pub(crate) digest: Digest,
+    /// The session's key in hexadecimal, unless the session is public.
+    key: Option<String>,
+    /// The link's `transport`.
+    pub(crate) transport: Option<String>,
+    /// The digests of the absolute paths of the files that the session was made of.
+    pub(crate) sources: Vec<Digest>,
+    /// Whether the host chose `--lan`.
+    pub(crate) lan: bool,
+    /// The host's `--advertise`.
+    pub(crate) advertise: Option<String>,
+    /// The link that was last given out.
+    pub(crate) link: Option<String>,
+}
+
+impl HostRecord {
+    pub(crate) fn new(name: String, digest: Digest, key: Option<SessionKey>) -> Self {
+        Self {
+            format: FORMAT.number,
+            name,
+            digest,
+            key: key.map(|key| hex::encode(key.0)),
+            transport: None,
+            sources: Vec::new(),
+            lan: false,
+            advertise: None,
+            link: None,
+        }
+    }
+
+    /// None if the folder holds a guest's copy.
+    pub(crate) fn read(folder: &SessionFolder) -> Result<Option<Self>> {
+        let path = folder.host_record();
+        let text = match read_text(&path) {
+            Err(error) if error.is_missing() => return Ok(None),
+            text => text?,
+        };
+        FORMAT.parse(&text).map(Some).with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    pub(super) fn write(&self, folder: &SessionFolder) -> Result<()> {
+        let text = toml::to_string(self)?;
+        Ok(write_private_file(&folder.host_record(), text.as_bytes())?)
+    }
+
+    pub(crate) fn key(&self) -> Result<Option<SessionKey>> {
+        let Some(text) = &self.key else { return Ok(None) };
+        let mut bytes = [0; 32];
+        hex::decode_to_slice(text, &mut bytes).map_err(|_| {
+            anyhow!("the key of {} is damaged; open the session by its link", self.name)
+        })?;
+        Ok(Some(SessionKey(bytes)))
+    }
+
+    pub(crate) fn link(&self) -> Option<Link> {
+        self.link.as_ref()?.parse().ok()
+    }
+
+    /// The IP address in the link's URL, unless it has a name there.
+    pub(crate) fn address_of(link: &Link) -> Option<IpAddr> {
+        match link.url.host()? {
+            url::Host::Ipv4(ip) => Some(ip.into()),
+            url::Host::Ipv6(ip) => Some(ip.into()),
+            url::Host::Domain(_) => None,
+        }
+    }
+
+    /// Records a link that has been given out. A link for this machine alone does not replace one
+    /// that reaches others, so that a day without a network does not cost the session its link.
+    pub(super) fn note_link(&mut self, link: &Link) {
+        let is_local = |link: &Link| Self::address_of(link).is_some_and(|ip| ip.is_loopback());
+        if !is_local(link) || self.link().is_none_or(|old| is_local(&old)) {
+            self.link = Some(link.to_string());
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! The format of a journal: a header, and then frames that are only ever appended.
+//!
+//! The header is [`MAGIC`], the format number in one byte, and a random salt. A frame is its length
+//! in four bytes, little-endian, and a [`Frame`] in postcard, encrypted with ChaCha20-Poly1305. Its
+//! nonce is its offset in the file, so no frame can be moved, and a damaged one spoils no other.
+
+use madake_registry::SessionKey;
+use madake_signing::{Format, FormatError, NewerFormat};
+use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce};
+use ring::hkdf;
+use serde::{Deserialize, Serialize};
+use serde_bytes::Bytes;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+const MAGIC: &[u8] = b"MADAKE-JOURNAL";
+const FORMAT: Format = Format::required(1);
+const SALT_BYTES: usize = 32;
+
+/// When a frame was written.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Stamp {
+    /// Nanoseconds on the monotonic clock of the run that wrote it.
+    pub(super) nanos: i64,
+    /// When this copy was last in touch with another participant, or else was made, in Unix seconds.
+    pub(super) in_touch: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Frame<'a> {
+    stamp: Stamp,
+    #[serde(borrow)]
+    records: Vec<(u64, &'a Bytes)>,
+}
+
+fn cipher(key: SessionKey, salt: &[u8]) -> io::Result<LessSafeKey> {
+    let secret = hkdf::Salt::new(hkdf::HKDF_SHA256, salt).extract(&key.0);
+    let material = secret.expand(&[b"madake journal"], &CHACHA20_POLY1305);
+    Ok(LessSafeKey::new(material.map_err(|_| io::Error::other("no key can be derived"))?.into()))
+}
+
+fn nonce(offset: u64) -> Nonce {
+    let mut bytes = [0; 12];
+    bytes[..8].copy_from_slice(&offset.to_be_bytes());
+    Nonce::assume_unique_for_key(bytes)
+}
+
+/// Appends frames to a new journal. After an error it must not be used again, since that would
+/// repeat a nonce.
+pub(super) struct JournalWriter<W> {
+    pub(super) output: W,
+    cipher: LessSafeKey,
+    /// How many bytes have been written.
+    pub(super) length: u64,
+}
+
+impl<W: Write> JournalWriter<W> {
+    pub(super) fn begin(mut output: W, key: SessionKey) -> io::Result<Self> {
+        let mut salt = [0; SALT_BYTES];
+        getrandom::fill(&mut salt).map_err(io::Error::other)?;
+        let header = [MAGIC, &[FORMAT.number as u8], &salt].concat();
+        output.write_all(&header)?;
+        Ok(Self { output, cipher: cipher(key, &salt)?, length: header.len() as u64 })
+    }
+
+    pub(super) fn append(&mut self, stamp: Stamp, records: &[(u64, &[u8])]) -> io::Result<()> {
+        let records = records.iter().map(|(key, bytes)| (*key, Bytes::new(bytes))).collect();
+        let mut sealed =
+            postcard::to_stdvec(&Frame { stamp, records }).map_err(io::Error::other)?;
+        self.cipher
+            .seal_in_place_append_tag(nonce(self.length), Aad::empty(), &mut sealed)
+            .map_err(|_| io::Error::other("sealing failed"))?;
+        let length = u32::try_from(sealed.len()).map_err(io::Error::other)?;
+        let frame = [&length.to_le_bytes()[..], &sealed].concat();
+        self.output.write_all(&frame)?;
+        self.length += frame.len() as u64;
+        Ok(())
+    }
+}
+
+/// All that could be read of a journal.
+#[derive(Default)]
+pub(super) struct JournalContents {
+    /// The last frame's stamp, if any frame could be read.
+    pub(super) stamp: Option<Stamp>,
+    pub(super) records: BTreeMap<u64, Vec<u8>>,
+    /// Whether some of the file could not be read.
+    pub(super) is_damaged: bool,
+}
+
+/// Reads a journal. It fails only if a later release has written it.
+pub(super) fn read(bytes: &[u8], key: SessionKey) -> Result<JournalContents, NewerFormat> {
+    let mut contents = JournalContents::default();
+    let after_magic = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first);
+    let after_format = match FORMAT.check(after_magic.map(|(number, _)| u32::from(*number))) {
+        Err(FormatError::NewerFormat(newer)) => return Err(newer),
+        checked => after_magic.filter(|_| checked.is_ok()).map(|(_, rest)| rest),
+    };
+    let header = after_format.and_then(|rest| rest.split_at_checked(SALT_BYTES));
+    let Some((Ok(cipher), mut rest)) = header.map(|(salt, rest)| (cipher(key, salt), rest)) else {
+        return Ok(JournalContents { is_damaged: true, ..contents });
+    };
+    while let Some((length, body)) = rest.split_first_chunk()
+        && let Some((sealed, after)) = body.split_at_checked(u32::from_le_bytes(*length) as usize)
+    {
+        let offset = (bytes.len() - rest.len()) as u64;
+        let mut sealed = sealed.to_vec();
+        let opened = cipher.open_in_place(nonce(offset), Aad::empty(), &mut sealed).ok();
+        match opened.and_then(|plain| postcard::from_bytes::<Frame>(plain).ok()) {
+            Some(Frame { stamp, records }) => {
+                contents.stamp = Some(stamp);
+                contents
+                    .records
+                    .extend(records.into_iter().map(|(key, bytes)| (key, bytes.to_vec())));
+            }
+            None => contents.is_damaged = true,
+        }
+        rest = after;
+    }
+    contents.is_damaged |= !rest.is_empty() || contents.stamp.is_none();
+    Ok(contents)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const KEY: SessionKey = SessionKey([7; 32]);
+
+    /// A journal of three frames, and the offsets at which they end.
+    fn sample() -> (Vec<u8>, [usize; 3]) {
+        let mut writer = JournalWriter::begin(Vec::new(), KEY).unwrap();
+        let ends = [(1, "first"), (2, "second"), (1, "third")].map(|(key, text)| {
+            writer.append(Stamp::default(), &[(key, text.as_bytes())]).unwrap();
+            writer.length as usize
+        });
+        (writer.output, ends)
+    }
+
+    fn summary(bytes: &[u8]) -> (String, bool) {
+        let contents = read(bytes, KEY).unwrap();
+        let texts = contents.records.into_values().map(|bytes| String::from_utf8(bytes).unwrap());
+        (Vec::from_iter(texts).join(" "), contents.is_damaged)
+    }
+
+    #[test]
+    fn a_journal_that_is_cut_anywhere_gives_every_whole_frame() {
+        let (bytes, ends) = sample();
+        for length in 0..=bytes.len() {
+            let whole = ends.iter().filter(|end| **end <= length).count();
+            let expected = ["", "first", "first second", "third second"][whole];
+            assert_eq!(summary(&bytes[..length]), (expected.into(), !ends.contains(&length)));
+        }
+    }
+
+    #[test]
+    fn a_damaged_frame_costs_only_itself_and_another_key_reads_nothing() {
+        let (mut bytes, ends) = sample();
+        assert!(read(&bytes, SessionKey([8; 32])).unwrap().records.is_empty());
+        bytes[ends[1] - 1] ^= 1;
+        assert_eq!(summary(&bytes), ("third".into(), true));
+        bytes[MAGIC.len()] = 2;
+        assert!(read(&bytes, KEY).is_err());
+    }
+
+    #[test]
+    fn a_damaged_journal_gives_only_records_that_were_written() {
+        madake_fuzz::bytes(&[sample().0], 5000, |bytes| {
+            let Ok(contents) = read(bytes, KEY) else { return false };
+            let written: [&[u8]; 3] = [b"first", b"second", b"third"];
+            assert!(contents.records.values().all(|record| written.contains(&&record[..])));
+            !contents.records.is_empty()
+        });
+    }
+}

@@ -1,0 +1,91 @@
+//! Reads the journals that earlier runs have left, and those that other processes are writing.
+
+use super::folder::{DAMAGED, SessionFolder};
+use super::journal;
+use anyhow::{Context, Result};
+use madake_module::Time;
+use madake_registry::SessionKey;
+use madake_world::store::{Journal, Record};
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::PathBuf;
+
+/// The journal of a run that has ended. This run's journal will replace it.
+pub(super) struct EarlierJournal {
+    path: PathBuf,
+    is_damaged: bool,
+    /// Keeps any other process from replacing the journal too.
+    _locked: File,
+}
+
+impl EarlierJournal {
+    /// Deletes the file, or sets it aside if it is damaged. If that fails, it is merged again next time.
+    pub(super) fn retire(self) {
+        let _ = if self.is_damaged {
+            fs::rename(&self.path, self.path.with_extension(DAMAGED))
+        } else {
+            fs::remove_file(&self.path)
+        };
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Recovered {
+    pub(super) journals: Vec<Journal>,
+    pub(super) earlier: Vec<EarlierJournal>,
+    /// When any of the journals was last in touch with another participant, in Unix seconds.
+    pub(super) in_touch: Option<u64>,
+    pub(super) warnings: Vec<String>,
+    /// Why some journals could not be read at all. They are left as they are.
+    pub(super) errors: Vec<anyhow::Error>,
+}
+
+impl Recovered {
+    pub(super) fn from(folder: &SessionFolder, key: SessionKey) -> Self {
+        let mut recovered = Self::default();
+        for (path, _) in folder.journals() {
+            let context = format!("the work that is kept in {} cannot be read", path.display());
+            recovered
+                .read(path, key)
+                .context(context)
+                .unwrap_or_else(|error| recovered.errors.push(error));
+        }
+        recovered
+    }
+
+    fn read(&mut self, path: PathBuf, key: SessionKey) -> Result<()> {
+        let mut file = match File::open(&path) {
+            // Another process has just compacted its journal, and will send us what was in it.
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(()),
+            file => file?,
+        };
+        let has_ended = !matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock));
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        let contents =
+            journal::read(&bytes, key).map_err(|newer| anyhow::anyhow!("it has {newer}"))?;
+        if let Some(stamp) = contents.stamp {
+            self.in_touch = self.in_touch.max(Some(stamp.in_touch));
+            let records = contents
+                .records
+                .into_iter()
+                .map(|(key, bytes)| Record { key, bytes: bytes.into() });
+            self.journals
+                .push(Journal { ended: Time::from_nanos(stamp.nanos), records: records.collect() });
+        }
+        if has_ended {
+            if contents.is_damaged {
+                self.warnings.push(format!(
+                    "the kept copy of this session is damaged, so some changes may be missing; all that can be read has been opened, and the file stays as {}",
+                    path.with_extension(DAMAGED).display()
+                ));
+            }
+            self.earlier.push(EarlierJournal {
+                path,
+                is_damaged: contents.is_damaged,
+                _locked: file,
+            });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,169 @@
+//! The store of a session that is open, as any thread uses it.
+
+use super::writer::{Job, Writer, WriterThread, unix_seconds};
+use super::{
+    bundles::keep_bundle, folder::SessionFolder, host_record::HostRecord, recovery::Recovered,
+};
+use crate::{home::Home, locking::lock};
+use anyhow::Result;
+use madake_files::open_private_file;
+use madake_registry::{Bundle, Cache, Link, SessionKey};
+use madake_signing::Digest;
+use madake_world::store::{Journal, Update, Work};
+use std::fs::File;
+use std::sync::{Arc, Mutex, mpsc};
+
+pub(crate) struct SessionStore {
+    folder: SessionFolder,
+    key: SessionKey,
+    cache: Cache,
+    jobs: mpsc::Sender<Job>,
+    problem: Arc<Mutex<Option<String>>>,
+    /// `None` for a guest.
+    host_record: Arc<Mutex<Option<HostRecord>>>,
+}
+
+/// A store that has just been opened, with what only its service needs.
+pub(crate) struct OpenedStore {
+    pub(crate) store: Arc<SessionStore>,
+    pub(crate) journals: Vec<Journal>,
+    /// How many seconds ago the journals were last in touch with another participant.
+    pub(crate) age: Option<u64>,
+    writer: Option<WriterThread>,
+    /// Shows other processes that this one hosts the session.
+    host_lock: Option<File>,
+}
+
+impl Drop for OpenedStore {
+    /// Finishes the journal. A session that failed to start, or that nobody could join and nobody
+    /// has changed, is not worth keeping.
+    fn drop(&mut self) {
+        drop((self.writer.take(), self.host_lock.take()));
+        let folder = &self.store.folder;
+        if self.store.is_host_without_link() && folder.is_disposable(Work::Untouched) {
+            let _ = folder.delete();
+        }
+    }
+}
+
+impl SessionStore {
+    /// Reads what is kept of a session, and starts to keep it. A host gives its `record`. A host's
+    /// opening fails if kept work cannot be read, since nobody else may have that work.
+    pub(crate) fn open(
+        home: &Home,
+        digest: Digest,
+        session_key: Option<SessionKey>,
+        record: Option<HostRecord>,
+    ) -> Result<OpenedStore> {
+        let folder = SessionFolder::of(home.sessions(), digest, session_key);
+        let key = SessionFolder::key(digest, session_key);
+        let Recovered { journals, earlier, in_touch, warnings, errors } =
+            Recovered::from(&folder, key);
+        let messenger = home.messenger().clone();
+        for error in errors {
+            if record.is_some() {
+                return Err(error);
+            }
+            messenger
+                .warn(format!("{error:#}; it is left as it is, and the session opens without it"));
+        }
+        for warning in warnings {
+            messenger.warn(warning);
+        }
+        // If the lock cannot be had, the writer soon reports the disk's problem.
+        let lock_for_host = || {
+            folder.create().ok()?;
+            open_private_file(&folder.host_lock()).ok().filter(|file| file.try_lock().is_ok())
+        };
+        let host_lock = record.as_ref().and_then(|_| lock_for_host());
+
+        let (jobs, queue) = mpsc::channel();
+        let problem = Arc::<Mutex<_>>::default();
+        let now = unix_seconds();
+        let writer = Writer::new(
+            folder.clone(),
+            key,
+            messenger,
+            problem.clone(),
+            earlier,
+            in_touch.unwrap_or(now),
+        );
+        let thread =
+            std::thread::Builder::new().name("store".into()).spawn(move || writer.run(&queue))?;
+        let store = Arc::new(Self {
+            folder,
+            key,
+            cache: home.cache_for(session_key),
+            jobs: jobs.clone(),
+            problem,
+            host_record: Arc::new(Mutex::new(record)),
+        });
+        store.write_host_record();
+        Ok(OpenedStore {
+            store,
+            journals,
+            age: in_touch.map(|time| now.saturating_sub(time)),
+            writer: Some(WriterThread { jobs, thread: Some(thread) }),
+            host_lock,
+        })
+    }
+
+    pub(crate) fn write(&self, update: Update) {
+        self.submit(Job::Update(update));
+    }
+
+    /// Keeps a bundle. It uses the disk, so that no journal names a bundle before that is kept. If
+    /// it fails, the writer reports that and tries again.
+    pub(crate) fn keep_bundle(&self, bundle: &Bundle) {
+        let folder = self.folder.clone();
+        let key = self.key;
+        let cache = self.cache.clone();
+        let bundle = bundle.clone();
+        let keep = move || keep_bundle(&folder, key, &cache, &bundle);
+        if keep().is_err() {
+            self.submit(Job::File(Box::new(keep)));
+        }
+    }
+
+    /// Records, for a host, the link that it has given out.
+    pub(crate) fn note_link(&self, link: &Link) {
+        let mut record = lock(&self.host_record);
+        let before = record.clone();
+        if let Some(record) = &mut *record {
+            record.note_link(link);
+        }
+        if *record != before {
+            drop(record);
+            self.write_host_record();
+        }
+    }
+
+    /// The name by which a host resumes the session.
+    pub(crate) fn name(&self) -> Option<String> {
+        lock(&self.host_record).as_ref().map(|record| record.name.clone())
+    }
+
+    /// Whether this is a host that has never given out a link.
+    pub(crate) fn is_host_without_link(&self) -> bool {
+        lock(&self.host_record).as_ref().is_some_and(|record| record.link.is_none())
+    }
+
+    pub(crate) fn problem(&self) -> Option<String> {
+        lock(&self.problem).clone()
+    }
+
+    fn write_host_record(&self) {
+        let folder = self.folder.clone();
+        let record = self.host_record.clone();
+        self.submit(Job::File(Box::new(move || {
+            let Some(record) = lock(&record).clone() else { return Ok(()) };
+            folder.create()?;
+            record.write(&folder)
+        })));
+    }
+
+    fn submit(&self, job: Job) {
+        // Sending fails only after the participant has left.
+        let _ = self.jobs.send(job);
+    }
+}

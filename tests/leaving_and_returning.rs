@@ -1,0 +1,128 @@
+//! Guests leave, work alone and come back, and nobody's work is lost.
+
+use crate::support::{User, keeping};
+use serde_json::json;
+
+#[test]
+fn guests_who_add_and_quit_at_once_lose_nothing() {
+    keeping::add_and_quit(4);
+}
+
+#[test]
+fn a_guest_who_returns_alone_has_the_work_and_whoever_loses_a_move_can_put_it_back() {
+    let [surgeon, colleague] = [(); 2].map(|()| User::new());
+    let (mut host, link) = surgeon.host_jaw(&[]);
+    surgeon.write_model("implant.stl", [0.0; 3], 20.0);
+    host.tell(json!({ "do": "add", "name": "implant", "model": "implant.stl" }));
+    host.pin("old", "jaw");
+    let mut guest = colleague.join(&link);
+    guest.await_live(&["implant", "old"]);
+    guest.quit();
+    for x in [1.0, 2.0, 3.0] {
+        host.place("jaw", x);
+    }
+    host.tell(json!({ "do": "remove", "object": "old" }));
+    host.quit();
+
+    colleague.succeed(&["cache", "clean"]);
+    let mut guest = colleague.join(&link);
+    guest.await_words("you are alone, and see your own copy, which is from less than a minute ago");
+    guest.await_live(&["implant"]);
+    guest.place("jaw", -1.0);
+    guest.pin("new", "implant");
+    guest.quit();
+    assert!(guest.said().contains("they are kept here"), "{}", guest.said());
+
+    let (mut host, _) = surgeon.resume(&[]);
+    let mut guest = colleague.join(&link);
+    guest.expect(json!({ "event": "overruled", "name": "jaw" }));
+    guest.await_words("somebody else changed jaw without having seen your change");
+    guest.await_place("jaw", 3.0);
+    guest.tell(json!({ "do": "undo" }));
+    host.await_place("jaw", -1.0);
+    assert_eq!(host.names(), ["implant", "jaw", "new"]);
+    assert!(!host.has_seen(json!({ "event": "overruled" })));
+}
+
+#[test]
+fn a_model_outlasts_its_adder_even_at_a_host_who_does_not_trust_it() {
+    let [surgeon, colleague] = [(); 2].map(|()| User::new());
+    surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
+    let (mut host, link) = surgeon.host(&["jaw.stl"]);
+    colleague.write_model("implant.stl", [0.0; 3], 20.0);
+    let mut guest = colleague.join(&link);
+    guest.tell(json!({ "do": "add", "name": "implant", "model": "implant.stl" }));
+    guest.quit();
+    host.await_object("implant", "state", "failed");
+    User::new().join(&link).await_live(&["implant"]);
+    host.quit();
+    surgeon.succeed(&["cache", "clean"]);
+    surgeon.resume(&[]).0.await_live(&["implant"]);
+}
+
+#[test]
+fn a_newcomer_joins_through_any_live_contact_of_the_link() {
+    let [surgeon, colleague] = [(); 2].map(|()| User::new());
+    let (mut host, link) = surgeon.host_jaw(&[]);
+    host.place("jaw", 1.0);
+    let mut guest = colleague.join(&link);
+    let guests_link = guest.share();
+    guest.quit();
+    User::new().join(&guests_link).await_place("jaw", 1.0);
+}
+
+#[test]
+fn without_the_link_a_guests_home_shows_no_model_name_or_text() {
+    let [surgeon, colleague] = [(); 2].map(|()| User::new());
+    surgeon.write_model("mandible.stl", [0.0; 3], 80.0);
+    colleague.write_model("prosthesis.stl", [0.0; 3], 20.0);
+    let (mut host, link) = surgeon.host(&["mandible.stl", "--name", "hostname-secret"]);
+    host.pin("lesion", "mandible");
+    let mut guest = colleague.join(&link);
+    guest.tell(json!({ "do": "add", "name": "prosthesis", "model": "prosthesis.stl" }));
+    guest.await_live(&["lesion"]);
+    guest.quit();
+
+    assert_eq!(colleague.kept_files("shared").len(), 1);
+    let key = link.split("key=").nth(1).unwrap().split('&').next().unwrap();
+    let words = ["mandible", "prosthesis", "lesion", "hostname-secret", key].join("\n");
+    colleague.write("words", words);
+    let found =
+        colleague.shell("grep -rlaFf words home || true; find home | grep -Ff words || true");
+    assert_eq!(found, "");
+    // A zip could hide a name, so every bundle must be sealed as well.
+    let starts = colleague.shell(
+        "find home/sessions home/cache/bundles -type f -exec head -c 7 {} ';' -printf '\\n'",
+    );
+    assert!(
+        starts.lines().count() >= 5 && starts.lines().all(|start| start == "MADAKE-"),
+        "{starts}"
+    );
+    colleague.run(&["resume", "--headless"]).failed_saying(&["opens the link again"]);
+}
+
+#[test]
+fn a_guests_copy_expires_unless_nobody_else_has_its_work() {
+    let [surgeon, colleague] = [(); 2].map(|()| User::new());
+    for is_alone in [false, true] {
+        let (mut host, link) = surgeon.host_jaw(&[]);
+        let mut guest = colleague.join(&link);
+        if is_alone {
+            host.quit();
+        }
+        guest.place("jaw", 1.0);
+        guest.quit();
+    }
+    for (days, expected) in [(89, vec![false, true]), (91, vec![true])] {
+        for user in [&surgeon, &colleague] {
+            user.shell(&format!("find home/sessions -exec touch -d '{days} days ago' {{}} +"));
+            user.host_jaw(&[]).0.quit();
+        }
+        let copies =
+            colleague.kept_sessions().into_iter().filter(|session| session["hosted"] == false);
+        let mut unshared = Vec::from_iter(copies.map(|session| session["unshared"] == true));
+        unshared.sort();
+        assert_eq!(unshared, expected);
+    }
+    assert_eq!(surgeon.kept_sessions().len(), 4, "a host's sessions never expire");
+}
