@@ -122,3 +122,13 @@ fn a_tracked_probe_moves_the_tube() {
     instructor.await_text("lung", "Only the left lung inflates");
     await_inflation(&mut instructor, [false, true]);
 }
+
+#[test]
+fn a_move_by_a_handle_counts_as_work_and_cannot_be_reset() {
+    let (class, mut host) = Class::start(User::new(), &[], &[]);
+    let me = host.id();
+    host.await_object("lung", "owner", me);
+    host.place("lung", 0.1);
+    class.users[0].await_journal("unshared");
+    assert!(host.error_of(json!({ "do": "reset", "object": "lung" })).contains("cannot be reset"));
+}

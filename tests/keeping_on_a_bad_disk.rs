@@ -118,3 +118,15 @@ fn on_a_full_or_read_only_disk_the_session_goes_on_and_what_was_kept_stays() {
     host.quit();
     assert!(host.said().contains("could not be kept here"), "{}", host.said());
 }
+
+#[test]
+fn a_damaged_kept_bundle_is_replaced_by_the_next_download() {
+    let [surgeon, colleague] = [(); 2].map(|()| User::new());
+    let (mut host, link) = surgeon.host_jaw(&[]);
+    colleague.join(&link).quit();
+    colleague.shell("truncate -s 100 home/sessions/*/bundles/*");
+    colleague.join(&link).quit();
+    host.quit();
+    colleague.succeed(&["cache", "clean"]);
+    colleague.join(&link).await_live(&["jaw"]);
+}

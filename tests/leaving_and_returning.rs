@@ -1,6 +1,6 @@
 //! Guests leave, work alone and come back, and nobody's work is lost.
 
-use crate::support::{User, keeping};
+use crate::support::{User, eventually, keeping, participant::Participant};
 use serde_json::json;
 
 #[test]
@@ -125,4 +125,56 @@ fn a_guests_copy_expires_unless_nobody_else_has_its_work() {
         assert_eq!(unshared, expected);
     }
     assert_eq!(surgeon.kept_sessions().len(), 4, "a host's sessions never expire");
+}
+
+#[test]
+fn work_on_an_object_that_was_removed_meanwhile_can_be_brought_back() {
+    let [surgeon, colleague] = [(); 2].map(|()| User::new());
+    let (mut host, link) = surgeon.host_jaw(&[]);
+    let mut guest = colleague.join(&link);
+    guest.await_live(&["jaw"]);
+    host.quit();
+    guest.place("jaw", 1.0);
+    guest.pin("note", "jaw");
+    guest.quit();
+    let (mut host, _) = surgeon.resume(&[]);
+    host.tell(json!({ "do": "remove", "object": "jaw" }));
+
+    let mut guest = colleague.join(&link);
+    guest.await_words("somebody removed jaw without having seen your work on it");
+    assert!(guest.names().is_empty());
+    guest.tell(json!({ "do": "undo" }));
+    host.await_place("jaw", 1.0);
+    eventually("the pin is on it", || {
+        (host.measurement("note")["objects"] == json!(["jaw"])).then_some(())
+    });
+}
+
+#[test]
+fn whoever_loses_a_move_out_of_range_is_told_and_can_put_it_back_from_nearby() {
+    let [surveyor, visitor] = [(); 2].map(|()| User::new());
+    let (mut host, link) = surveyor.host_jaw(&["--cell", "10"]);
+    visitor.join(&link).await_live(&["jaw"]);
+    host.quit();
+    let carry = |session: &mut Participant, places: &[f64]| {
+        session.await_live(&["jaw"]);
+        for x in places {
+            session.place("jaw", *x);
+        }
+        session.expect(json!({ "event": "object", "name": "jaw", "state": "removed" }));
+    };
+    let mut guest = visitor.join(&link);
+    carry(&mut guest, &[101.0]);
+    guest.quit();
+    let (mut host, _) = surveyor.resume(&[]);
+    carry(&mut host, &[1.0, 2.0, 3.0, 102.0]);
+    host.tell(json!({ "do": "go", "position": [101, 0, 0] }));
+
+    let mut guest = visitor.join(&link);
+    guest.expect(json!({ "event": "overruled", "name": "jaw" }));
+    assert!(guest.error_of(json!({ "do": "undo" })).contains("go nearer"));
+    guest.tell(json!({ "do": "go", "position": [101, 0, 0] }));
+    guest.await_live(&["jaw"]);
+    guest.tell(json!({ "do": "undo", "force": true }));
+    host.await_place("jaw", 101.0);
 }

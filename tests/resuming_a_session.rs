@@ -2,6 +2,7 @@
 
 use crate::support::{User, keeping, on_every_udp_transport};
 use serde_json::json;
+use std::net::TcpListener;
 
 on_every_udp_transport!(a_resumed_session_has_its_work_and_its_link_and_a_waiting_guest_is_joined);
 fn a_resumed_session_has_its_work_and_its_link_and_a_waiting_guest_is_joined(transport: &str) {
@@ -72,11 +73,25 @@ fn if_its_port_is_taken_a_session_says_so_and_gives_its_new_link() {
     let (mut host, link) = user.host_jaw(&[]);
     host.place("jaw", 1.0);
     host.quit();
-    let _squatter = std::net::TcpListener::bind(link.split('/').nth(2).unwrap()).unwrap();
+    let _squatter = TcpListener::bind(link.split('/').nth(2).unwrap()).unwrap();
     let (host, new_link) = user.resume(&[]);
     assert_ne!(new_link, link);
     host.await_words("send the others its new link");
     User::new().join(&new_link).await_place("jaw", 1.0);
+}
+
+#[test]
+fn a_port_that_the_host_chose_is_taken_again_once_it_is_free() {
+    let user = User::new();
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+    let (mut host, link) = user.host_jaw(&["--port", &port]);
+    host.quit();
+    let squatter = TcpListener::bind(format!("127.0.0.1:{port}")).unwrap();
+    let (mut host, elsewhere) = user.resume(&[]);
+    assert_ne!(elsewhere, link);
+    host.quit();
+    drop(squatter);
+    assert_eq!(user.resume(&[]).1, link);
 }
 
 #[test]

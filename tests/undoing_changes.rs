@@ -156,3 +156,17 @@ fn a_tint_is_undone_as_a_colouring_of_its_object() {
     assert_eq!(step(&mut host, "undo"), "Undid colouring jaw");
     assert_eq!(host.names(), ["jaw"]);
 }
+
+#[test]
+fn among_cells_a_removed_object_comes_back_where_it_was() {
+    let user = User::new();
+    let (mut host, _) = user.host_jaw(&["--cell", "10"]);
+    host.await_live(&["jaw"]);
+    host.place("jaw", 61.0);
+    host.expect(json!({ "event": "object", "name": "jaw", "state": "removed" }));
+    host.tell(json!({ "do": "go", "position": [61, 0, 0] }));
+    host.await_live(&["jaw"]);
+    host.tell(json!({ "do": "remove", "object": "jaw" }));
+    step(&mut host, "undo");
+    host.await_place("jaw", 61.0);
+}

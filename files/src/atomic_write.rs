@@ -53,11 +53,19 @@ pub fn write_private_file(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
 
 /// Atomically creates a file that only its owner may read. Fails if `path` exists.
 pub fn create_private_file(path: &Path, bytes: &[u8]) -> Result<(), FileError> {
+    create_unsynced_private_file(path, |file| file.write_all(bytes).and_then(|()| file.sync_all()))
+}
+
+/// Like [`create_private_file`], but `write` fills the file, and nothing waits for the disk. The file
+/// is locked for as long as any copy of its handle is open.
+pub fn create_unsynced_private_file<T>(
+    path: &Path,
+    write: impl FnOnce(&mut fs::File) -> io::Result<T>,
+) -> Result<T, FileError> {
     let failed = FileError::of("create", path);
     let mut file = temporary::temporary_file_in(create_parent_folder(path)?, ReadPermission::Owner)
         .map_err(&failed)?;
-    file.write_all(bytes).map_err(&failed)?;
-    file.as_file().sync_all().map_err(&failed)?;
+    let written = write(file.as_file_mut()).map_err(&failed)?;
     file.persist_noclobber(path).map_err(|error| failed(error.error))?;
-    Ok(())
+    Ok(written)
 }

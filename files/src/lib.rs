@@ -14,7 +14,9 @@ mod open;
 mod permissions;
 mod temporary;
 
-pub use atomic_write::{create_private_file, replace_file, write_file, write_private_file};
+pub use atomic_write::{
+    create_private_file, create_unsynced_private_file, replace_file, write_file, write_private_file,
+};
 pub use error::FileError;
 pub use kinds::{FileKind, keep_under_numbered_name};
 pub use open::{lock, open_private_file, read_text};

@@ -59,6 +59,7 @@ pub(crate) fn start(
         if let Some(record) = &mut record {
             record.transport = transport.map(|name| name.to_string());
             record.lan = network.lan;
+            record.port = network.port.or(record.port);
             record.advertise = network.advertise.map(|host| host.to_string());
         }
         let opened = SessionStore::open(home, session, key, record)?;

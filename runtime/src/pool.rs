@@ -87,17 +87,26 @@ impl WorkerPool {
     /// Drops the jobs that have not begun, and refuses further ones. Running jobs are not waited for.
     pub(crate) fn close(&self) {
         for queue in &self.queues {
-            let mut state = lock(&queue.state);
-            state.is_closed = true;
-            let abandoned = std::mem::take(&mut state.jobs);
-            drop(state);
-            drop(abandoned);
-            queue.job_added.notify_all();
+            queue.close();
         }
+    }
+
+    /// Does what [`close`](Self::close) does, to the downloads alone.
+    pub(crate) fn stop_downloads(&self) {
+        self.queues[JobKind::Download as usize].close();
     }
 }
 
 impl JobQueue {
+    fn close(&self) {
+        let mut state = lock(&self.state);
+        state.is_closed = true;
+        let abandoned = std::mem::take(&mut state.jobs);
+        drop(state);
+        drop(abandoned);
+        self.job_added.notify_all();
+    }
+
     fn work(&self) {
         while let Some(job) = self.next_job() {
             // A job that panics drops its reply, which tells whoever asked for it.

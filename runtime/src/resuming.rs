@@ -23,7 +23,8 @@ impl Session {
         let old_link = record.link();
         let mut options = options.clone();
         options.network = network_as_before(&record, old_link.as_ref(), options.network);
-        let preferred_ports = old_link.as_ref().and_then(ports_of);
+        let chosen_ports = record.port.map(|port| [port; 2]);
+        let preferred_ports = chosen_ports.or(old_link.as_ref().and_then(ports_of));
         let mut runtime =
             session_runtime(&options, &SessionContext { key, link: None, preferred_ports })?;
 

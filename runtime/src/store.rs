@@ -2,6 +2,7 @@
 //! `docs/formats.md` specifies its files.
 
 mod bundles;
+mod flush;
 mod folder;
 mod host_record;
 mod journal;

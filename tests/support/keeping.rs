@@ -159,7 +159,7 @@ pub(crate) fn add_and_quit(count: u32) -> Duration {
         guest.pin(&format!("pin {nth}"), "jaw");
         let began = Instant::now();
         guest.quit();
-        assert!(!guest.said().contains("nobody else has"), "{}", guest.said());
+        assert!(!guest.said().contains("nobody else has"), "guest {nth} has found no successor");
         began.elapsed()
     };
     let longest = std::thread::scope(|threads| {

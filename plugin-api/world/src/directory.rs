@@ -234,6 +234,8 @@ interface! {
         fn checkpoint(&mut self, id: ObjectId) -> Result<ROption<Checkpoint>>;
         /// Adds an object, owned by the local participant. Fails if a limit would be exceeded.
         fn add(&mut self, description: Description) -> Result<ObjectId>;
+        /// Like `add`, for an object that has a saved state already, which puts it in `cell`.
+        fn add_in(&mut self, cell: Cell, description: Description, state: RSlice<'_, u8>) -> Result<ObjectId>;
         /// Replaces an object's description with one of a later edition. The object's saved state
         /// is kept.
         fn upgrade(&mut self, id: ObjectId, description: Description) -> Result<()>;
@@ -262,8 +264,11 @@ interface! {
         /// Publishes the current state of a locally owned object, in at most [`MAX_STATE`] bytes.
         /// `is_edit` says that the local user has changed the object since its last save.
         fn save(&mut self, id: ObjectId, lag: Lag, state: RSlice<'_, u8>, is_edit: bool) -> Result<()>;
-        /// Hands over the state that was lost in an [`Event::Overruled`].
+        /// Hands over the state that was lost in an [`Event::Overruled`]. After an [`Event::Removed`],
+        /// it has the object's last state if a peer removed it while any local change was unshared.
         fn take_overruled_state(&mut self, id: ObjectId) -> Result<ROption<RVec<u8>>>;
+        /// Whether an object has a local change that no other participant has confirmed.
+        fn is_unshared(&mut self, id: ObjectId) -> Result<bool>;
         /// Whether an object is locked. The directory only records this.
         fn is_locked(&mut self, id: ObjectId) -> Result<bool>;
         /// Locks or unlocks an object for everyone.

@@ -205,6 +205,7 @@ interface! {
         fn economise(&mut self, is_needed: bool) -> Result<()>;
         /// Saves the state of every locally owned object, so that the next owners continue from it.
         /// The program calls this before it stops, because the objects' modules are unloaded first.
+        /// No further bundle is loaded after it.
         fn take_leave(&mut self) -> Result<()>;
         /// Writes the session's current state to a local file, as a bundle that can be opened
         /// later.

@@ -38,7 +38,7 @@ pub enum Work {
     Unshared,
 }
 
-/// Records that are kept together or not at all.
+/// What has changed in a copy of a session.
 #[repr(C)]
 #[derive(Clone, Debug, StableAbi)]
 pub struct Update {

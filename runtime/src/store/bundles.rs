@@ -10,17 +10,26 @@ use std::fs::{self, File};
 use std::path::Path;
 use std::time::SystemTime;
 
-/// Gives `folder` the file `from`, under the same name, unless it has that.
-fn link_or_copy(from: &Path, folder: &Path) -> Result<(), FileError> {
-    let to = folder.join(from.file_name().unwrap_or_default());
+/// Makes `to` a hard link to the file `from`, or else a copy of it.
+fn link_or_copy(from: &Path, to: &Path) -> Result<(), FileError> {
+    let folder = to.parent().unwrap_or(to);
     fs::create_dir_all(folder).map_err(FileError::of("create", folder))?;
-    if to.exists() || fs::hard_link(from, &to).is_ok() {
+    if fs::hard_link(from, to).is_ok() {
         return Ok(());
     }
-    replace_file(&to, ReadPermission::Owner, |copy| {
-        let copied = File::open(from).and_then(|mut original| std::io::copy(&mut original, copy));
-        copied.map(drop).map_err(FileError::of("write", &to))
+    replace_file(to, ReadPermission::Owner, |copy| {
+        let mut write = || {
+            let mut original = File::open(from)?;
+            std::io::copy(&mut original, copy)?;
+            copy.as_file().set_modified(original.metadata()?.modified()?)
+        };
+        write().map_err(FileError::of("write", to))
     })
+}
+
+fn size_and_date(path: &Path) -> Option<(u64, SystemTime)> {
+    let about = path.metadata().ok()?;
+    Some((about.len(), about.modified().ok()?))
 }
 
 /// Puts a bundle in the session's folder, sealed with `key`.
@@ -32,11 +41,16 @@ pub(super) fn keep_bundle(
 ) -> Result<()> {
     folder.create()?;
     if let Some(sealed) = cache.sealed_path(bundle.signed().digest()) {
-        return Ok(link_or_copy(&sealed, &folder.bundles())?);
+        let kept = folder.bundles().join(sealed.file_name().unwrap_or_default());
+        // If the two differ, the kept file may have been damaged, and the cache's downloaded again.
+        if size_and_date(&kept) != size_and_date(&sealed) {
+            link_or_copy(&sealed, &kept)?;
+        }
+        return Ok(());
     }
     let mut kept = Cache::new(folder.bundles());
     kept.key = Some(key);
-    Ok(kept.keep_if_absent(bundle)?)
+    Ok(kept.keep(bundle)?)
 }
 
 /// Puts the kept bundles of the session with this digest back in `cache`, which may have been emptied.
@@ -50,10 +64,17 @@ pub(crate) fn restore_bundles(root: &Path, digest: Digest, cache: &Cache) {
                     Some(SessionFolder::key(digest, None)),
                 )?)?);
             }
-            link_or_copy(&path, cache.folder())?;
-            // The cache drops sealed files by their age.
             let cached = cache.folder().join(path.file_name().unwrap_or_default());
-            Ok(File::open(cached)?.set_modified(SystemTime::now())?)
+            if !cached.exists() {
+                link_or_copy(&path, &cached)?;
+            }
+            let is_same = size_and_date(&path) == size_and_date(&cached);
+            // The cache drops sealed files by their age. Two copies of one file keep one date.
+            let now = SystemTime::now();
+            for file in [&cached].into_iter().chain(is_same.then_some(&path)) {
+                File::open(file)?.set_modified(now)?;
+            }
+            Ok(())
         };
         if let Err(error) = restored() {
             tracing::debug!(%error, "a kept bundle was not restored");

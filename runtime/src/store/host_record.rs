@@ -25,6 +25,8 @@ pub(crate) struct HostRecord {
     pub(crate) sources: Vec<Digest>,
     /// Whether the host chose `--lan`.
     pub(crate) lan: bool,
+    /// The host's `--port`, which a firewall may rely on.
+    pub(crate) port: Option<u16>,
     /// The host's `--advertise`.
     pub(crate) advertise: Option<String>,
     /// The link that was last given out.
@@ -41,6 +43,7 @@ impl HostRecord {
             transport: None,
             sources: Vec::new(),
             lan: false,
+            port: None,
             advertise: None,
             link: None,
         }

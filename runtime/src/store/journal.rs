@@ -30,7 +30,7 @@ pub(super) struct Stamp {
 struct Frame<'a> {
     stamp: Stamp,
     #[serde(borrow)]
-    records: Vec<(u64, &'a Bytes)>,
+    record: Option<(u64, &'a Bytes)>,
 }
 
 fn cipher(key: SessionKey, salt: &[u8]) -> io::Result<LessSafeKey> {
@@ -63,17 +63,34 @@ impl<W: Write> JournalWriter<W> {
         Ok(Self { output, cipher: cipher(key, &salt)?, length: header.len() as u64 })
     }
 
-    pub(super) fn append(&mut self, stamp: Stamp, records: &[(u64, &[u8])]) -> io::Result<()> {
-        let records = records.iter().map(|(key, bytes)| (*key, Bytes::new(bytes))).collect();
-        let mut sealed =
-            postcard::to_stdvec(&Frame { stamp, records }).map_err(io::Error::other)?;
+    /// Appends each record in a frame of its own, so that damage costs little. No records make one
+    /// empty frame, for the stamp.
+    pub(super) fn append<'a>(
+        &mut self,
+        stamp: Stamp,
+        records: impl IntoIterator<Item = (u64, &'a [u8])>,
+    ) -> io::Result<()> {
+        let mut frames = Vec::new();
+        for (key, bytes) in records {
+            self.seal(&Frame { stamp, record: Some((key, Bytes::new(bytes))) }, &mut frames)?;
+        }
+        if frames.is_empty() {
+            self.seal(&Frame { stamp, record: None }, &mut frames)?;
+        }
+        self.output.write_all(&frames)?;
+        self.length += frames.len() as u64;
+        Ok(())
+    }
+
+    /// Adds a frame to `frames`, which are the next bytes of the file.
+    fn seal(&self, frame: &Frame<'_>, frames: &mut Vec<u8>) -> io::Result<()> {
+        let mut sealed = postcard::to_stdvec(frame).map_err(io::Error::other)?;
+        let offset = self.length + frames.len() as u64;
         self.cipher
-            .seal_in_place_append_tag(nonce(self.length), Aad::empty(), &mut sealed)
+            .seal_in_place_append_tag(nonce(offset), Aad::empty(), &mut sealed)
             .map_err(|_| io::Error::other("sealing failed"))?;
-        let length = u32::try_from(sealed.len()).map_err(io::Error::other)?;
-        let frame = [&length.to_le_bytes()[..], &sealed].concat();
-        self.output.write_all(&frame)?;
-        self.length += frame.len() as u64;
+        frames.extend(u32::try_from(sealed.len()).map_err(io::Error::other)?.to_le_bytes());
+        frames.extend(sealed);
         Ok(())
     }
 }
@@ -107,11 +124,9 @@ pub(super) fn read(bytes: &[u8], key: SessionKey) -> Result<JournalContents, New
         let mut sealed = sealed.to_vec();
         let opened = cipher.open_in_place(nonce(offset), Aad::empty(), &mut sealed).ok();
         match opened.and_then(|plain| postcard::from_bytes::<Frame>(plain).ok()) {
-            Some(Frame { stamp, records }) => {
+            Some(Frame { stamp, record }) => {
                 contents.stamp = Some(stamp);
-                contents
-                    .records
-                    .extend(records.into_iter().map(|(key, bytes)| (key, bytes.to_vec())));
+                contents.records.extend(record.map(|(key, bytes)| (key, bytes.to_vec())));
             }
             None => contents.is_damaged = true,
         }
@@ -131,7 +146,7 @@ mod tests {
     fn sample() -> (Vec<u8>, [usize; 3]) {
         let mut writer = JournalWriter::begin(Vec::new(), KEY).unwrap();
         let ends = [(1, "first"), (2, "second"), (1, "third")].map(|(key, text)| {
-            writer.append(Stamp::default(), &[(key, text.as_bytes())]).unwrap();
+            writer.append(Stamp::default(), [(key, text.as_bytes())]).unwrap();
             writer.length as usize
         });
         (writer.output, ends)
@@ -161,6 +176,14 @@ mod tests {
         assert_eq!(summary(&bytes), ("third".into(), true));
         bytes[MAGIC.len()] = 2;
         assert!(read(&bytes, KEY).is_err());
+    }
+
+    #[test]
+    fn records_that_were_written_together_are_damaged_apart() {
+        let mut writer = JournalWriter::begin(Vec::new(), KEY).unwrap();
+        writer.append(Stamp::default(), [(1, &b"first"[..]), (2, b"second")]).unwrap();
+        *writer.output.last_mut().unwrap() ^= 1;
+        assert_eq!(summary(&writer.output), ("first".into(), true));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Reads the journals that earlier runs have left, and those that other processes are writing.
 
 use super::folder::{DAMAGED, SessionFolder};
-use super::journal;
+use super::{flush::ReplacedJournal, journal};
 use anyhow::{Context, Result};
 use madake_module::Time;
 use madake_registry::SessionKey;
@@ -10,29 +10,11 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::PathBuf;
 
-/// The journal of a run that has ended. This run's journal will replace it.
-pub(super) struct EarlierJournal {
-    path: PathBuf,
-    is_damaged: bool,
-    /// Keeps any other process from replacing the journal too.
-    _locked: File,
-}
-
-impl EarlierJournal {
-    /// Deletes the file, or sets it aside if it is damaged. If that fails, it is merged again next time.
-    pub(super) fn retire(self) {
-        let _ = if self.is_damaged {
-            fs::rename(&self.path, self.path.with_extension(DAMAGED))
-        } else {
-            fs::remove_file(&self.path)
-        };
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Recovered {
     pub(super) journals: Vec<Journal>,
-    pub(super) earlier: Vec<EarlierJournal>,
+    /// The journals of the runs that have ended, which this run's journal will replace.
+    pub(super) earlier: Vec<ReplacedJournal>,
     /// When any of the journals was last in touch with another participant, in Unix seconds.
     pub(super) in_touch: Option<u64>,
     pub(super) warnings: Vec<String>,
@@ -80,7 +62,7 @@ impl Recovered {
                     path.with_extension(DAMAGED).display()
                 ));
             }
-            self.earlier.push(EarlierJournal {
+            self.earlier.push(ReplacedJournal {
                 path,
                 is_damaged: contents.is_damaged,
                 _locked: file,

@@ -87,7 +87,7 @@ impl SessionStore {
             problem.clone(),
             earlier,
             in_touch.unwrap_or(now),
-        );
+        )?;
         let thread =
             std::thread::Builder::new().name("store".into()).spawn(move || writer.run(&queue))?;
         let store = Arc::new(Self {

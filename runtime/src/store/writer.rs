@@ -1,15 +1,15 @@
 //! The thread that writes a run's journal, so that the kernel's thread never waits for the disk.
 //!
 //! Each process has a journal of its own, which it keeps locked. To compact it, or after an error, the
-//! thread writes all the latest records to a new journal, and only then deletes the old one.
+//! thread writes all the latest records to a new journal, and the old one is deleted by a [`Flush`].
 
+use super::flush::{FileJob, Flush, FlushOutcome, Flusher, ReplacedJournal};
 use super::folder::{SessionFolder, journal_extension};
 use super::journal::{JournalWriter, Stamp};
-use super::recovery::EarlierJournal;
 use crate::frontend::Notice;
 use crate::{locking::lock, messenger::Messenger};
 use anyhow::Result;
-use madake_files::{FileError, ReadPermission, replace_file};
+use madake_files::create_unsynced_private_file;
 use madake_registry::SessionKey;
 use madake_world::store::{Update, Work};
 use std::collections::BTreeMap;
@@ -23,13 +23,10 @@ use std::time::{Duration, Instant, SystemTime};
 /// A write survives the death of the process at once, and a loss of power after this long.
 const SYNC_DELAY: Duration = Duration::from_secs(2);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
+/// How often to look whether a flush has ended.
+const FLUSH_POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A journal is compacted when it is twice as long as after the last compaction, plus this many bytes.
 const SLACK_BYTES: u64 = 4 << 10;
-/// A frame ends once its records have this many bytes, so that damage costs little.
-const FRAME_BYTES: usize = 64 << 10;
-
-/// A write other than the journal's. It is repeated until it succeeds.
-pub(super) type FileJob = Box<dyn Fn() -> Result<()> + Send>;
 
 pub(super) enum Job {
     Update(Update),
@@ -68,35 +65,18 @@ pub(super) struct Writer {
     key: SessionKey,
     messenger: Messenger,
     problem: Arc<Mutex<Option<String>>>,
-    earlier: Vec<EarlierJournal>,
     /// The latest record of each key.
     records: BTreeMap<u64, Vec<u8>>,
     stamp: Stamp,
     /// `None` before the first update, until which the earlier journals must stay.
     work: Option<Work>,
     journal: Option<OpenJournal>,
-    file_jobs: Vec<FileJob>,
-    /// When to sync the journal, or to try again what has failed.
+    /// Why there is no journal to append to, if making one has failed.
+    journal_error: Option<anyhow::Error>,
+    next_flush: Flush,
+    /// When `next_flush` is due. It waits until `flusher` is free.
     deadline: Option<Instant>,
-}
-
-/// Appends `records`, in as many frames as they need. No records make one empty frame.
-fn append_all<'a>(
-    writer: &mut JournalWriter<File>,
-    stamp: Stamp,
-    records: impl Iterator<Item = (u64, &'a [u8])>,
-) -> std::io::Result<()> {
-    let mut frame = Vec::new();
-    let mut size = 0;
-    for (key, bytes) in records {
-        if size >= FRAME_BYTES {
-            writer.append(stamp, &std::mem::take(&mut frame))?;
-            size = 0;
-        }
-        frame.push((key, bytes));
-        size += bytes.len();
-    }
-    writer.append(stamp, &frame)
+    flusher: Flusher,
 }
 
 impl Writer {
@@ -105,42 +85,56 @@ impl Writer {
         key: SessionKey,
         messenger: Messenger,
         problem: Arc<Mutex<Option<String>>>,
-        earlier: Vec<EarlierJournal>,
+        earlier: Vec<ReplacedJournal>,
         in_touch: u64,
-    ) -> Self {
-        Self {
+    ) -> std::io::Result<Self> {
+        Ok(Self {
+            flusher: Flusher::start(folder.clone())?,
             folder,
             key,
             messenger,
             problem,
-            earlier,
             records: BTreeMap::new(),
             stamp: Stamp { nanos: 0, in_touch },
             work: None,
             journal: None,
-            file_jobs: Vec::new(),
+            journal_error: None,
+            next_flush: Flush { replaced: earlier, file_jobs: Vec::new() },
             deadline: None,
-        }
+        })
     }
 
     pub(super) fn run(mut self, jobs: &Receiver<Job>) {
         loop {
-            let job = match self.deadline {
-                Some(deadline) if deadline <= Instant::now() => Err(RecvTimeoutError::Timeout),
-                Some(deadline) => {
-                    jobs.recv_timeout(deadline.saturating_duration_since(Instant::now()))
-                }
-                None => jobs.recv().map_err(RecvTimeoutError::from),
+            let wait = match self.deadline {
+                _ if self.flusher.is_busy => FLUSH_POLL_INTERVAL,
+                Some(deadline) => deadline.saturating_duration_since(Instant::now()),
+                None => Duration::MAX,
             };
-            match job {
+            match jobs.recv_timeout(wait) {
                 Ok(Job::Update(update)) => self.handle_update(update),
                 Ok(Job::File(job)) => {
-                    self.file_jobs.push(job);
-                    self.catch_up(false);
+                    self.next_flush.file_jobs.push(job);
+                    self.flush_within(Duration::ZERO);
                 }
-                Err(RecvTimeoutError::Timeout) => self.catch_up(false),
-                Ok(Job::Close) | Err(RecvTimeoutError::Disconnected) => return self.catch_up(true),
+                Err(RecvTimeoutError::Timeout) => {}
+                Ok(Job::Close) | Err(RecvTimeoutError::Disconnected) => break,
             }
+            if let Some(outcome) = self.flusher.poll() {
+                self.handle_outcome(outcome);
+            }
+            if !self.flusher.is_busy && self.deadline.is_some_and(|due| due <= Instant::now()) {
+                self.start_flush(|compact| 2 * compact + SLACK_BYTES);
+            }
+        }
+        self.await_flush();
+        self.start_flush(|compact| compact * 5 / 4);
+        self.await_flush();
+    }
+
+    fn await_flush(&mut self) {
+        if let Some(outcome) = self.flusher.wait() {
+            self.handle_outcome(outcome);
         }
     }
 
@@ -154,7 +148,7 @@ impl Writer {
         if let Some(journal) = self.journal.as_mut().filter(|journal| !journal.is_broken) {
             let changed = records.iter().map(|record| (record.key, record.bytes.as_slice()));
             let path = journal.path.with_extension(journal_extension(work));
-            let mut written = append_all(&mut journal.writer, self.stamp, changed);
+            let mut written = journal.writer.append(self.stamp, changed);
             if written.is_ok() && path != journal.path {
                 written = fs::rename(&journal.path, &path).map(|()| journal.path = path);
             }
@@ -163,18 +157,50 @@ impl Writer {
         }
         self.records.extend(records.into_iter().map(|record| (record.key, record.bytes.into())));
         if must_rewrite {
-            self.catch_up(false);
-        } else {
-            self.deadline.get_or_insert_with(|| Instant::now() + SYNC_DELAY);
+            self.journal_error = self.rewrite(work).err();
         }
+        self.flush_within(if must_rewrite { Duration::ZERO } else { SYNC_DELAY });
     }
 
-    /// Does every write that is outstanding, and tells the user if that fails or has stopped failing.
-    fn catch_up(&mut self, is_closing: bool) {
-        let mut error = self.sync_journal(is_closing).err();
-        self.file_jobs.retain(|job| job().map_err(|failure| error.get_or_insert(failure)).is_err());
-        let problem = error.map(|error| format!("{error:#}"));
-        self.deadline = problem.is_some().then(|| Instant::now() + RETRY_INTERVAL);
+    fn flush_within(&mut self, delay: Duration) {
+        let due = Instant::now() + delay;
+        self.deadline = Some(self.deadline.map_or(due, |earlier| earlier.min(due)));
+    }
+
+    /// Replaces the journal if it is broken or too long, and starts the slow writes. `max_length` is
+    /// given the journal's length after its last compaction.
+    fn start_flush(&mut self, max_length: fn(u64) -> u64) {
+        self.deadline = None;
+        // Writes to a file that somebody has deleted would succeed, and keep nothing.
+        let sound =
+            self.journal.as_ref().filter(|journal| !journal.is_broken && journal.path.exists());
+        match (self.work, sound) {
+            (None, _) => {}
+            (Some(work), None) => self.journal_error = self.rewrite(work).err(),
+            (Some(work), Some(journal)) => {
+                if journal.writer.length > max_length(journal.compact_length) {
+                    // With no room for a second journal, this one goes on.
+                    let _ = self.rewrite(work);
+                }
+            }
+        }
+        let sound = self.journal.as_ref().filter(|_| self.journal_error.is_none());
+        let file = sound.and_then(|journal| journal.writer.output.try_clone().ok());
+        self.flusher.begin(std::mem::take(&mut self.next_flush), file);
+    }
+
+    /// Tells the user if keeping has failed, or has stopped failing.
+    fn handle_outcome(&mut self, FlushOutcome { undone, has_journal_failed, error }: FlushOutcome) {
+        if let Some(journal) = &mut self.journal {
+            journal.is_broken |= has_journal_failed;
+        }
+        self.next_flush.replaced.extend(undone.replaced);
+        self.next_flush.file_jobs.extend(undone.file_jobs);
+        let problem =
+            self.journal_error.as_ref().or(error.as_ref()).map(|error| format!("{error:#}"));
+        if problem.is_some() {
+            self.flush_within(RETRY_INTERVAL);
+        }
         let before = std::mem::replace(&mut *lock(&self.problem), problem.clone());
         match (&before, &problem) {
             (None, Some(why)) => self.messenger.warn(format!(
@@ -186,50 +212,29 @@ impl Writer {
         self.messenger.frontend.notify(Notice::Store { problem: problem.as_deref() });
     }
 
-    /// Puts the journal safely on the disk, as a new one if that is needed or saves room.
-    fn sync_journal(&mut self, is_closing: bool) -> Result<()> {
-        let Some(work) = self.work else { return Ok(()) };
-        if let Some(journal) = self.journal.as_mut().filter(|journal| !journal.is_broken) {
-            let limit = if is_closing {
-                journal.compact_length * 5 / 4
-            } else {
-                2 * journal.compact_length + SLACK_BYTES
-            };
-            // Writes to a file that somebody has deleted would succeed, and keep nothing.
-            journal.is_broken =
-                !journal.path.exists() || journal.writer.output.sync_data().is_err();
-            if !journal.is_broken {
-                if journal.writer.length > limit {
-                    // With no room for a second journal, this one goes on.
-                    let _ = self.rewrite(work);
-                }
-                return Ok(());
-            }
-        }
-        self.rewrite(work)
-    }
-
+    /// Writes all the latest records to a new journal, which then takes the appends.
     fn rewrite(&mut self, work: Work) -> Result<()> {
         self.folder.create()?;
         let name = format!("{:016x}.{}", getrandom::u64()?, journal_extension(work));
         let path = self.folder.0.join(name);
-        let writer = replace_file(&path, ReadPermission::Owner, |temporary| {
-            // The copy of the descriptor keeps the temporary file's lock.
-            let write = || {
-                let mut writer = JournalWriter::begin(temporary.as_file().try_clone()?, self.key)?;
-                let records = self.records.iter().map(|(key, bytes)| (*key, bytes.as_slice()));
-                append_all(&mut writer, self.stamp, records).map(|()| writer)
-            };
-            write().map_err(FileError::of("write to", &self.folder.0))
+        let writer = create_unsynced_private_file(&path, |file| {
+            let mut writer = JournalWriter::begin(file.try_clone()?, self.key)?;
+            let records = self.records.iter().map(|(key, bytes)| (*key, bytes.as_slice()));
+            writer.append(self.stamp, records).map(|()| writer)
         })?;
-        // The new name must be on the disk before the old ones go. Some file systems cannot sync a folder.
-        let _ = File::open(&self.folder.0).and_then(|folder| folder.sync_all());
         let journal = OpenJournal { path, compact_length: writer.length, writer, is_broken: false };
-        if let Some(old) = self.journal.replace(journal) {
-            let _ = fs::remove_file(old.path);
-        }
-        for earlier in self.earlier.drain(..) {
-            earlier.retire();
+        let Some(OpenJournal { path, writer, .. }) = self.journal.replace(journal) else {
+            return Ok(());
+        };
+        // Earlier journals that still await a sync stand in for this one, so failures pile up no files.
+        if self.next_flush.replaced.is_empty() {
+            self.next_flush.replaced.push(ReplacedJournal {
+                path,
+                is_damaged: false,
+                _locked: writer.output,
+            });
+        } else {
+            let _ = fs::remove_file(path);
         }
         Ok(())
     }

@@ -184,6 +184,10 @@ impl CellReplicas {
         self.edits.overruled.remove(&id)
     }
 
+    pub(crate) fn is_unshared(&self, id: ObjectId) -> bool {
+        self.edits.is_unshared(id)
+    }
+
     pub(crate) fn cell_of(&self, id: ObjectId) -> Result<Cell> {
         Ok(self.locations.get(&id).ok_or(REMOVED)?.cell)
     }
@@ -217,12 +221,26 @@ impl CellReplicas {
     }
 
     pub(crate) fn add(&mut self, now: Time, description: Description) -> Result<ObjectId> {
+        let cell = self.initial_cell(&description);
+        self.add_in(now, cell, description, &[])
+    }
+
+    /// Adds an object that has a state already, which has taken it to `cell`.
+    pub(crate) fn add_in(
+        &mut self,
+        now: Time,
+        cell: Cell,
+        description: Description,
+        state: &[u8],
+    ) -> Result<ObjectId> {
         self.added += 1;
         let id = ObjectId(stable_hash(&(self.me, self.added)));
-        let cell = self.initial_cell(&description);
         self.retain_cell(now, cell)?;
         self.with_replica(cell, |replica| replica.add(id, description)).ok_or(REMOVED)??;
         self.note_unshared(now, id);
+        if !state.is_empty() {
+            self.save(now, id, Lag::default(), state, true)?;
+        }
         if self.entry(id).is_none() {
             // The object is out of range, so give it up for others to run.
             self.set_running(now, id, false);
@@ -342,6 +360,9 @@ impl CellReplicas {
             saved.time = envelope.arrived - envelope.stamp.since(saved.time);
             self.review_edit(id, saved);
         }
+        if change.removed {
+            self.review_removal(id);
+        }
         let is_said_to_be_here = is_snapshot && !change.has_left(cell);
         // The sender checked the same limits, so a refusal is rare unless the sender is faulty.
         if let Err(error) = self.merge(now, cell, id, change) {
@@ -369,6 +390,15 @@ impl CellReplicas {
             && self.edits.review(id, &ours, theirs)
         {
             self.events.push(Event::Overruled(id));
+        }
+    }
+
+    /// Sets an object's state aside before a peer's tombstone erases it, if the peer may have missed
+    /// some of the local user's work.
+    fn review_removal(&mut self, id: ObjectId) {
+        if let Some(entry) = self.entry(id).filter(|_| self.edits.has_unshared()) {
+            let state = entry.saved.as_ref().map(|saved| saved.state.clone()).unwrap_or_default();
+            self.edits.overruled.entry(id).or_insert(state);
         }
     }
 

@@ -231,6 +231,16 @@ impl DirectoryProvider for DirectoryModule {
         self.publish(added)
     }
 
+    fn add_in(
+        &mut self,
+        cell: Cell,
+        description: Description,
+        state: RSlice<'_, u8>,
+    ) -> Result<ObjectId> {
+        let added = self.replicas.add_in(self.host.now(), cell, description, &state);
+        self.publish(added)
+    }
+
     fn upgrade(&mut self, id: ObjectId, description: Description) -> Result<()> {
         let upgraded =
             self.replicas.edit(self.host.now(), id, |replica| replica.upgrade(id, description));
@@ -284,6 +294,10 @@ impl DirectoryProvider for DirectoryModule {
 
     fn take_overruled_state(&mut self, id: ObjectId) -> Result<ROption<RVec<u8>>> {
         Ok(self.replicas.take_overruled_state(id).map(RVec::from).into())
+    }
+
+    fn is_unshared(&mut self, id: ObjectId) -> Result<bool> {
+        Ok(self.replicas.is_unshared(id))
     }
 
     fn is_locked(&mut self, id: ObjectId) -> Result<bool> {

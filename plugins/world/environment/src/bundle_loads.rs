@@ -117,6 +117,8 @@ pub(crate) struct BundleLoads {
     entries: BTreeMap<Reference, BundleEntry>,
     /// Whether a bundle has loaded, failed or stopped since the last `update`.
     has_changed: bool,
+    /// Whether the participant is leaving, and so has no use for further bundles.
+    pub(crate) is_leaving: bool,
 }
 
 impl BundleLoads {
@@ -125,7 +127,8 @@ impl BundleLoads {
     pub(crate) fn acquire(&mut self, services: &Services, reference: &Reference) {
         let entry = self.entries.entry(reference.clone()).or_default();
         entry.reference_count += 1;
-        if entry.request.is_none() && entry.retry_at.is_none() && !entry.is_loaded() {
+        let is_idle = entry.request.is_none() && entry.retry_at.is_none();
+        if is_idle && !entry.is_loaded() && !self.is_leaving {
             entry.bundle = None;
             entry.request(services, reference);
         }
@@ -184,6 +187,9 @@ impl BundleLoads {
     /// Collects finished loads, detects stopped modules, and starts the retries that are due.
     /// Returns whether any bundle's state has changed since the last call.
     pub(crate) fn update(&mut self, services: &Services) -> bool {
+        if self.is_leaving {
+            return false;
+        }
         for (reference, entry) in &mut self.entries {
             match entry.request.as_ref().and_then(Ticket::redeem) {
                 Some(Ok(loaded)) => entry.set_loaded(services, loaded),

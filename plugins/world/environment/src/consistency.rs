@@ -15,6 +15,9 @@ use std::time::Duration;
 const SAVE_DEBOUNCE: Duration = Duration::from_millis(250);
 /// The owner saves at least this often while an object keeps changing.
 const MAX_SAVE_INTERVAL: Duration = Duration::from_secs(2);
+/// The owner saves this long after an edit by its user at the latest, so that a crash loses less than
+/// a second of work.
+const MAX_EDIT_SAVE_DELAY: Duration = Duration::from_millis(600);
 /// An instance restores the saved state this long after a message that did not come from the known
 /// owner. The delay lets the directory confirm that message first.
 const RESYNC_DELAY: Duration = Duration::from_secs(3);
@@ -28,6 +31,8 @@ pub(crate) struct ConsistencyTracker {
     restored: Option<Version>,
     /// The times of the first and the last change since the last save.
     unsaved: Option<(Time, Time)>,
+    /// When the local user first changed the object since the last save.
+    edited_at: Option<Time>,
     /// When this instance last sent a message, and the interval before that message.
     last_send: Option<(Time, Duration)>,
     /// When to restore the saved state, after a message from a non-owner.
@@ -67,6 +72,16 @@ impl ConsistencyTracker {
     /// Records that this instance, as the owner, may differ from its saved state.
     pub(crate) fn mark_dirty(&mut self, now: Time) {
         self.unsaved = Some((self.unsaved.map_or(now, |(first, _)| first), now));
+    }
+
+    /// Records that the local user has changed the object.
+    pub(crate) fn mark_edited(&mut self, now: Time) {
+        self.edited_at.get_or_insert(now);
+    }
+
+    /// Returns whether the local user has changed the object since the last call.
+    pub(crate) fn take_edit(&mut self) -> bool {
+        self.edited_at.take().is_some()
     }
 
     /// Records the interval between the owner's messages, in a world with cells. The save debounce
@@ -110,7 +125,9 @@ impl ConsistencyTracker {
         let debounce = self
             .last_send
             .map_or(SAVE_DEBOUNCE, |(_, interval)| SAVE_DEBOUNCE.max(interval * 3 / 2));
-        self.unsaved.map(|(first, last)| (first + MAX_SAVE_INTERVAL).min(last + debounce))
+        let (first, last) = self.unsaved?;
+        let for_edit = self.edited_at.map(|time| time + MAX_EDIT_SAVE_DELAY);
+        earliest([Some(first + MAX_SAVE_INTERVAL), Some(last + debounce), for_edit])
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Time> {

@@ -5,7 +5,7 @@
 
 use crate::history::{Baseline, History, RemovedObject, Reversal, Step};
 use crate::{marks, object_table::ObjectTable, services::Services};
-use madake_module::Result;
+use madake_module::{Result, abi::RString};
 use madake_world::directory::{Edit, Grip, ObjectId};
 use madake_world::editing::{Direction, OnConflict, Outcome, Overruled};
 use madake_world::environment::Action;
@@ -68,6 +68,26 @@ fn state_step(
     }))
 }
 
+/// Copies of an object and of its marks, the object first.
+fn to_add_again(
+    services: &mut Services,
+    table: &ObjectTable,
+    id: ObjectId,
+) -> Result<Vec<RemovedObject>> {
+    let mut objects = Vec::new();
+    for id in table.with_shared_marks(id) {
+        let (cell, listing) = table.listing_to_add_again(services, id)?;
+        objects.push(RemovedObject { id, cell, listing, baseline: baseline(services, id)? });
+    }
+    Ok(objects)
+}
+
+/// The name of an object that is out of range, and has not been removed.
+fn distant_name(services: &Services, id: ObjectId) -> Result<Option<RString>> {
+    let found = services.directory.distant_objects()?.into_iter().find(|object| object.id == id);
+    Ok(found.map(|object| object.description.name))
+}
+
 /// Removes an object and its marks, and returns what would add them again.
 fn remove_with_marks(
     services: &mut Services,
@@ -75,11 +95,7 @@ fn remove_with_marks(
     id: ObjectId,
 ) -> Result<Reversal> {
     table.expect_unlocked(services, id)?;
-    let mut objects = Vec::new();
-    for id in table.with_shared_marks(id) {
-        let listing = table.listing_to_add_again(services, id)?;
-        objects.push(RemovedObject { id, listing, baseline: baseline(services, id)? });
-    }
+    let objects = to_add_again(services, table, id)?;
     table.remove(services, id)?;
     Ok(Reversal::AddAgain(objects))
 }
@@ -184,24 +200,56 @@ impl Editor {
         table: &ObjectTable,
         id: ObjectId,
     ) -> Result<()> {
+        let (name, baseline) = match services.directory.description(id)?.into_option() {
+            Some(description) => (Some(description.name), baseline(services, id)?),
+            None => (distant_name(services, id)?, Baseline::Outdated),
+        };
+        let Some(name) = name else { return Ok(()) };
         let state = services.directory.take_overruled_state(id)?.into_option();
-        let description = services.directory.description(id)?.into_option();
-        let Some((state, description)) =
-            state.zip(description).filter(|_| !table.is_held(services, id))
-        else {
+        let has_steps = table.handle(id).is_none();
+        let Some(state) = state.filter(|_| has_steps && !table.is_held(services, id)) else {
             return Ok(());
         };
-        let name = description.name;
         let winner = editor_name(services, id)?;
         services.host.warn(format!(
             "{winner} changed {name} without having seen your change, and theirs stands; undo puts yours back"
         ));
         let label = format!("the change of {name} by {winner}");
         let reversal = Reversal::SetState(state.into());
-        self.history.push(
-            Direction::Undo,
-            Step { object: id, label, baseline: baseline(services, id)?, reversal },
-        );
+        self.history.push(Direction::Undo, Step { object: id, label, baseline, reversal });
+        self.overruled.push(Overruled { id, name });
+        Ok(())
+    }
+
+    /// If a peer has removed an object without having had the user's work on it, tells the user, and
+    /// makes bringing it back the next undo. Call this while the table still has the object.
+    pub(crate) fn handle_removed(
+        &mut self,
+        services: &mut Services,
+        table: &mut ObjectTable,
+        id: ObjectId,
+    ) -> Result<()> {
+        let Some(state) = services.directory.take_overruled_state(id)?.into_option() else {
+            return Ok(());
+        };
+        let is_unshared = |id: ObjectId| services.directory.is_unshared(id) == Ok(true);
+        if table.description(id).is_err()
+            || !table.with_shared_marks(id).into_iter().any(is_unshared)
+        {
+            return Ok(());
+        }
+        let mut objects = to_add_again(services, table, id)?;
+        let Some(object) = objects.first_mut() else { return Ok(()) };
+        object.listing.state = state;
+        let name = object.listing.description.name.clone();
+        table.remove_marks_on(services, id)?;
+        services.host.warn(format!(
+            "somebody removed {name} without having seen your work on it; undo brings back yours"
+        ));
+        let label = format!("the removal of {name}");
+        let reversal = Reversal::AddAgain(objects);
+        let step = Step { object: id, label, baseline: Baseline::Seen(None), reversal };
+        self.history.push(Direction::Undo, step);
         self.overruled.push(Overruled { id, name });
         Ok(())
     }
@@ -226,9 +274,16 @@ impl Editor {
         let step =
             self.history.latest(direction, object).ok_or(format!("there is nothing to {verb}"))?;
         let label = step.label.clone();
-        if let Some(obstacle) = self.obstacle(services, table, step) {
+        let id = step.object;
+        if let Some(missing) = self.missing_object(services, table, step) {
+            if let Some(name) = distant_name(services, missing)? {
+                return Err(
+                    format!("cannot {verb} {label}: {name} is out of range; go nearer").into()
+                );
+            }
             self.history.take_latest(direction, object);
-            return Err(format!("cannot {verb} {label}: {obstacle}").into());
+            let subject = if missing == id { "it" } else { "the object that it was on" };
+            return Err(format!("cannot {verb} {label}: {subject} has been removed since").into());
         }
         match (on_conflict, conflict(services, table, step)?) {
             (OnConflict::Skip, _) => {
@@ -242,7 +297,6 @@ impl Editor {
             }
             _ => {}
         }
-        let id = step.object;
         let reversal = match &step.reversal {
             Reversal::SetState(state) => {
                 let present = table.state(services, id)?;
@@ -268,24 +322,21 @@ impl Editor {
         Ok(outcome)
     }
 
-    /// Why a step can never be applied, if it cannot.
-    fn obstacle(
+    /// An object that a step needs and that is not here, if there is one.
+    fn missing_object(
         &self,
         services: &Services,
         table: &ObjectTable,
         step: &Step,
-    ) -> Option<&'static str> {
-        let is_gone = |id| table.description(self.history.present_id(id)).is_err();
-        let Reversal::AddAgain(objects) = &step.reversal else {
-            return is_gone(step.object).then_some("it has been removed since, or is out of range");
+    ) -> Option<ObjectId> {
+        let needed = match &step.reversal {
+            Reversal::AddAgain(objects) => {
+                marks::anchors_of(services, &objects.first()?.listing.description)
+            }
+            _ => vec![step.object],
         };
-        let anchors =
-            objects.first().map(|first| marks::anchors_of(services, &first.listing.description));
-        anchors
-            .into_iter()
-            .flatten()
-            .any(is_gone)
-            .then_some("the object that it was on has been removed since")
+        let mut needed = needed.into_iter().map(|id| self.history.present_id(id));
+        needed.find(|id| table.description(*id).is_err())
     }
 
     /// Adds removed objects under new ids. A mark is left out if its other object has gone meanwhile.
@@ -295,13 +346,13 @@ impl Editor {
         table: &mut ObjectTable,
         objects: Vec<RemovedObject>,
     ) -> Result<()> {
-        for RemovedObject { id, mut listing, baseline } in objects {
+        for RemovedObject { id, cell, mut listing, baseline } in objects {
             let present_anchor = |anchor| {
                 let anchor = self.history.present_id(anchor);
                 table.description(anchor).is_ok().then_some(anchor)
             };
             if marks::rebind(services, &mut listing.description, present_anchor) {
-                let new = table.add_again(services, listing)?;
+                let new = table.add_again(services, cell, listing)?;
                 self.history.note_added_again(id, baseline, new);
             }
         }

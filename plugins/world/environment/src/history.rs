@@ -2,7 +2,7 @@
 //! applies them.
 
 use madake_world::directory::{Edit, ObjectId};
-use madake_world::{editing::Direction, link::Listing};
+use madake_world::{cells::Cell, editing::Direction, link::Listing};
 use std::collections::{BTreeMap, VecDeque};
 
 const MAX_STEPS: usize = 1000;
@@ -21,6 +21,7 @@ pub(crate) enum Baseline {
 /// An object that has been removed, with all that is needed to add it again.
 pub(crate) struct RemovedObject {
     pub(crate) id: ObjectId,
+    pub(crate) cell: Cell,
     pub(crate) listing: Listing,
     /// What other people had done to it by then.
     pub(crate) baseline: Baseline,

@@ -35,8 +35,6 @@ pub(crate) struct ObjectInstance {
     ownership: Ownership,
     /// When this participant last took or renewed its claim to the object.
     pub(crate) claimed_at: Time,
-    /// Whether the local user has changed the object since it was last saved.
-    pub(crate) has_unsaved_edit: bool,
     handoff: Option<OwnershipOffer>,
     /// Guards `pass_to` against re-entry from the save that it starts.
     is_saving_to_pass: bool,
@@ -119,7 +117,6 @@ impl ObjectInstance {
             lifecycle: Lifecycle::Waiting,
             ownership: Ownership::default(),
             claimed_at: Time::default(),
-            has_unsaved_edit: false,
             handoff: None,
             is_saving_to_pass: false,
             consistency: ConsistencyTracker::default(),
@@ -404,7 +401,7 @@ impl ObjectInstance {
             // object.
             Effect::TakeOver => return services.directory.take_over(self.id).or(Ok(())),
             Effect::Saved(state) if !state.is_empty() && self.is_owner(services) => {
-                let is_edit = std::mem::take(&mut self.has_unsaved_edit);
+                let is_edit = self.consistency.take_edit();
                 return services.directory.save(
                     self.id,
                     self.presenter.lag(),

@@ -223,13 +223,15 @@ impl EnvironmentModule {
         for event in self.services.directory.events()? {
             match event {
                 Joined => self.join_phase = JoinPhase::WaitingForStandardModules,
-                // Marks are removed with their object only in a world without cells. With cells,
-                // `Removed` may just mean out of range.
-                Removed(id) if self.interest.is_none() => {
+                Removed(id) => {
+                    self.editor.handle_removed(&mut self.services, &mut self.table, id)?;
                     self.table.refresh(&mut self.services, id)?;
-                    self.table.remove_own_marks_on(&mut self.services, id)?;
+                    // With cells, `Removed` may just mean out of range.
+                    if self.interest.is_none() {
+                        self.table.remove_own_marks_on(&mut self.services, id)?;
+                    }
                 }
-                Added(id) | Removed(id) | Upgraded(id) | Claimed(id) | Moved(id) => {
+                Added(id) | Upgraded(id) | Claimed(id) | Moved(id) => {
                     self.table.refresh(&mut self.services, id)?
                 }
                 Saved(id) => self.table.restore(&mut self.services, id)?,
@@ -301,7 +303,7 @@ impl EnvironmentModule {
             && (expects_peers || copy_age.is_some())
             && services.channels.peers()?.is_empty()
         {
-            self.host.warn(solitude::warning(copy_age));
+            self.host.warn(solitude::warning(copy_age, self.interest.is_some()));
         }
         Ok(())
     }
@@ -376,6 +378,7 @@ impl EnvironmentProvider for EnvironmentModule {
     }
 
     fn take_leave(&mut self) -> Result<()> {
+        self.table.stop_loading();
         self.table.save_all(&mut self.services)
     }
 

@@ -84,6 +84,7 @@ pub(crate) fn rebind(
     let rebound = edit_spots(description, |object, spot| {
         let old = find_anchor(services, object).ok_or("it has no object")?;
         let id = present_id(old).ok_or("its object has gone")?;
+        spot.remove(PRESENT_SCALE);
         spot.insert("object".into(), format!("{ID_PREFIX}{id}").into());
         if let Some(listed) = services.listed.models().get(&old)
             && spot.get(SCALE).is_none_or(Value::is_null)

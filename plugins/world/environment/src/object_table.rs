@@ -293,6 +293,10 @@ impl ObjectTable {
         self.bundle_loads.retry_now(services);
     }
 
+    pub(crate) fn stop_loading(&mut self) {
+        self.bundle_loads.is_leaving = true;
+    }
+
     pub(crate) fn awaits_standard_module(&self) -> bool {
         self.bundle_loads.awaits_standard_module()
     }

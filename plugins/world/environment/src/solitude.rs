@@ -3,12 +3,17 @@
 use madake_kit::describe_age;
 
 /// `copy_age` is how many seconds ago the kept copy was last in touch with anyone, if there is a copy.
-pub(crate) fn warning(copy_age: Option<u64>) -> String {
+pub(crate) fn warning(copy_age: Option<u64>, has_cells: bool) -> String {
+    let nobody = if has_cells {
+        "nobody is in range, so you are alone here"
+    } else {
+        "nobody else answers, so you are alone"
+    };
     let shown = match copy_age {
         Some(seconds) => format!("your own copy, which is from {}", describe_age(seconds)),
         None => "the session as it began".into(),
     };
     format!(
-        "nobody else answers, so you are alone, and see {shown}; whoever turns up will be joined, and your work merged with theirs"
+        "{nobody}, and see {shown}; whoever turns up will be joined, and your work merged with theirs"
     )
 }

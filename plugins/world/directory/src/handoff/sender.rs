@@ -18,6 +18,9 @@ const LEAVING_FANOUT: usize = 8;
 const SUCCESSOR_TIMEOUT: Duration = Duration::from_secs(3);
 /// A handoff is given up when no peer has offered, or reported progress, for this long.
 const STALL_TIMEOUT: Duration = Duration::from_secs(5);
+/// Both timeouts grow by their own length for every this many peers. A crowd takes longer to ask, and
+/// its members may all be handing off to one successor.
+const PEERS_PER_TIMEOUT: u32 = 10;
 /// Leaving takes no longer than this, however large the bundles are.
 const MAX_LEAVING_TIME: Duration = Duration::from_secs(60);
 
@@ -134,7 +137,7 @@ impl HandoffSender {
             Phase::Scheduled(_) => {
                 self.refusers.clear();
                 self.requests = 0;
-                self.stall_deadline = now + STALL_TIMEOUT;
+                self.stall_deadline = now + self.scaled(STALL_TIMEOUT);
                 self.search(now);
             }
             Phase::AwaitingReceipt { timeout, .. } if timeout <= now => self.search(now),
@@ -159,6 +162,10 @@ impl HandoffSender {
         }
     }
 
+    fn scaled(&self, timeout: Duration) -> Duration {
+        timeout * (1 + self.peers.len() as u32 / PEERS_PER_TIMEOUT)
+    }
+
     fn give_up_time(&self) -> Time {
         self.leaving_deadline.map_or(self.stall_deadline, |end| end.min(self.stall_deadline))
     }
@@ -173,8 +180,9 @@ impl HandoffSender {
     }
 
     fn await_receipt(&mut self, now: Time, successor: PeerId) {
-        self.phase = Phase::AwaitingReceipt { successor, timeout: now + SUCCESSOR_TIMEOUT };
-        self.stall_deadline = now + STALL_TIMEOUT;
+        self.phase =
+            Phase::AwaitingReceipt { successor, timeout: now + self.scaled(SUCCESSOR_TIMEOUT) };
+        self.stall_deadline = now + self.scaled(STALL_TIMEOUT);
     }
 
     fn send_requests(&mut self) {

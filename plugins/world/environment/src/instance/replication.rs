@@ -49,7 +49,9 @@ impl ObjectInstance {
                 "an object has a new owner"
             );
         }
-        self.has_unsaved_edit &= is_owner;
+        if !is_owner {
+            self.consistency.take_edit();
+        }
         if was_held && !is_owner {
             let peers = services.channels.peers()?;
             let winner = peers.iter().find(|peer| RSome(peer.id) == ownership.owner);
@@ -81,8 +83,16 @@ impl ObjectInstance {
         Ok(())
     }
 
-    /// Gives the object an input of the local user.
-    pub(crate) fn input(&mut self, services: &mut Services, input: Input) -> Result<()> {
+    /// Gives the object an input of the local user. `is_edit` says whether that changes the object.
+    pub(crate) fn input(
+        &mut self,
+        services: &mut Services,
+        input: Input,
+        is_edit: bool,
+    ) -> Result<()> {
+        if is_edit {
+            self.consistency.mark_edited(services.host.now());
+        }
         if self.is_owner(services) {
             self.choose_lag(services, services.host.now())?;
         }
@@ -161,7 +171,7 @@ impl ObjectInstance {
         self.follow_owner(services)?;
         let state = Message::new(services.me.id, services.host.now(), state);
         self.send_event(services, Event::Restore(state))?;
-        self.has_unsaved_edit = true;
+        self.consistency.mark_edited(services.host.now());
         self.save_now(services)
     }
 

@@ -10,8 +10,7 @@ use madake_world::{Motion, Part, PeerId};
 use std::time::Duration;
 
 /// During a drag the claim is renewed this often. Each renewal counts as one action, so a long drag
-/// outweighs an adoption by a peer that was partitioned off meanwhile. It also saves the object, so
-/// that a crash loses less than a second of the drag.
+/// outweighs an adoption by a peer that was partitioned off meanwhile.
 const CLAIM_RENEWAL_INTERVAL: Duration = Duration::from_millis(600);
 
 const NOT_HELD: &str = "you are not holding it";
@@ -135,8 +134,7 @@ impl ObjectTable {
     ) -> Result<()> {
         self.with(id, |instance| {
             instance.follow_owner(services)?;
-            instance.has_unsaved_edit |= is_edit;
-            instance.input(services, input)
+            instance.input(services, input, is_edit)
         })
     }
 
@@ -164,7 +162,7 @@ impl ObjectTable {
         };
         self.with(id, |instance| {
             instance.handle = Some(Handle { grip, ..handle });
-            instance.input(services, input)
+            instance.input(services, input, matches!(action, Action::Move(..) | Action::Paint(_)))
         })
     }
 

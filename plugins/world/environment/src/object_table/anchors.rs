@@ -34,6 +34,11 @@ impl ObjectTable {
     pub(crate) fn remove(&mut self, services: &mut Services, id: ObjectId) -> Result<()> {
         services.directory.remove(id)?;
         self.refresh(services, id)?;
+        self.remove_marks_on(services, id)
+    }
+
+    /// Removes, for everyone, the marks on an object and the marks on those.
+    pub(crate) fn remove_marks_on(&mut self, services: &mut Services, id: ObjectId) -> Result<()> {
         let mut orphans = self.marks_on(id);
         while let Some(mark) = orphans.pop() {
             // A personal mark of another participant cannot be removed. The scene hides it, since

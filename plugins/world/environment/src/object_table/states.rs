@@ -4,8 +4,8 @@ use super::ObjectTable;
 use crate::services::Services;
 use madake_module::{Result, abi::RVec};
 use madake_object::Input;
-use madake_world::directory::{Description, Grip, ObjectId};
-use madake_world::{Lag, Part, link::Listing};
+use madake_world::directory::{Grip, ObjectId};
+use madake_world::{Part, cells::Cell, link::Listing};
 
 impl ObjectTable {
     pub(crate) fn is_personal(&self, id: ObjectId) -> bool {
@@ -86,6 +86,12 @@ impl ObjectTable {
     /// The state that the object had when it was created.
     pub(crate) fn initial_state(&self, services: &mut Services, id: ObjectId) -> Result<RVec<u8>> {
         self.expect_live(id)?;
+        if self.handle(id).is_some() {
+            return Err(
+                "several people use it at once, so it cannot be reset; remove it, and add it again"
+                    .into(),
+            );
+        }
         self.instance(id)?.initial_state(services)
     }
 
@@ -120,28 +126,22 @@ impl ObjectTable {
         all
     }
 
-    /// What [`add_again`](Self::add_again) needs to make a copy of an object after its removal.
+    /// What [`add_again`](Self::add_again) needs to make a copy of an object after its removal, and
+    /// the cell that the object is in.
     pub(crate) fn listing_to_add_again(
         &self,
         services: &mut Services,
         id: ObjectId,
-    ) -> Result<Listing> {
-        let listing = self.instance(id)?.listing(services)?;
-        let shared = services
-            .directory
-            .description(id)?
-            .into_option()
-            .ok_or("the object has been removed")?;
-        Ok(Listing {
-            description: Description { seed: listing.description.seed, ..shared },
-            ..listing
-        })
+    ) -> Result<(Cell, Listing)> {
+        let instance = self.instance(id)?;
+        Ok((instance.cell, instance.listing(services)?))
     }
 
     /// Adds an object with a saved state, for everyone. It is numbered if its name has been taken.
     pub(crate) fn add_again(
         &mut self,
         services: &mut Services,
+        cell: Cell,
         listing: Listing,
     ) -> Result<ObjectId> {
         let Listing { mut description, state, is_locked } = listing;
@@ -152,10 +152,7 @@ impl ObjectTable {
             }
             description.name = format!("{stem}-{number}").into();
         }
-        let id = services.directory.add(description)?;
-        if !state.is_empty() {
-            services.directory.save(id, Lag::default(), state.as_rslice(), true)?;
-        }
+        let id = services.directory.add_in(cell, description, state.as_rslice())?;
         if is_locked {
             services.directory.set_locked(id, true)?;
         }
