@@ -4,6 +4,7 @@ use super::participant::Participant;
 use super::{User, eventually};
 use serde_json::{Value, json};
 use std::path::PathBuf;
+use std::sync::{Barrier, Mutex};
 use std::time::{Duration, Instant};
 
 impl User {
@@ -126,15 +127,18 @@ pub(crate) fn kill_and_resume(seed: u64, rounds: u32) -> Duration {
         (host, _) = user.resume(&[]);
         host.await_live(&["jaw"]);
         let names = host.names();
-        // A drag is kept as its prediction, to a millimetre.
+        // A drag is kept to a millimetre.
         let x = host.object("jaw")["position"][0].as_f64().unwrap() + 0.002;
         let lost_moves = moves.iter().filter(|(_, wanted)| *wanted > x).map(|(time, _)| time);
         let lost_objects =
             objects.iter().filter(|(_, name, is_present)| names.contains(name) != *is_present);
-        for time in lost_moves.chain(lost_objects.map(|(time, ..)| time)) {
-            oldest_loss = oldest_loss.max(killed - *time);
+        let a_move = if is_drag { "a step of a drag" } else { "a move" };
+        let lost_moves = lost_moves.map(|time| (time, a_move));
+        for (time, what) in lost_moves.chain(lost_objects.map(|(time, name, _)| (time, &**name))) {
+            let age = killed - *time;
+            assert!(age < Duration::from_secs(1), "{what}, of {age:?} before, is lost");
+            oldest_loss = oldest_loss.max(age);
         }
-        assert!(oldest_loss < Duration::from_secs(1), "a change of {oldest_loss:?} before is lost");
         for (_, name, _) in objects.iter().filter(|(_, name, _)| names.contains(name)) {
             host.await_live(&[name]);
         }
@@ -142,19 +146,22 @@ pub(crate) fn kill_and_resume(seed: u64, rounds: u32) -> Duration {
     oldest_loss
 }
 
-/// At 10% loss, `count` guests each add a model and a pin, and quit at once. Panics unless the host
-/// then has them all. Returns the longest time that a guest took to leave.
+/// At 10% loss, `count` guests arrive in turn. Then all at once add a model and a pin, and quit. Panics
+/// unless the host has them all. Returns the longest time that a guest took to leave.
 pub(crate) fn add_and_quit(count: u32) -> Duration {
     let surgeon = User::new();
     let (mut host, link) = surgeon.host_jaw(&["--impair", "loss=10%"]);
-    let joined = std::sync::Barrier::new(count as usize);
+    let turn_to_arrive = Mutex::new(());
+    let all_have_arrived = Barrier::new(count as usize);
     let visit = |nth: u32| {
         let user = User::new();
         user.write_model("part.stl", [0.0; 3], f64::from(10 + nth));
+        let turn = turn_to_arrive.lock().unwrap();
         let mut guest = user.start(&["open", &link, "--untrusted", "once", "--impair", "loss=10%"]);
         guest.expect(json!({ "event": "joined" }));
         guest.expect(json!({ "event": "peer" }));
-        joined.wait();
+        drop(turn);
+        all_have_arrived.wait();
         guest.tell(json!({ "do": "add", "name": format!("model {nth}"), "model": "part.stl" }));
         guest.pin(&format!("pin {nth}"), "jaw");
         let began = Instant::now();

@@ -133,9 +133,8 @@ impl Rigid {
         }
     }
 
-    /// Applies the packets of a message or saved state. A state is not blended into a part that is
-    /// at rest: it may be the first that this instance receives, and then there is nothing to blend
-    /// from.
+    /// Applies the packets of a message or saved state. A part that is at rest takes only the saved
+    /// pose from a state's prediction: the drag may have ended long ago, in a crash.
     fn apply_packets(&mut self, context: &mut Context, message: Message, is_state: bool) {
         let mut bytes = message.bytes;
         let now = context.now();
@@ -147,8 +146,11 @@ impl Rigid {
             else {
                 continue;
             };
-            let motion = shifted(motion, state.shift);
+            let mut motion = shifted(motion, state.shift);
             let blends = is_streamed && !(is_state && state.shown.rests_from(now));
+            if is_streamed && !blends {
+                motion = motion.stopped_at(message.sent);
+            }
             state.reckoner.finish();
             state.streamed = is_streamed.then_some(motion);
             state.show(

@@ -23,6 +23,19 @@ fn a_spin_is_sent_once_and_reaches_a_late_joiner() {
 }
 
 #[test]
+fn a_state_that_was_saved_during_a_drag_does_not_fly_on() {
+    let mut pair = Pair::<Rigid>::new("{}").unwrap();
+    pair.input(TOUCH);
+    for step in 1..=20 {
+        pair.wait(SECOND / 100);
+        pair.input(Input::Move(Motion::still(Pose::at([f64::from(step) / 100.0, 0.0, 0.0]))));
+    }
+    pair.join_late().unwrap();
+    let [x, ..] = pair.replica().parts[0].shown.at(pair.now() + SECOND).position;
+    assert!((x - 0.2).abs() < 0.001, "{x}");
+}
+
+#[test]
 fn grabbing_stops_the_body_where_it_is() {
     let mut pair = Pair::<Rigid>::new("{}").unwrap();
     pair.input(Input::Move(Motion { velocity: [1.0, 0.0, 0.0], growth: 2.0, ..Motion::default() }));
