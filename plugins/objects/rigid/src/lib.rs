@@ -133,8 +133,8 @@ impl Rigid {
         }
     }
 
-    /// Applies the packets of a message or saved state. A part that is at rest takes only the saved
-    /// pose from a state's prediction: the drag may have ended long ago, in a crash.
+    /// Applies the packets of a message or saved state. Unless a part is following a drag already, it
+    /// takes only the saved pose from a state's prediction: the drag may have ended long ago, in a crash.
     fn apply_packets(&mut self, context: &mut Context, message: Message, is_state: bool) {
         let mut bytes = message.bytes;
         let now = context.now();
@@ -147,7 +147,8 @@ impl Rigid {
                 continue;
             };
             let mut motion = shifted(motion, state.shift);
-            let blends = is_streamed && !(is_state && state.shown.rests_from(now));
+            let is_following = !context.is_owner() && !state.shown.rests_from(now);
+            let blends = is_streamed && (is_following || !is_state);
             if is_streamed && !blends {
                 motion = motion.stopped_at(message.sent);
             }
@@ -204,10 +205,10 @@ impl Object for Rigid {
     fn ownership_changed(&mut self, context: &mut Context) {
         self.is_held = false;
         // A drag that is interrupted ends on the last prediction, which is what the other instances
-        // show.
+        // show. That is then no stream, so every instance follows its saved state to the end.
         for (part, state) in self.parts() {
             state.reckoner.finish();
-            if let Some(motion) = state.streamed {
+            if let Some(motion) = state.streamed.take() {
                 state.show(context, part, motion);
             }
         }

@@ -182,7 +182,8 @@ impl FaultScenario<'_> {
     fn apply(&mut self, event: ScheduledEvent) -> Result<()> {
         let running = self.simulator.running();
         let random = &mut self.simulator.random;
-        let removable: Vec<_> = running.iter().filter(|id| self.topology.may_leave(**id)).collect();
+        let removable: Vec<_> =
+            running.iter().filter(|id| self.topology.may_leave(**id, &running)).collect();
         match (event, random.choice(removable).filter(|_| running.len() > 2).copied()) {
             (ScheduledEvent::Arrival, _) => {
                 let id = self.start(SimulatedDisk::default())?;
