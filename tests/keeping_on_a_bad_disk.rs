@@ -72,6 +72,7 @@ fn a_session_whose_folder_cannot_be_made_says_so_and_is_kept_once_it_can() {
     host.place("jaw", 1.0);
     user.shell("rm home/sessions");
     host.expect(json!({ "event": "store", "kept": true }));
+    user.await_journal("unshared");
     drop(host);
     user.succeed(&["cache", "clean"]);
     let (mut host, resumed_link) = user.resume(&[]);

@@ -131,23 +131,43 @@ fn a_guests_copy_expires_unless_nobody_else_has_its_work() {
 fn work_on_an_object_that_was_removed_meanwhile_can_be_brought_back() {
     let [surgeon, colleague] = [(); 2].map(|()| User::new());
     let (mut host, link) = surgeon.host_jaw(&[]);
+    host.tell(json!({ "do": "add", "name": "implant", "model": "jaw.stl" }));
+    let old_pins = ["a", "b", "c", "d", "e", "f"];
+    for name in old_pins {
+        host.pin(name, "implant");
+    }
     let mut guest = colleague.join(&link);
-    guest.await_live(&["jaw"]);
+    guest.await_live(&["implant"]);
+    guest.await_live(&old_pins);
     host.quit();
-    guest.place("jaw", 1.0);
-    guest.pin("note", "jaw");
+    guest.place("implant", 1.0);
+    guest.pin("note", "implant");
+    let names = guest.names();
     guest.quit();
     let (mut host, _) = surgeon.resume(&[]);
-    host.tell(json!({ "do": "remove", "object": "jaw" }));
+    host.tell(json!({ "do": "remove", "object": "implant" }));
 
     let mut guest = colleague.join(&link);
-    guest.await_words("somebody removed jaw without having seen your work on it");
-    assert!(guest.names().is_empty());
+    guest.await_words("somebody removed implant without having seen your work on it");
+    assert_eq!(guest.names(), ["jaw"]);
     guest.tell(json!({ "do": "undo" }));
-    host.await_place("jaw", 1.0);
+    assert_eq!(guest.names(), names);
+    host.await_place("implant", 1.0);
     eventually("the pin is on it", || {
-        (host.measurement("note")["objects"] == json!(["jaw"])).then_some(())
+        (host.measurement("note")["objects"] == json!(["implant"])).then_some(())
     });
+}
+
+#[test]
+fn a_removal_by_somebody_who_is_present_overrules_nobody() {
+    let [surgeon, colleague] = [(); 2].map(|()| User::new());
+    let (mut host, link) = surgeon.host_jaw(&[]);
+    let mut guest = colleague.join(&link);
+    guest.place("jaw", 1.0);
+    host.await_place("jaw", 1.0);
+    host.tell(json!({ "do": "remove", "object": "jaw" }));
+    guest.expect(json!({ "event": "object", "name": "jaw", "state": "removed" }));
+    assert!(guest.error_of(json!({ "do": "undo" })).contains("has been removed since"));
 }
 
 #[test]

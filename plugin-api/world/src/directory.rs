@@ -265,7 +265,8 @@ interface! {
         /// `is_edit` says that the local user has changed the object since its last save.
         fn save(&mut self, id: ObjectId, lag: Lag, state: RSlice<'_, u8>, is_edit: bool) -> Result<()>;
         /// Hands over the state that was lost in an [`Event::Overruled`]. After an [`Event::Removed`],
-        /// it has the object's last state if a peer removed it while any local change was unshared.
+        /// it has the object's last state if a peer removed it out of our hearing, and any local change
+        /// is unshared.
         fn take_overruled_state(&mut self, id: ObjectId) -> Result<ROption<RVec<u8>>>;
         /// Whether an object has a local change that no other participant has confirmed.
         fn is_unshared(&mut self, id: ObjectId) -> Result<bool>;

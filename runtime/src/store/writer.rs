@@ -171,9 +171,11 @@ impl Writer {
     /// given the journal's length after its last compaction.
     fn start_flush(&mut self, max_length: fn(u64) -> u64) {
         self.deadline = None;
-        // Writes to a file that somebody has deleted would succeed, and keep nothing.
-        let sound =
-            self.journal.as_ref().filter(|journal| !journal.is_broken && journal.path.exists());
+        if let Some(journal) = &mut self.journal {
+            // Writes to a file that somebody has deleted would succeed, and keep nothing.
+            journal.is_broken |= !journal.path.exists();
+        }
+        let sound = self.journal.as_ref().filter(|journal| !journal.is_broken);
         match (self.work, sound) {
             (None, _) => {}
             (Some(work), None) => self.journal_error = self.rewrite(work).err(),
@@ -184,7 +186,7 @@ impl Writer {
                 }
             }
         }
-        let sound = self.journal.as_ref().filter(|_| self.journal_error.is_none());
+        let sound = self.journal.as_ref().filter(|journal| !journal.is_broken);
         let file = sound.and_then(|journal| journal.writer.output.try_clone().ok());
         self.flusher.begin(std::mem::take(&mut self.next_flush), file);
     }

@@ -360,7 +360,8 @@ impl CellReplicas {
             saved.time = envelope.arrived - envelope.stamp.since(saved.time);
             self.review_edit(id, saved);
         }
-        if change.removed {
+        // Whoever broadcasts a removal to us has been hearing our changes too.
+        if change.removed && (is_snapshot || is_handoff) {
             self.review_removal(id);
         }
         let is_said_to_be_here = is_snapshot && !change.has_left(cell);

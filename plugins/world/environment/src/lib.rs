@@ -220,25 +220,34 @@ impl EnvironmentModule {
         use directory::Event::{
             Added, Claimed, Joined, LockChanged, Moved, Overruled, Removed, Saved, Upgraded,
         };
-        for event in self.services.directory.events()? {
+        let events = self.services.directory.events()?;
+        // Lost work is set aside first, while the table still has every mark that goes with it.
+        for event in &events {
+            match *event {
+                Overruled(id) => {
+                    self.editor.handle_overruled(&mut self.services, &self.table, id)?
+                }
+                Removed(id) => {
+                    self.editor.handle_removed(&mut self.services, &mut self.table, id)?
+                }
+                _ => {}
+            }
+        }
+        for event in events {
             match event {
                 Joined => self.join_phase = JoinPhase::WaitingForStandardModules,
-                Removed(id) => {
-                    self.editor.handle_removed(&mut self.services, &mut self.table, id)?;
+                // Marks are removed with their object only in a world without cells. With cells,
+                // `Removed` may just mean out of range.
+                Removed(id) if self.interest.is_none() => {
                     self.table.refresh(&mut self.services, id)?;
-                    // With cells, `Removed` may just mean out of range.
-                    if self.interest.is_none() {
-                        self.table.remove_own_marks_on(&mut self.services, id)?;
-                    }
+                    self.table.remove_own_marks_on(&mut self.services, id)?;
                 }
-                Added(id) | Upgraded(id) | Claimed(id) | Moved(id) => {
+                Added(id) | Removed(id) | Upgraded(id) | Claimed(id) | Moved(id) => {
                     self.table.refresh(&mut self.services, id)?
                 }
                 Saved(id) => self.table.restore(&mut self.services, id)?,
                 LockChanged(id) => self.table.follow_lock(&mut self.services, id)?,
-                Overruled(id) => {
-                    self.editor.handle_overruled(&mut self.services, &self.table, id)?
-                }
+                Overruled(_) => {}
             }
         }
         Ok(())
