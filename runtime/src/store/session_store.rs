@@ -1,5 +1,6 @@
 //! The store of a session that is open, as any thread uses it.
 
+use super::flush::FileJob;
 use super::writer::{Job, Writer, WriterThread, unix_seconds};
 use super::{
     bundles::keep_bundle, folder::SessionFolder, host_record::HostRecord, recovery::Recovered,
@@ -98,7 +99,8 @@ impl SessionStore {
             problem,
             host_record: Arc::new(Mutex::new(record)),
         });
-        store.write_host_record();
+        // No journal may be on the disk before the key that opens it.
+        store.write_now(store.host_record_job());
         Ok(OpenedStore {
             store,
             journals,
@@ -112,17 +114,13 @@ impl SessionStore {
         self.submit(Job::Update(update));
     }
 
-    /// Keeps a bundle. It uses the disk, so that no journal names a bundle before that is kept. If
-    /// it fails, the writer reports that and tries again.
+    /// Keeps a bundle. It uses the disk, so that no journal names a bundle before that is kept.
     pub(crate) fn keep_bundle(&self, bundle: &Bundle) {
         let folder = self.folder.clone();
         let key = self.key;
         let cache = self.cache.clone();
         let bundle = bundle.clone();
-        let keep = move || keep_bundle(&folder, key, &cache, &bundle);
-        if keep().is_err() {
-            self.submit(Job::File(Box::new(keep)));
-        }
+        self.write_now(Box::new(move || keep_bundle(&folder, key, &cache, &bundle)));
     }
 
     /// Records, for a host, the link that it has given out.
@@ -134,7 +132,7 @@ impl SessionStore {
         }
         if *record != before {
             drop(record);
-            self.write_host_record();
+            self.submit(Job::File(self.host_record_job()));
         }
     }
 
@@ -152,14 +150,21 @@ impl SessionStore {
         lock(&self.problem).clone()
     }
 
-    fn write_host_record(&self) {
+    fn host_record_job(&self) -> FileJob {
         let folder = self.folder.clone();
         let record = self.host_record.clone();
-        self.submit(Job::File(Box::new(move || {
+        Box::new(move || {
             let Some(record) = lock(&record).clone() else { return Ok(()) };
             folder.create()?;
             record.write(&folder)
-        })));
+        })
+    }
+
+    /// Does a write on this thread. If it fails, the writer reports that and tries again.
+    fn write_now(&self, job: FileJob) {
+        if job().is_err() {
+            self.submit(Job::File(job));
+        }
     }
 
     fn submit(&self, job: Job) {
