@@ -90,10 +90,13 @@ fn from_a_rom_file_to_a_calibrated_tip_on_anothers_screen() {
         touch(&mut emulator, [-y, -x, -1.6]);
         await_tip(&mut guest, [x, y, 0.1]);
         let is_green = |[red, green, _]: [u8; 3]| green > red.saturating_add(50);
-        let (_, [.., bottom]) = find(&pictures::take(&colleague, &mut guest), is_green);
-        let picture = pictures::open(&colleague, "screenshot.png");
         let [column, row] = [0.5 + x / 0.162, 0.5 - y / 0.162];
-        assert!(is_green(picture[((column * 400.0) as u32, (row * 400.0) as u32)].0));
+        let picture = eventually("the tip is drawn there", || {
+            let picture = pictures::take(&colleague, &mut guest);
+            let pixels = pictures::open(&colleague, "screenshot.png");
+            is_green(pixels[((column * 400.0) as u32, (row * 400.0) as u32)].0).then_some(picture)
+        });
+        let (_, [.., bottom]) = find(&picture, is_green);
         assert!((bottom - row).abs() < 0.02, "{bottom} is not {row}");
     }
 }

@@ -149,7 +149,9 @@ fn a_session_runs_on_a_network_that_has_only_ipv6() {
         await_paths(&mut peers, &[path; 3]);
         take_turns(&mut peers);
     }
-    users[0]
+    // The first user would also be told of earlier work on the jaw.
+    users[1].write_model("jaw.stl", [0.0; 3], 80.0);
+    users[1]
         .run(&["host", "jaw.stl", "--lan", "--headless", "--transport", "multicast"])
         .failed_saying(&["IPv4", "--transport"]);
 }
