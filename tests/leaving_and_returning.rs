@@ -159,6 +159,55 @@ fn work_on_an_object_that_was_removed_meanwhile_can_be_brought_back() {
 }
 
 #[test]
+fn marks_that_a_remover_never_saw_outlast_leaving_and_come_back_with_their_object() {
+    let [surgeon, colleague, student] = [(); 3].map(|()| User::new());
+    let (mut host, link) = surgeon.host_jaw(&[]);
+    surgeon.write_model("implant.stl", [0.0; 3], 20.0);
+    host.tell(json!({ "do": "add", "name": "implant", "model": "implant.stl" }));
+    let [mut guest, mut witness] = [&colleague, &student].map(|user| user.join(&link));
+    guest.await_live(&["implant"]);
+    witness.await_live(&["implant"]);
+    host.quit();
+    guest.pin("note", "implant");
+    witness.await_live(&["note"]);
+    guest.quit();
+    witness.quit();
+    colleague.await_journal("shared");
+    let (mut host, _) = surgeon.resume(&[]);
+    host.tell(json!({ "do": "remove", "object": "implant" }));
+
+    let mut guest = colleague.join(&link);
+    guest.await_words("somebody removed implant without having seen all the marks on it");
+    guest.quit();
+    colleague.await_journal("unshared");
+    colleague.succeed(&["cache", "clean"]);
+    let mut guest = colleague.join(&link);
+    guest.await_words("Earlier work on implant lost to somebody else's change");
+    assert!(guest.error_of(json!({ "do": "undo" })).contains("has removed implant"));
+    guest.tell(json!({ "do": "undo", "force": true }));
+    host.await_live(&["implant", "note"]);
+    guest.quit();
+    colleague.await_journal("shared");
+}
+
+#[test]
+fn a_removed_model_leaves_the_disk_and_the_others_stay() {
+    let surgeon = User::new();
+    let (mut host, _) = surgeon.host_jaw(&[]);
+    for (name, size) in [("implant", 20.0), ("spare", 30.0)] {
+        surgeon.write_model("part.stl", [0.0; 3], size);
+        host.tell(json!({ "do": "add", "name": name, "model": "part.stl" }));
+    }
+    let count = || surgeon.shell("ls home/sessions/*/bundles").lines().count();
+    let before = count();
+    host.tell(json!({ "do": "remove", "object": "spare" }));
+    host.quit();
+    assert_eq!(count(), before - 1);
+    surgeon.succeed(&["cache", "clean"]);
+    surgeon.resume(&[]).0.await_live(&["jaw", "implant"]);
+}
+
+#[test]
 fn a_removal_by_somebody_who_is_present_overrules_nobody() {
     let [surgeon, colleague] = [(); 2].map(|()| User::new());
     let (mut host, link) = surgeon.host_jaw(&[]);

@@ -43,6 +43,7 @@ pub(crate) fn start(
     let nodes = graph.closure(&roots);
     let bundles =
         Vec::from_iter(nodes.iter().filter_map(|node| Some(node.fetched.as_ref()?.bundle.clone())));
+    let digests = nodes.iter().map(|node| node.signed.digest()).collect();
     let opened = runtime.in_background(move |shared| {
         let home = &shared.loader.home;
         let mut record = match role {
@@ -62,7 +63,8 @@ pub(crate) fn start(
             record.port = network.port.or(record.port);
             record.advertise = network.advertise.map(|host| host.to_string());
         }
-        let opened = SessionStore::open(home, session, key, record)?;
+        let mut opened = SessionStore::open(home, session, key, record)?;
+        opened.session_bundles = digests;
         for bundle in &bundles {
             opened.store.keep_bundle(bundle);
         }

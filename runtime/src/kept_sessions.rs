@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use madake_kit::describe_age;
 use madake_registry::SessionKey;
 use madake_signing::Digest;
-use madake_world::store::Work;
+use madake_world::store::WorkStatus;
 use std::time::SystemTime;
 
 /// A session that is kept in a home.
@@ -37,7 +37,7 @@ impl KeptSession {
             is_hosted,
             modified: folder.modified(),
             bytes: folder.bytes(),
-            has_unshared_work: folder.work() == Work::Unshared,
+            has_unshared_work: folder.work() == WorkStatus::Unshared,
             is_open: folder.is_in_use(),
             folder,
         }
@@ -107,7 +107,7 @@ pub(crate) fn new_host_record(
         })
     };
     let same_session = kept.iter().find(|session| session.folder == folder && session.is_hosted);
-    let mut with_work = kept.iter().filter(|session| session.folder.work() > Work::Untouched);
+    let mut with_work = kept.iter().filter(|session| session.folder.work() > WorkStatus::Untouched);
     if let Some(same) = with_work.clone().find(|session| session.folder == folder) {
         home.messenger().info(format!(
             "A public session of these files is always the same one, so it has its work from {}; `madake resume --forget {}` starts it afresh.",

@@ -75,6 +75,11 @@ impl Description {
         }
     }
 
+    /// The bundles that the object needs: its module's, and its assets' if it has any.
+    pub fn bundles(&self) -> impl Iterator<Item = &Reference> {
+        [&self.module].into_iter().chain(self.assets.as_ref().into_option())
+    }
+
     /// The participant whose avatar the object is, if it is an avatar.
     pub fn avatar_of(&self) -> ROption<PeerId> {
         self.belongs_to.filter(|_| self.is_avatar)
@@ -174,10 +179,10 @@ pub struct Checkpoint {
     pub state: RVec<u8>,
 }
 
-/// An object that is out of range, as it was when it was last heard of.
+/// An object's description and state at one moment.
 #[repr(C)]
-#[derive(Clone, Debug, StableAbi)]
-pub struct DistantObject {
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, StableAbi)]
+pub struct ObjectCopy {
     /// The object's id.
     pub id: ObjectId,
     /// The cell that the object is in.
@@ -188,6 +193,28 @@ pub struct DistantObject {
     pub state: RVec<u8>,
     /// Whether the object is locked.
     pub is_locked: bool,
+}
+
+/// An object as it was here, just before a change that a peer made apart from us replaced it.
+#[repr(C)]
+#[derive(Clone, Debug, StableAbi)]
+pub struct Overwritten {
+    /// What the object was.
+    pub copy: ObjectCopy,
+    /// Whether the peer removed the object. Otherwise the peer saved another state.
+    pub is_removed: bool,
+    /// Whether the state ended with an edit by the local user that the peer had not seen.
+    pub has_unseen_edit: bool,
+}
+
+/// Work that has lost in a merge, and is kept so that the local user can put it back.
+#[repr(C)]
+#[derive(Clone, Debug, StableAbi)]
+pub struct LostWork {
+    /// Whether the first of the objects has been removed. Otherwise only its state was lost.
+    pub is_removed: bool,
+    /// The object that was overwritten, and then any that went with it.
+    pub copies: RVec<ObjectCopy>,
 }
 
 /// A change to the directory, made by any participant.
@@ -211,9 +238,6 @@ pub enum Event {
     Saved(ObjectId),
     /// An object has been locked or unlocked.
     LockChanged(ObjectId),
-    /// The local user's edit of an object has lost to a state that was saved without knowledge of
-    /// it. This event comes before the winner's `Saved`.
-    Overruled(ObjectId),
 }
 
 interface! {
@@ -264,18 +288,21 @@ interface! {
         /// Publishes the current state of a locally owned object, in at most [`MAX_STATE`] bytes.
         /// `is_edit` says that the local user has changed the object since its last save.
         fn save(&mut self, id: ObjectId, lag: Lag, state: RSlice<'_, u8>, is_edit: bool) -> Result<()>;
-        /// Hands over the state that was lost in an [`Event::Overruled`]. After an [`Event::Removed`],
-        /// it has the object's last state if a peer removed it out of our hearing, and any local change
-        /// is unshared.
-        fn take_overruled_state(&mut self, id: ObjectId) -> Result<ROption<RVec<u8>>>;
-        /// Whether an object has a local change that no other participant has confirmed.
-        fn is_unshared(&mut self, id: ObjectId) -> Result<bool>;
+        /// Hands over the objects that peers have removed out of our hearing, and those whose edits by
+        /// the local user have lost. Each is here by the time of its `Removed` or `Saved` event. All the
+        /// removals that one peer brings come together.
+        fn take_overwritten(&mut self) -> Result<RVec<Overwritten>>;
+        /// Keeps `copies` as lost work on the object `id`, on this machine alone. It lasts until it is
+        /// set again, or the local user edits or removes that object.
+        fn set_lost_work(&mut self, id: ObjectId, copies: RVec<ObjectCopy>) -> Result<()>;
+        /// Lists the lost work, that of earlier runs included.
+        fn lost_work(&mut self) -> Result<RVec<LostWork>>;
         /// Whether an object is locked. The directory only records this.
         fn is_locked(&mut self, id: ObjectId) -> Result<bool>;
         /// Locks or unlocks an object for everyone.
         fn set_locked(&mut self, id: ObjectId, is_locked: bool) -> Result<()>;
-        /// In a world with cells, lists the shared objects that are known here and out of range.
-        fn distant_objects(&mut self) -> Result<RVec<DistantObject>>;
+        /// In a world with cells, lists the shared objects that are out of range, as last heard of.
+        fn distant_objects(&mut self) -> Result<RVec<ObjectCopy>>;
         /// Hands this participant's changes and bundles to a peer that is staying. The reply comes
         /// when that is done or has been given up, and says whether every local change has reached
         /// another participant.

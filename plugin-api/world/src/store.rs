@@ -1,6 +1,7 @@
 //! The service `store/1`: keeping a session's directory on this machine, between runs. The program
 //! itself offers this service, unless the session is not to be kept.
 
+use crate::bundles::Reference;
 use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Time, interface};
@@ -28,7 +29,7 @@ pub struct Journal {
 /// Whether a copy of a session holds users' work, and who else has that work.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, StableAbi)]
-pub enum Work {
+pub enum WorkStatus {
     /// No user has changed anything.
     #[default]
     Untouched,
@@ -47,7 +48,7 @@ pub struct Update {
     /// The records that have changed.
     pub records: RVec<Record>,
     /// The state of the whole copy after this update.
-    pub work: Work,
+    pub work: WorkStatus,
     /// Whether another participant has been present since the last update.
     pub has_met_peers: bool,
 }
@@ -61,6 +62,9 @@ interface! {
         /// Queues an update. The first update replaces the earlier runs' journals, so it must hold
         /// all of them that is still wanted.
         fn write(&mut self, update: Update) -> Result<()>;
+        /// Names all the bundles that the last update's objects need. Once the participant has left,
+        /// the store may delete the others, but for those of the session itself.
+        fn retain_bundles(&mut self, references: RVec<Reference>) -> Result<()>;
         /// Returns how many seconds ago the copy that this run began with was last in touch with
         /// another participant. None if this run began with no copy.
         fn age(&mut self) -> Result<ROption<u64>>;

@@ -3,6 +3,8 @@
 use crate::store::OpenedStore;
 use madake_module::Result;
 use madake_module::abi::{ROption, RString, RVec};
+use madake_signing::Digest;
+use madake_world::bundles::Reference;
 use madake_world::store::{Journal, StoreProvider, Update};
 
 impl StoreProvider for OpenedStore {
@@ -12,6 +14,12 @@ impl StoreProvider for OpenedStore {
 
     fn write(&mut self, update: Update) -> Result<()> {
         self.store.write(update);
+        Ok(())
+    }
+
+    fn retain_bundles(&mut self, references: RVec<Reference>) -> Result<()> {
+        let pins = references.iter().flat_map(|reference| &reference.pins);
+        self.object_bundles = Some(pins.map(|pin| Digest(pin.digest)).collect());
         Ok(())
     }
 

@@ -6,8 +6,10 @@ use anyhow::Result;
 use madake_files::{FileError, ReadPermission, replace_file};
 use madake_registry::{Bundle, Cache, SessionKey};
 use madake_signing::Digest;
+use madake_world::store::WorkStatus;
+use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 /// Makes `to` a hard link to the file `from`, or else a copy of it.
@@ -48,9 +50,32 @@ pub(super) fn keep_bundle(
         }
         return Ok(());
     }
+    Ok(kept_bundles(folder, key).keep(bundle)?)
+}
+
+/// The session's folder of bundles, which is laid out as the cache is.
+fn kept_bundles(folder: &SessionFolder, key: SessionKey) -> Cache {
     let mut kept = Cache::new(folder.bundles());
     kept.key = Some(key);
-    Ok(kept.keep(bundle)?)
+    kept
+}
+
+/// Deletes all of a session's bundles but the `needed` ones, which come from a run that has just ended.
+/// It deletes nothing if the folder has any other journal than that run's, since that may need more.
+pub(super) fn prune_bundles<'a>(
+    folder: &SessionFolder,
+    key: SessionKey,
+    needed: impl Iterator<Item = &'a Digest>,
+) {
+    if folder.journals().count() != 1 || !folder.is_disposable(WorkStatus::Unshared) {
+        return;
+    }
+    let kept = kept_bundles(folder, key);
+    let needed: BTreeSet<PathBuf> = needed.filter_map(|digest| kept.sealed_path(*digest)).collect();
+    for path in folder.bundle_files().filter(|path| !needed.contains(path)) {
+        // A file that stays only wastes space.
+        let _ = fs::remove_file(path);
+    }
 }
 
 /// Puts the kept bundles of the session with this digest back in `cache`, which may have been emptied.

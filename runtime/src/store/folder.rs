@@ -3,7 +3,7 @@
 use madake_files::{FileError, keep_private};
 use madake_registry::SessionKey;
 use madake_signing::Digest;
-use madake_world::store::Work;
+use madake_world::store::WorkStatus;
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -11,12 +11,15 @@ use std::time::{Duration, SystemTime};
 /// A guest's copy is deleted when it has not been opened for this long, unless it has unshared work.
 const GUEST_COPY_LIFETIME: Duration = Duration::from_secs(90 * 86_400);
 /// A journal's extension says what it holds, since that must be known without the key.
-const JOURNAL_EXTENSIONS: [(Work, &str); 3] =
-    [(Work::Untouched, "untouched"), (Work::Shared, "shared"), (Work::Unshared, "unshared")];
+const JOURNAL_EXTENSIONS: [(WorkStatus, &str); 3] = [
+    (WorkStatus::Untouched, "untouched"),
+    (WorkStatus::Shared, "shared"),
+    (WorkStatus::Unshared, "unshared"),
+];
 /// The extension of a journal that could not all be read, once the rest has been taken from it.
 pub(super) const DAMAGED: &str = "damaged";
 
-pub(super) fn journal_extension(work: Work) -> &'static str {
+pub(super) fn journal_extension(work: WorkStatus) -> &'static str {
     JOURNAL_EXTENSIONS[work as usize].1
 }
 
@@ -83,7 +86,7 @@ impl SessionFolder {
         self.0.join("host.lock")
     }
 
-    pub(super) fn journals(&self) -> impl Iterator<Item = (PathBuf, Work)> {
+    pub(super) fn journals(&self) -> impl Iterator<Item = (PathBuf, WorkStatus)> {
         files_in(&self.0).filter_map(|path| {
             let extension = path.extension()?;
             let (work, _) = JOURNAL_EXTENSIONS.into_iter().find(|(_, name)| extension == *name)?;
@@ -91,7 +94,7 @@ impl SessionFolder {
         })
     }
 
-    pub(crate) fn work(&self) -> Work {
+    pub(crate) fn work(&self) -> WorkStatus {
         self.journals().map(|(_, work)| work).max().unwrap_or_default()
     }
 
@@ -119,7 +122,7 @@ impl SessionFolder {
 
     /// Whether the folder is closed, and has no more work than `most`. One with any file that this
     /// release does not know, such as a damaged journal, is never disposable.
-    pub(super) fn is_disposable(&self, most: Work) -> bool {
+    pub(super) fn is_disposable(&self, most: WorkStatus) -> bool {
         let mut disposable = vec![self.bundles(), self.host_record(), self.host_lock()];
         disposable.extend(self.journals().filter(|(_, work)| *work <= most).map(|(path, _)| path));
         files_in(&self.0).all(|path| disposable.contains(&path)) && !self.is_in_use()
@@ -129,7 +132,7 @@ impl SessionFolder {
     pub(crate) fn has_expired(&self) -> bool {
         self.modified().elapsed().is_ok_and(|age| age > GUEST_COPY_LIFETIME)
             && !self.host_record().exists()
-            && self.is_disposable(Work::Shared)
+            && self.is_disposable(WorkStatus::Shared)
     }
 
     pub(crate) fn delete(&self) -> Result<(), FileError> {

@@ -19,7 +19,7 @@ const SALT_BYTES: usize = 32;
 
 /// When a frame was written.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Stamp {
+pub(super) struct FrameTimes {
     /// Nanoseconds on the monotonic clock of the run that wrote it.
     pub(super) nanos: i64,
     /// When this copy was last in touch with another participant, or else was made, in Unix seconds.
@@ -28,7 +28,7 @@ pub(super) struct Stamp {
 
 #[derive(Serialize, Deserialize)]
 struct Frame<'a> {
-    stamp: Stamp,
+    stamp: FrameTimes,
     #[serde(borrow)]
     record: Option<(u64, &'a Bytes)>,
 }
@@ -67,7 +67,7 @@ impl<W: Write> JournalWriter<W> {
     /// empty frame, for the stamp.
     pub(super) fn append<'a>(
         &mut self,
-        stamp: Stamp,
+        stamp: FrameTimes,
         records: impl IntoIterator<Item = (u64, &'a [u8])>,
     ) -> io::Result<()> {
         let mut frames = Vec::new();
@@ -99,7 +99,7 @@ impl<W: Write> JournalWriter<W> {
 #[derive(Default)]
 pub(super) struct JournalContents {
     /// The last frame's stamp, if any frame could be read.
-    pub(super) stamp: Option<Stamp>,
+    pub(super) stamp: Option<FrameTimes>,
     pub(super) records: BTreeMap<u64, Vec<u8>>,
     /// Whether some of the file could not be read.
     pub(super) is_damaged: bool,
@@ -146,7 +146,7 @@ mod tests {
     fn sample() -> (Vec<u8>, [usize; 3]) {
         let mut writer = JournalWriter::begin(Vec::new(), KEY).unwrap();
         let ends = [(1, "first"), (2, "second"), (1, "third")].map(|(key, text)| {
-            writer.append(Stamp::default(), [(key, text.as_bytes())]).unwrap();
+            writer.append(FrameTimes::default(), [(key, text.as_bytes())]).unwrap();
             writer.length as usize
         });
         (writer.output, ends)
@@ -181,7 +181,7 @@ mod tests {
     #[test]
     fn records_that_were_written_together_are_damaged_apart() {
         let mut writer = JournalWriter::begin(Vec::new(), KEY).unwrap();
-        writer.append(Stamp::default(), [(1, &b"first"[..]), (2, b"second")]).unwrap();
+        writer.append(FrameTimes::default(), [(1, &b"first"[..]), (2, b"second")]).unwrap();
         *writer.output.last_mut().unwrap() ^= 1;
         assert_eq!(summary(&writer.output), ("first".into(), true));
     }

@@ -11,7 +11,7 @@ use std::io::Read;
 use std::path::PathBuf;
 
 #[derive(Default)]
-pub(super) struct Recovered {
+pub(super) struct RecoveredJournals {
     pub(super) journals: Vec<Journal>,
     /// The journals of the runs that have ended, which this run's journal will replace.
     pub(super) earlier: Vec<ReplacedJournal>,
@@ -22,7 +22,7 @@ pub(super) struct Recovered {
     pub(super) errors: Vec<anyhow::Error>,
 }
 
-impl Recovered {
+impl RecoveredJournals {
     pub(super) fn from(folder: &SessionFolder, key: SessionKey) -> Self {
         let mut recovered = Self::default();
         for (path, _) in folder.journals() {

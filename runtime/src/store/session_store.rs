@@ -1,16 +1,15 @@
 //! The store of a session that is open, as any thread uses it.
 
+use super::bundles::{keep_bundle, prune_bundles};
 use super::flush::FileJob;
-use super::writer::{Job, Writer, WriterThread, unix_seconds};
-use super::{
-    bundles::keep_bundle, folder::SessionFolder, host_record::HostRecord, recovery::Recovered,
-};
+use super::writer::{StoreWriter, WriterJob, WriterThread, unix_seconds};
+use super::{folder::SessionFolder, host_record::HostRecord, recovery::RecoveredJournals};
 use crate::{home::Home, locking::lock};
 use anyhow::Result;
 use madake_files::open_private_file;
 use madake_registry::{Bundle, Cache, Link, SessionKey};
 use madake_signing::Digest;
-use madake_world::store::{Journal, Update, Work};
+use madake_world::store::{Journal, Update, WorkStatus};
 use std::fs::File;
 use std::sync::{Arc, Mutex, mpsc};
 
@@ -18,7 +17,7 @@ pub(crate) struct SessionStore {
     folder: SessionFolder,
     key: SessionKey,
     cache: Cache,
-    jobs: mpsc::Sender<Job>,
+    jobs: mpsc::Sender<WriterJob>,
     problem: Arc<Mutex<Option<String>>>,
     /// `None` for a guest.
     host_record: Arc<Mutex<Option<HostRecord>>>,
@@ -30,19 +29,27 @@ pub(crate) struct OpenedStore {
     pub(crate) journals: Vec<Journal>,
     /// How many seconds ago the journals were last in touch with another participant.
     pub(crate) age: Option<u64>,
+    /// The bundles that opening the session needs.
+    pub(crate) session_bundles: Vec<Digest>,
+    /// The bundles that the objects need. It is known once the last update has been written.
+    pub(crate) object_bundles: Option<Vec<Digest>>,
     writer: Option<WriterThread>,
     /// Shows other processes that this one hosts the session.
     host_lock: Option<File>,
 }
 
 impl Drop for OpenedStore {
-    /// Finishes the journal. A session that failed to start, or that nobody could join and nobody
-    /// has changed, is not worth keeping.
+    /// Finishes the journal, and deletes the bundles of removed objects. A session that failed to
+    /// start, or that nobody could join and nobody has changed, is not worth keeping.
     fn drop(&mut self) {
         drop((self.writer.take(), self.host_lock.take()));
         let folder = &self.store.folder;
-        if self.store.is_host_without_link() && folder.is_disposable(Work::Untouched) {
+        if self.store.is_host_without_link() && folder.is_disposable(WorkStatus::Untouched) {
             let _ = folder.delete();
+        } else if let Some(of_objects) = &self.object_bundles
+            && self.store.problem().is_none()
+        {
+            prune_bundles(folder, self.store.key, self.session_bundles.iter().chain(of_objects));
         }
     }
 }
@@ -58,8 +65,8 @@ impl SessionStore {
     ) -> Result<OpenedStore> {
         let folder = SessionFolder::of(home.sessions(), digest, session_key);
         let key = SessionFolder::key(digest, session_key);
-        let Recovered { journals, earlier, in_touch, warnings, errors } =
-            Recovered::from(&folder, key);
+        let RecoveredJournals { journals, earlier, in_touch, warnings, errors } =
+            RecoveredJournals::from(&folder, key);
         let messenger = home.messenger().clone();
         for error in errors {
             if record.is_some() {
@@ -81,7 +88,7 @@ impl SessionStore {
         let (jobs, queue) = mpsc::channel();
         let problem = Arc::<Mutex<_>>::default();
         let now = unix_seconds();
-        let writer = Writer::new(
+        let writer = StoreWriter::new(
             folder.clone(),
             key,
             messenger,
@@ -105,13 +112,15 @@ impl SessionStore {
             store,
             journals,
             age: in_touch.map(|time| now.saturating_sub(time)),
+            session_bundles: Vec::new(),
+            object_bundles: None,
             writer: Some(WriterThread { jobs, thread: Some(thread) }),
             host_lock,
         })
     }
 
     pub(crate) fn write(&self, update: Update) {
-        self.submit(Job::Update(update));
+        self.submit(WriterJob::Update(update));
     }
 
     /// Keeps a bundle. It uses the disk, so that no journal names a bundle before that is kept.
@@ -132,7 +141,7 @@ impl SessionStore {
         }
         if *record != before {
             drop(record);
-            self.submit(Job::File(self.host_record_job()));
+            self.submit(WriterJob::File(self.host_record_job()));
         }
     }
 
@@ -163,11 +172,11 @@ impl SessionStore {
     /// Does a write on this thread. If it fails, the writer reports that and tries again.
     fn write_now(&self, job: FileJob) {
         if job().is_err() {
-            self.submit(Job::File(job));
+            self.submit(WriterJob::File(job));
         }
     }
 
-    fn submit(&self, job: Job) {
+    fn submit(&self, job: WriterJob) {
         // Sending fails only after the participant has left.
         let _ = self.jobs.send(job);
     }

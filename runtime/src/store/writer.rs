@@ -5,13 +5,13 @@
 
 use super::flush::{FileJob, Flush, FlushOutcome, Flusher, ReplacedJournal};
 use super::folder::{SessionFolder, journal_extension};
-use super::journal::{JournalWriter, Stamp};
+use super::journal::{FrameTimes, JournalWriter};
 use crate::frontend::Notice;
 use crate::{locking::lock, messenger::Messenger};
 use anyhow::Result;
 use madake_files::create_unsynced_private_file;
 use madake_registry::SessionKey;
-use madake_world::store::{Update, Work};
+use madake_world::store::{Update, WorkStatus};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -28,7 +28,7 @@ const FLUSH_POLL_INTERVAL: Duration = Duration::from_millis(50);
 /// A journal is compacted when it is twice as long as after the last compaction, plus this many bytes.
 const SLACK_BYTES: u64 = 4 << 10;
 
-pub(super) enum Job {
+pub(super) enum WriterJob {
     Update(Update),
     File(FileJob),
     Close,
@@ -36,13 +36,13 @@ pub(super) enum Job {
 
 /// Finishes the journal when it is dropped.
 pub(super) struct WriterThread {
-    pub(super) jobs: Sender<Job>,
+    pub(super) jobs: Sender<WriterJob>,
     pub(super) thread: Option<JoinHandle<()>>,
 }
 
 impl Drop for WriterThread {
     fn drop(&mut self) {
-        let _ = self.jobs.send(Job::Close);
+        let _ = self.jobs.send(WriterJob::Close);
         let _ = self.thread.take().map(JoinHandle::join);
     }
 }
@@ -60,16 +60,16 @@ struct OpenJournal {
     is_broken: bool,
 }
 
-pub(super) struct Writer {
+pub(super) struct StoreWriter {
     folder: SessionFolder,
     key: SessionKey,
     messenger: Messenger,
     problem: Arc<Mutex<Option<String>>>,
     /// The latest record of each key.
     records: BTreeMap<u64, Vec<u8>>,
-    stamp: Stamp,
+    stamp: FrameTimes,
     /// `None` before the first update, until which the earlier journals must stay.
-    work: Option<Work>,
+    work: Option<WorkStatus>,
     journal: Option<OpenJournal>,
     /// Why there is no journal to append to, if making one has failed.
     journal_error: Option<anyhow::Error>,
@@ -79,7 +79,7 @@ pub(super) struct Writer {
     flusher: Flusher,
 }
 
-impl Writer {
+impl StoreWriter {
     pub(super) fn new(
         folder: SessionFolder,
         key: SessionKey,
@@ -95,7 +95,7 @@ impl Writer {
             messenger,
             problem,
             records: BTreeMap::new(),
-            stamp: Stamp { nanos: 0, in_touch },
+            stamp: FrameTimes { nanos: 0, in_touch },
             work: None,
             journal: None,
             journal_error: None,
@@ -104,7 +104,7 @@ impl Writer {
         })
     }
 
-    pub(super) fn run(mut self, jobs: &Receiver<Job>) {
+    pub(super) fn run(mut self, jobs: &Receiver<WriterJob>) {
         loop {
             let wait = match self.deadline {
                 _ if self.flusher.is_busy => FLUSH_POLL_INTERVAL,
@@ -112,13 +112,13 @@ impl Writer {
                 None => Duration::MAX,
             };
             match jobs.recv_timeout(wait) {
-                Ok(Job::Update(update)) => self.handle_update(update),
-                Ok(Job::File(job)) => {
+                Ok(WriterJob::Update(update)) => self.handle_update(update),
+                Ok(WriterJob::File(job)) => {
                     self.next_flush.file_jobs.push(job);
                     self.flush_within(Duration::ZERO);
                 }
                 Err(RecvTimeoutError::Timeout) => {}
-                Ok(Job::Close) | Err(RecvTimeoutError::Disconnected) => break,
+                Ok(WriterJob::Close) | Err(RecvTimeoutError::Disconnected) => break,
             }
             if let Some(outcome) = self.flusher.poll() {
                 self.handle_outcome(outcome);
@@ -215,7 +215,7 @@ impl Writer {
     }
 
     /// Writes all the latest records to a new journal, which then takes the appends.
-    fn rewrite(&mut self, work: Work) -> Result<()> {
+    fn rewrite(&mut self, work: WorkStatus) -> Result<()> {
         self.folder.create()?;
         let name = format!("{:016x}.{}", getrandom::u64()?, journal_extension(work));
         let path = self.folder.0.join(name);

@@ -25,7 +25,8 @@ const MIN_BEACON_LENGTH: usize = 72;
 const MAX_ECHOES_PER_BEACON: usize = 20;
 const MAX_LAN_PEERS: usize = 4096;
 const BEACON_INTERVAL: Duration = Duration::from_secs(1);
-/// How long a triggered beacon is delayed, so that one beacon serves several changes or new peers.
+/// How long a triggered beacon is delayed for each participant on the LAN, so that one beacon serves
+/// several changes or new peers. Everybody hears every beacon, so a crowd must send them more rarely.
 const BEACON_COALESCING_DELAY: Duration = Duration::from_millis(10);
 /// How many quick beacons a newcomer sends to discover a gateway, and a new gateway to announce itself.
 const DISCOVERY_BEACONS: u8 = 3;
@@ -100,6 +101,12 @@ pub(crate) struct LanProtocol {
     is_enabled: bool,
     is_gateway: bool,
     peers: BTreeMap<PeerId, LanPeer>,
+    /// How many others are heard by multicast.
+    pub(crate) population: usize,
+    /// The `sent` of the last beacon of each unverified sender, until we have replied.
+    pending_replies: BTreeMap<PeerId, Time>,
+    /// The earliest time for the next reply to unverified senders.
+    next_reply: Time,
     next_sequence: u64,
     next_beacon: Option<Time>,
     discovery_beacons_left: u8,
@@ -121,6 +128,9 @@ impl LanProtocol {
             is_enabled: params.address.ip().is_ipv4() && !params.has_cells,
             is_gateway: false,
             peers: BTreeMap::new(),
+            population: 0,
+            pending_replies: BTreeMap::new(),
+            next_reply: params.now,
             next_sequence: 0,
             next_beacon: Some(params.now),
             discovery_beacons_left: DISCOVERY_BEACONS,
@@ -138,6 +148,7 @@ impl LanProtocol {
     pub(crate) fn disable(&mut self) {
         self.is_enabled = false;
         self.peers.clear();
+        self.pending_replies.clear();
     }
 
     pub(crate) fn has_peers(&self) -> bool {
@@ -179,7 +190,7 @@ impl LanProtocol {
     /// Sends a beacon soon, so that the LAN peers learn of a change before the next regular one.
     pub(crate) fn trigger_beacon(&mut self, now: Time) {
         if self.has_peers() {
-            self.schedule_beacon(now + BEACON_COALESCING_DELAY);
+            self.schedule_beacon(now + self.coalescing_delay());
         }
     }
 
@@ -225,11 +236,13 @@ impl LanProtocol {
     }
 
     pub(crate) fn deadline(&self) -> Option<Time> {
-        self.next_beacon.filter(|_| self.is_enabled)
+        let reply = (!self.pending_replies.is_empty()).then_some(self.next_reply);
+        self.next_beacon.into_iter().chain(reply).min().filter(|_| self.is_enabled)
     }
 
     /// If a beacon is due, times peers out and sends the beacon, which describes us by `info`.
     pub(crate) fn poll(&mut self, now: Time, info: impl FnOnce() -> BeaconInfo, out: &mut Outbox) {
+        self.send_replies(now, out);
         if !self.is_enabled || self.next_beacon.take_if(|time| *time <= now).is_none() {
             return;
         }
@@ -312,10 +325,29 @@ impl LanProtocol {
         }
         if let Some(peer) = self.peers.get_mut(&from) {
             peer.handle_beacon(now, beacon, echoes_ours);
-        } else if beacon.info.is_some() {
-            // An unverified sender gets a stateless reply, which it can echo to be verified.
-            self.send_beacon(now, vec![BeaconEcho { peer: from, sent: beacon.sent }], None, out);
+        } else if beacon.info.is_some() && self.pending_replies.len() < MAX_LAN_PEERS {
+            self.pending_replies.insert(from, beacon.sent);
+            self.send_replies(now, out);
         }
+    }
+
+    /// Replies to the unverified senders, unless we have just done so. They can echo a reply to be verified.
+    fn send_replies(&mut self, now: Time, out: &mut Outbox) {
+        if self.pending_replies.is_empty() || now < self.next_reply {
+            return;
+        }
+        self.next_reply = now + self.coalescing_delay();
+        let pending = std::mem::take(&mut self.pending_replies);
+        let echoes =
+            Vec::from_iter(pending.into_iter().map(|(peer, sent)| BeaconEcho { peer, sent }));
+        for chunk in echoes.chunks(MAX_ECHOES_PER_BEACON) {
+            self.send_beacon(now, chunk.into(), None, out);
+        }
+    }
+
+    fn coalescing_delay(&self) -> Duration {
+        let others = u32::try_from(self.population).unwrap_or(u32::MAX).max(1);
+        BEACON_COALESCING_DELAY.saturating_mul(others).min(BEACON_INTERVAL)
     }
 
     /// The gateways that have a path to a core and have echoed us lately, each with its rank.
@@ -336,7 +368,7 @@ impl LanProtocol {
             consecutive_echoes: 0,
         };
         self.peers.insert(id, peer);
-        self.schedule_beacon(now + BEACON_COALESCING_DELAY);
+        self.schedule_beacon(now + self.coalescing_delay());
     }
 
     /// Makes the next beacon due no later than `time`.

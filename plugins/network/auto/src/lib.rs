@@ -230,6 +230,7 @@ impl TransportProtocol for AutoTransport {
     fn confirm(&mut self, now: Time, peer: PeerId, route: Route, out: &mut Outbox) {
         let is_on_lan = route != Route::default() && self.lan.is_enabled();
         self.multicast_peers.note_heard(now, peer, is_on_lan.then_some(route.0));
+        self.lan.population = self.multicast_peers.count();
         if is_on_lan {
             self.tree.note_heard_on_lan(now, PeerAddress { peer, address: route.0 }, out);
         }

@@ -95,6 +95,11 @@ impl MulticastPeers {
         self.unheard.remove(&peer);
     }
 
+    /// How many of the present peers have been heard by multicast.
+    pub(crate) fn count(&self) -> usize {
+        self.peers.len()
+    }
+
     /// The address of `peer`, if the peer has lately been heard by multicast.
     pub(crate) fn address_of(&self, now: Time, peer: PeerId) -> Option<Address> {
         let known = self.peers.get(&peer)?;

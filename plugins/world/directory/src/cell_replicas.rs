@@ -7,6 +7,9 @@
 mod handing_off;
 mod holding;
 mod keeping;
+mod losses;
+mod receiving;
+mod visibility;
 
 use crate::entry::{DirectoryEntry, Relocation, SavedState};
 use crate::handoff::{HandoffReceiver, HandoffSender};
@@ -14,13 +17,14 @@ use crate::{hash::stable_hash, message::DirectoryMessage, replica::Replica};
 use crate::{known_entries::KnownEntries, local_edits::LocalEdits};
 use madake_module::{Result, Time};
 use madake_world::cells::{Cell, Grid};
-use madake_world::channels::{self, ChannelId, Delivery, Envelope};
-use madake_world::directory::{Description, DistantObject, Event, ObjectId, Term, Version};
+use madake_world::channels::{self, ChannelId, Delivery};
+use madake_world::directory::{
+    Description, Event, ObjectCopy, ObjectId, Overwritten, Term, Version,
+};
 use madake_world::{Lag, PeerId, bundles::Reference, link::Listing, store::Journal};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
-use tracing::debug;
 
 const REMOVED: &str = "the object has been removed";
 /// A cell that goes out of range is retained for at least this long, so that our last changes to it
@@ -77,6 +81,10 @@ pub(crate) struct CellReplicas {
     unicasts: Vec<(Delivery, Vec<u8>)>,
     /// How many changes from peers were refused. Only the log uses this.
     refused_changes: u64,
+    /// The tombstones of live objects that a peer's snapshot or handoff has held so far, each with the
+    /// cell that it was sent about.
+    deferred_removals: BTreeMap<(PeerId, ObjectId), (Cell, DirectoryEntry)>,
+    overwritten: Vec<Overwritten>,
     events: Vec<Event>,
 }
 
@@ -114,6 +122,8 @@ impl CellReplicas {
             last_revisited: Cell::WHOLE,
             unicasts: Vec::new(),
             refused_changes: 0,
+            deferred_removals: BTreeMap::new(),
+            overwritten: Vec::new(),
             events: Vec::new(),
         };
         let version = Version { term: Term::default(), author: PeerId(0), stamp: Time::default() };
@@ -167,25 +177,9 @@ impl CellReplicas {
         }
     }
 
-    pub(crate) fn distant_objects(&self) -> impl Iterator<Item = DistantObject> {
-        self.known.iter().filter(|(id, _)| self.entry(*id).is_none()).filter_map(|(id, known)| {
-            let saved = known.entry.saved.as_ref();
-            Some(DistantObject {
-                id,
-                cell: known.cell(),
-                description: known.entry.description.clone()?,
-                state: saved.map(|saved| saved.state.clone()).unwrap_or_default().into(),
-                is_locked: known.entry.is_locked(),
-            })
-        })
-    }
-
-    pub(crate) fn take_overruled_state(&mut self, id: ObjectId) -> Option<Vec<u8>> {
-        self.edits.overruled.remove(&id)
-    }
-
-    pub(crate) fn is_unshared(&self, id: ObjectId) -> bool {
-        self.edits.is_unshared(id)
+    pub(crate) fn distant_objects(&self) -> impl Iterator<Item = ObjectCopy> {
+        let distant = self.known.iter().filter(|(id, _)| self.entry(*id).is_none());
+        distant.filter_map(|(id, known)| known.entry.copy(id, known.cell()))
     }
 
     pub(crate) fn cell_of(&self, id: ObjectId) -> Result<Cell> {
@@ -210,6 +204,12 @@ impl CellReplicas {
     ) -> Result<()> {
         self.with_replica_of(id, work)?;
         self.note_unshared(now, id);
+        Ok(())
+    }
+
+    pub(crate) fn remove(&mut self, now: Time, id: ObjectId) -> Result<()> {
+        self.edit(now, id, |replica| replica.remove(id))?;
+        self.edits.lost_work.remove(&id);
         Ok(())
     }
 
@@ -269,6 +269,7 @@ impl CellReplicas {
         let last_edit = || self.latest_entry(id)?.1.saved.as_ref()?.edits.last();
         if is_edit && last_edit().is_some_and(|edit| edit.author == self.me) {
             self.edits.last_edited_here.insert(id);
+            self.edits.lost_work.remove(&id);
             self.note_unshared(now, id);
         }
         Ok(())
@@ -309,6 +310,7 @@ impl CellReplicas {
                 }
             }
             channels::Event::PeerLeft(peer, _) => {
+                self.merge_deferred_removals(now, peer.id);
                 self.present.remove(&peer.id);
                 self.sender.handle_peer_left(now, peer.id);
                 self.receiver.handle_peer_left(peer.id);
@@ -321,85 +323,6 @@ impl CellReplicas {
         }
         for held in self.held.values_mut() {
             held.replica.handle_peer(now, event);
-        }
-    }
-
-    pub(crate) fn handle_message(&mut self, now: Time, envelope: Envelope, bytes: &[u8]) {
-        let Some((cell, message)) = DirectoryMessage::decode(bytes) else { return };
-        let from = envelope.from;
-        if let DirectoryMessage::Handoff(number, message) = message {
-            return self.handle_handoff(now, from, number, message);
-        }
-        let is_handoff = matches!(message, DirectoryMessage::HandoffEntry(..));
-        if is_handoff
-            && self.grid.is_some()
-            && cell.coordinates().is_some()
-            && self.has_room_for(cell)
-        {
-            // Retaining a cell fails only if its entries are past a limit.
-            let _ = self.retain_cell(now, cell);
-        }
-        if self.with_replica(cell, |replica| replica.handle_message(now, from, &message)).is_none()
-        {
-            if let DirectoryMessage::SnapshotRequest(..) = message {
-                let end = DirectoryMessage::SnapshotEnd { has_joined: false };
-                self.unicasts.push((Delivery::ReliableTo(from), end.encode(cell)));
-            }
-            return;
-        }
-        let is_snapshot = matches!(message, DirectoryMessage::SnapshotEntry(..));
-        let (DirectoryMessage::Change(id, change)
-        | DirectoryMessage::SnapshotEntry(id, change)
-        | DirectoryMessage::HandoffEntry(id, change)) = message
-        else {
-            return;
-        };
-        let mut change = change.into_owned();
-        if let Some(saved) = &mut change.saved {
-            // Convert to our clock by keeping the state's age at the time of sending.
-            saved.time = envelope.arrived - envelope.stamp.since(saved.time);
-            self.review_edit(id, saved);
-        }
-        // Whoever broadcasts a removal to us has been hearing our changes too.
-        if change.removed && (is_snapshot || is_handoff) {
-            self.review_removal(id);
-        }
-        let is_said_to_be_here = is_snapshot && !change.has_left(cell);
-        // The sender checked the same limits, so a refusal is rare unless the sender is faulty.
-        if let Err(error) = self.merge(now, cell, id, change) {
-            self.refused_changes += 1;
-            if self.refused_changes.is_power_of_two() {
-                debug!(peer = %from, object = %id, %error, count = self.refused_changes, "refused a change");
-            }
-        } else if is_handoff {
-            self.receiver.count_entry(from);
-        }
-        // If we know that the object has left the cell, correct the snapshot's sender.
-        if is_said_to_be_here
-            && let Some(HeldCell { replica, .. }) = self.held.get_mut(&cell)
-            && let Some(stub) = replica.table().get(id).filter(|entry| entry.has_left(cell))
-        {
-            let correction = DirectoryMessage::Change(id, Cow::Owned(stub.clone()));
-            replica.send(Delivery::ReliableTo(from), &correction);
-        }
-    }
-
-    /// Reports the loss of the local user's edit, if a peer's state is about to cause one.
-    fn review_edit(&mut self, id: ObjectId, theirs: &SavedState) {
-        if self.edits.last_edited_here.contains(&id)
-            && let Some(ours) = self.latest_entry(id).and_then(|(_, entry)| entry.saved.clone())
-            && self.edits.review(id, &ours, theirs)
-        {
-            self.events.push(Event::Overruled(id));
-        }
-    }
-
-    /// Sets an object's state aside before a peer's tombstone erases it, if the peer may have missed
-    /// some of the local user's work.
-    fn review_removal(&mut self, id: ObjectId) {
-        if let Some(entry) = self.entry(id).filter(|_| self.edits.has_unshared()) {
-            let state = entry.saved.as_ref().map(|saved| saved.state.clone()).unwrap_or_default();
-            self.edits.overruled.entry(id).or_insert(state);
         }
     }
 
@@ -472,122 +395,5 @@ impl CellReplicas {
 
     fn initial_cell(&self, description: &Description) -> Cell {
         self.grid.map_or(Cell::WHOLE, |grid| grid.cell_at(description.pose.position))
-    }
-
-    /// Merges a change that was sent about `cell`, and moves the object between replicas if the
-    /// change relocates it.
-    fn merge(&mut self, now: Time, cell: Cell, id: ObjectId, change: DirectoryEntry) -> Result<()> {
-        let old = self.locations.get(&id).map_or(cell, |location| location.cell);
-        if old == cell && !change.has_left(cell) {
-            return self
-                .with_replica(cell, |replica| replica.merge_remote(now, id, change))
-                .unwrap_or(Ok(()));
-        }
-        let mut merged = self
-            .held
-            .get(&old)
-            .and_then(|held| held.replica.table().get(id).cloned())
-            .unwrap_or_default();
-        let version = merged.version();
-        let was_running = self.with_replica(old, |replica| replica.stop_running(id));
-        merged.merge(change);
-        if merged.is_lasting() && self.grid.is_some() && merged.check().is_ok() {
-            // If we do not hold the object's new cell, the replicas keep only a stub of this.
-            self.known.merge(id, &[cell], merged.clone());
-        }
-        let new = merged.relocation.map_or(old, |relocation| relocation.cell);
-        let is_saved_anew = merged.version() != version;
-        let is_ours = merged.claim.owner == Some(self.me);
-        if new != old && new.coordinates().is_some() && is_ours && self.has_room_for(new) {
-            // We claimed the object as it left. Hold its new cell, so that we can give it up there.
-            self.retain_cell(now, new)?;
-        }
-        // Merge into the new cell first, so that the object is always live in some cell.
-        for cell in [new, old, cell] {
-            self.with_replica(cell, |replica| replica.merge_remote(now, id, merged.clone()))
-                .transpose()?;
-        }
-        if was_running == Some(true) {
-            self.with_replica(new, |replica| replica.set_running(now, id, true));
-        }
-        if self.entry(id).is_some() {
-            if is_saved_anew {
-                self.events.push(Event::Saved(id));
-            }
-            self.events.push(Event::Moved(id));
-        }
-        Ok(())
-    }
-
-    /// Runs `work` on a cell's replica, if we hold the cell, and passes on the replica's events.
-    fn with_replica<T>(&mut self, cell: Cell, work: impl FnOnce(&mut Replica) -> T) -> Option<T> {
-        let replica = &mut self.held.get_mut(&cell)?.replica;
-        let outcome = work(replica);
-        while let Some(id) = replica.poll_changed() {
-            self.unkept.insert(id);
-            if let Some(entry) = replica.table().get(id).filter(|_| self.grid.is_some()) {
-                self.known.merge(id, &[cell], entry.clone());
-            }
-        }
-        for event in replica.take_events() {
-            match event {
-                Event::Joined => self.update_visibility_in(cell),
-                Event::Added(id) => {
-                    let location = self.locations.entry(id);
-                    location.or_insert(ObjectLocation { cell, is_visible: false }).cell = cell;
-                    self.update_visibility(id);
-                }
-                Event::Removed(id) => {
-                    if let Some(held) = self.held.get_mut(&cell) {
-                        held.replica.stop_running(id);
-                    }
-                    // An object that has moved on has its location in the new cell already.
-                    if let Some(location) = self.locations.get(&id).copied()
-                        && location.cell == cell
-                    {
-                        self.locations.remove(&id);
-                        if location.is_visible {
-                            self.events.push(event);
-                        }
-                    }
-                }
-                Event::Upgraded(id)
-                | Event::Claimed(id)
-                | Event::Saved(id)
-                | Event::Moved(id)
-                | Event::LockChanged(id)
-                | Event::Overruled(id) => {
-                    if self.entry(id).is_some() {
-                        self.events.push(event);
-                    }
-                }
-            }
-        }
-        Some(outcome)
-    }
-
-    fn update_visibility_in(&mut self, cell: Cell) {
-        let live = self.held.get(&cell).into_iter().flat_map(|held| held.replica.table().live());
-        for id in Vec::from_iter(live) {
-            self.update_visibility(id);
-        }
-    }
-
-    /// Shows an object to consumers or hides it. An object in a cell that has just come into range
-    /// stays hidden until we have the cell's present state.
-    fn update_visibility(&mut self, id: ObjectId) {
-        let Some(location) = self.locations.get_mut(&id) else { return };
-        let Some(HeldCell { replica, left_range_at }) = self.held.get(&location.cell) else {
-            return;
-        };
-        let Ok(entry) = replica.entry(id) else { return };
-        let is_ours = entry.claim.owner == Some(self.me);
-        let is_current =
-            replica.has_joined() || location.is_visible || is_ours || self.grid.is_none();
-        let is_visible = left_range_at.is_none() && is_current || is_ours && entry.is_personal;
-        if location.is_visible != is_visible {
-            location.is_visible = is_visible;
-            self.events.push(if is_visible { Event::Added(id) } else { Event::Removed(id) });
-        }
     }
 }

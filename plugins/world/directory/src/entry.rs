@@ -6,7 +6,7 @@
 use crate::hash::stable_hash;
 use madake_module::{Result, Time};
 use madake_world::directory::{
-    Checkpoint, Description, Edit, Grip, MAX_STATE, Ownership, Term, Version,
+    Checkpoint, Description, Edit, Grip, MAX_STATE, ObjectCopy, ObjectId, Ownership, Term, Version,
 };
 use madake_world::{Lag, PeerId, cells::Cell};
 use serde::{Deserialize, Serialize};
@@ -119,6 +119,29 @@ impl DirectoryEntry {
         Self { relocation: self.relocation, is_personal: self.is_personal, ..Self::default() }
     }
 
+    /// The entry that removes this object. It keeps the list of edits, which shows what the remover
+    /// had seen.
+    pub(crate) fn tombstone(self) -> Self {
+        let saved = self.saved.filter(|saved| !saved.edits.is_empty());
+        Self {
+            removed: true,
+            saved: saved.map(|saved| SavedState { state: Vec::new(), ..saved }),
+            is_personal: self.is_personal,
+            ..Self::default()
+        }
+    }
+
+    /// A copy of the object, if it is live.
+    pub(crate) fn copy(&self, id: ObjectId, cell: Cell) -> Option<ObjectCopy> {
+        Some(ObjectCopy {
+            id,
+            cell,
+            description: self.description.clone()?,
+            state: self.saved.as_ref().map(|saved| saved.state.clone()).unwrap_or_default().into(),
+            is_locked: self.is_locked(),
+        })
+    }
+
     /// Whether the entry holds anything that a participant could not read in the session's bundle.
     pub(crate) fn differs_from_bundle(&self) -> bool {
         self.removed
@@ -183,7 +206,11 @@ impl DirectoryEntry {
     pub(crate) fn merge(&mut self, other: Self) {
         self.is_personal |= other.is_personal;
         if self.removed || other.removed {
-            *self = Self { removed: true, is_personal: self.is_personal, ..Self::default() };
+            let ours = self.saved.take().filter(|_| self.removed);
+            let theirs = other.saved.filter(|_| other.removed);
+            let with_edits = ours.into_iter().chain(theirs).filter(|saved| !saved.edits.is_empty());
+            let saved = with_edits.max_by_key(|saved| saved.version);
+            *self = Self { is_personal: self.is_personal, saved, ..Self::default() }.tombstone();
             return;
         }
         self.relocation = self.relocation.max(other.relocation);

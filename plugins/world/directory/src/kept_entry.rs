@@ -1,7 +1,7 @@
 //! The stored form of a directory entry. `kept.pinned` has a sample that every release must read.
 
 use crate::entry::DirectoryEntry;
-use madake_world::cells::Cell;
+use madake_world::{cells::Cell, directory::ObjectCopy};
 use serde::{Deserialize, Serialize};
 
 /// The value of a record in the store. The record's key is the object's id.
@@ -13,4 +13,5 @@ pub(crate) struct KeptEntry {
     pub(crate) entry: DirectoryEntry,
     pub(crate) was_last_edited_here: bool,
     pub(crate) is_unshared: bool,
+    pub(crate) lost_work: Vec<ObjectCopy>,
 }

@@ -25,8 +25,8 @@ use madake_module::abi::{ROption, RSlice, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket, Time};
 use madake_world::channels::{ChannelId, Channels, Envelope};
 use madake_world::directory::{
-    Checkpoint, Description, Directory, DirectoryProvider, DistantObject, Event, Grip, ObjectId,
-    Ownership,
+    Checkpoint, Description, Directory, DirectoryProvider, Event, Grip, LostWork, ObjectCopy,
+    ObjectId, Overwritten, Ownership,
 };
 use madake_world::{Batch, Lag, PeerId, bundles::Bundles, cells::Cell, link::Link, store::Store};
 use std::time::Duration;
@@ -248,7 +248,7 @@ impl DirectoryProvider for DirectoryModule {
     }
 
     fn remove(&mut self, id: ObjectId) -> Result<()> {
-        let removed = self.replicas.edit(self.host.now(), id, |replica| replica.remove(id));
+        let removed = self.replicas.remove(self.host.now(), id);
         self.publish(removed)
     }
 
@@ -292,12 +292,17 @@ impl DirectoryProvider for DirectoryModule {
         self.publish(saved)
     }
 
-    fn take_overruled_state(&mut self, id: ObjectId) -> Result<ROption<RVec<u8>>> {
-        Ok(self.replicas.take_overruled_state(id).map(RVec::from).into())
+    fn take_overwritten(&mut self) -> Result<RVec<Overwritten>> {
+        Ok(self.replicas.take_overwritten().into())
     }
 
-    fn is_unshared(&mut self, id: ObjectId) -> Result<bool> {
-        Ok(self.replicas.is_unshared(id))
+    fn set_lost_work(&mut self, id: ObjectId, copies: RVec<ObjectCopy>) -> Result<()> {
+        self.replicas.set_lost_work(id, copies.into());
+        self.publish(Ok(()))
+    }
+
+    fn lost_work(&mut self) -> Result<RVec<LostWork>> {
+        Ok(self.replicas.lost_work().collect())
     }
 
     fn is_locked(&mut self, id: ObjectId) -> Result<bool> {
@@ -310,7 +315,7 @@ impl DirectoryProvider for DirectoryModule {
         self.publish(set)
     }
 
-    fn distant_objects(&mut self) -> Result<RVec<DistantObject>> {
+    fn distant_objects(&mut self) -> Result<RVec<ObjectCopy>> {
         Ok(self.replicas.distant_objects().collect())
     }
 
@@ -324,8 +329,10 @@ impl DirectoryProvider for DirectoryModule {
 impl Drop for DirectoryModule {
     fn drop(&mut self) {
         if let Some(store) = &self.store {
-            // Writing fails only if the store has stopped.
-            let _ = store.write(self.replicas.take_update(self.host.now()));
+            let update = self.replicas.take_update(self.host.now());
+            let needed = self.replicas.needed_bundles().into_iter().cloned().collect();
+            // These fail only if the store has stopped.
+            let _ = store.write(update).and_then(|()| store.retain_bundles(needed));
         }
     }
 }

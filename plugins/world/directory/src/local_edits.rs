@@ -1,8 +1,7 @@
 //! What this participant remembers of its user's edits: which nobody else has confirmed, and which
 //! have lost to a concurrent edit.
 
-use crate::entry::SavedState;
-use madake_world::directory::ObjectId;
+use madake_world::directory::{ObjectCopy, ObjectId};
 use std::collections::{BTreeMap, BTreeSet};
 
 #[derive(Default)]
@@ -13,8 +12,8 @@ pub(crate) struct LocalEdits {
     unsent: BTreeSet<ObjectId>,
     /// The objects that have been put in a handoff whose receipt has not come.
     unconfirmed: BTreeSet<ObjectId>,
-    /// The states that have lost, until the consumer takes them.
-    pub(crate) overruled: BTreeMap<ObjectId, Vec<u8>>,
+    /// For each object on which work has lost: the copies from which the user can put that back.
+    pub(crate) lost_work: BTreeMap<ObjectId, Vec<ObjectCopy>>,
 }
 
 impl LocalEdits {
@@ -43,19 +42,5 @@ impl LocalEdits {
     /// Ends a handoff that has got its receipt, and returns the objects that it held.
     pub(crate) fn confirm_handoff(&mut self) -> BTreeSet<ObjectId> {
         std::mem::take(&mut self.unconfirmed)
-    }
-
-    /// Notes that a peer's state is about to be merged with ours. Returns whether that loses an edit
-    /// of this user's.
-    pub(crate) fn review(&mut self, id: ObjectId, ours: &SavedState, theirs: &SavedState) -> bool {
-        let Some(edit) = ours.edits.last() else { return false };
-        if theirs.version <= ours.version || theirs.edits.last() == Some(edit) {
-            return false;
-        }
-        let is_lost = self.last_edited_here.remove(&id) && !theirs.follows(*edit);
-        if is_lost {
-            self.overruled.insert(id, ours.state.clone());
-        }
-        is_lost
     }
 }

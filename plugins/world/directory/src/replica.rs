@@ -87,8 +87,9 @@ impl Replica {
     }
 
     pub(crate) fn remove(&mut self, id: ObjectId) -> Result<()> {
-        self.entry(id)?;
-        self.state.publish(id, DirectoryEntry { removed: true, ..self.state.empty_change(id) })
+        let entry = self.entry(id)?;
+        let change = DirectoryEntry { relocation: entry.relocation, ..entry.clone().tombstone() };
+        self.state.publish(id, change)
     }
 
     /// Locks or unlocks an object. The claim is sent too, since an entry without one counts as unchanged.

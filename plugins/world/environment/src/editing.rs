@@ -3,13 +3,19 @@
 //! An undo is a new change like any other: it saves an earlier state again, or adds a copy of a
 //! removed object. So the directory's merge rules know nothing of it.
 
-use crate::history::{Baseline, History, RemovedObject, Reversal, Step};
+use crate::history::{EditBaseline, History, RemovedObject, Reversal, Step};
 use crate::{marks, object_table::ObjectTable, services::Services};
-use madake_module::{Result, abi::RString};
-use madake_world::directory::{Edit, Grip, ObjectId};
-use madake_world::editing::{Direction, OnConflict, Outcome, Overruled};
+use madake_module::{
+    Result,
+    abi::{RString, RVec},
+};
+use madake_world::directory::{Edit, Grip, LostWork, ObjectCopy, ObjectId};
+use madake_world::editing::{Direction, OnConflict, Outcome};
 use madake_world::environment::Action;
 use std::collections::{BTreeMap, BTreeSet};
+
+/// What an editor is called who is not present.
+pub(crate) const UNKNOWN_EDITOR: &str = "somebody else";
 
 #[derive(Default)]
 pub(crate) struct Editor {
@@ -18,8 +24,6 @@ pub(crate) struct Editor {
     drags: BTreeMap<ObjectId, Option<Step>>,
     /// During a gesture: the objects that have a step for it already.
     gesture: Option<BTreeSet<ObjectId>>,
-    /// The edits that have lost since the last update.
-    pub(crate) overruled: Vec<Overruled>,
 }
 
 /// The latest edit of an object's state by anyone else.
@@ -29,15 +33,15 @@ fn foreign_edit(services: &Services, id: ObjectId) -> Result<Option<Edit>> {
     Ok(edits.into_iter().rfind(|edit| edit.author != services.me.id))
 }
 
-fn baseline(services: &Services, id: ObjectId) -> Result<Baseline> {
-    foreign_edit(services, id).map(Baseline::Seen)
+pub(crate) fn baseline(services: &Services, id: ObjectId) -> Result<EditBaseline> {
+    foreign_edit(services, id).map(EditBaseline::Seen)
 }
 
 /// The name of whoever else last edited an object, if they are present.
-fn editor_name(services: &Services, id: ObjectId) -> Result<String> {
+pub(crate) fn editor_name(services: &Services, id: ObjectId) -> Result<String> {
     let author = foreign_edit(services, id)?.map(|edit| edit.author);
     let peer = services.channels.peers()?.into_iter().find(|peer| Some(peer.id) == author);
-    Ok(peer.map_or("somebody else".into(), |peer| peer.name.into()))
+    Ok(peer.map_or(UNKNOWN_EDITOR.into(), |peer| peer.name.into()))
 }
 
 /// Names a step, as in "moving jaw". To the user, every step on a tint is a colouring of its object.
@@ -157,7 +161,7 @@ impl Editor {
         let step = label(services, table, id, "adding").ok().map(|label| Step {
             object: id,
             label,
-            baseline: Baseline::Seen(None),
+            baseline: EditBaseline::Seen(None),
             reversal: Reversal::Remove,
         });
         self.record(step);
@@ -175,7 +179,12 @@ impl Editor {
             return table.remove(services, id);
         };
         let reversal = remove_with_marks(services, table, id)?;
-        self.history.record(Step { object: id, label, baseline: Baseline::Seen(None), reversal });
+        self.history.record(Step {
+            object: id,
+            label,
+            baseline: EditBaseline::Seen(None),
+            reversal,
+        });
         Ok(())
     }
 
@@ -192,66 +201,18 @@ impl Editor {
         Ok(())
     }
 
-    /// Tells the user that their edit has lost, and makes putting it back the next undo. Whoever
-    /// loses an object that they are holding is told of that instead.
-    pub(crate) fn handle_overruled(
-        &mut self,
-        services: &mut Services,
-        table: &ObjectTable,
-        id: ObjectId,
-    ) -> Result<()> {
-        let (name, baseline) = match services.directory.description(id)?.into_option() {
-            Some(description) => (Some(description.name), baseline(services, id)?),
-            None => (distant_name(services, id)?, Baseline::Outdated),
+    /// Makes it the next undo to put back work that has lost. `winner` is whoever changed the object.
+    pub(crate) fn offer_lost_work(&mut self, work: LostWork, winner: &str, baseline: EditBaseline) {
+        let Some(ObjectCopy { id, description, state, .. }) = work.copies.first() else { return };
+        let name = &description.name;
+        let object = *id;
+        let (label, reversal) = if work.is_removed {
+            let label = format!("the removal of {name}");
+            (label, Reversal::AddAgain(work.copies.into_iter().map(RemovedObject::from).collect()))
+        } else {
+            (format!("the change of {name} by {winner}"), Reversal::SetState(state.to_vec()))
         };
-        let Some(name) = name else { return Ok(()) };
-        let state = services.directory.take_overruled_state(id)?.into_option();
-        let has_steps = table.handle(id).is_none();
-        let Some(state) = state.filter(|_| has_steps && !table.is_held(services, id)) else {
-            return Ok(());
-        };
-        let winner = editor_name(services, id)?;
-        services.host.warn(format!(
-            "{winner} changed {name} without having seen your change, and theirs stands; undo puts yours back"
-        ));
-        let label = format!("the change of {name} by {winner}");
-        let reversal = Reversal::SetState(state.into());
-        self.history.push(Direction::Undo, Step { object: id, label, baseline, reversal });
-        self.overruled.push(Overruled { id, name });
-        Ok(())
-    }
-
-    /// If a peer has removed an object without having had the user's work on it, tells the user, and
-    /// makes bringing it back the next undo. Call this while the table still has the object.
-    pub(crate) fn handle_removed(
-        &mut self,
-        services: &mut Services,
-        table: &mut ObjectTable,
-        id: ObjectId,
-    ) -> Result<()> {
-        let Some(state) = services.directory.take_overruled_state(id)?.into_option() else {
-            return Ok(());
-        };
-        let is_unshared = |id: ObjectId| services.directory.is_unshared(id) == Ok(true);
-        if table.description(id).is_err()
-            || !table.with_shared_marks(id).into_iter().any(is_unshared)
-        {
-            return Ok(());
-        }
-        let mut objects = to_add_again(services, table, id)?;
-        let Some(object) = objects.first_mut() else { return Ok(()) };
-        object.listing.state = state;
-        let name = object.listing.description.name.clone();
-        table.remove_marks_on(services, id)?;
-        services.host.warn(format!(
-            "somebody removed {name} without having seen your work on it; undo brings back yours"
-        ));
-        let label = format!("the removal of {name}");
-        let reversal = Reversal::AddAgain(objects);
-        let step = Step { object: id, label, baseline: Baseline::Seen(None), reversal };
-        self.history.push(Direction::Undo, step);
-        self.overruled.push(Overruled { id, name });
-        Ok(())
+        self.history.push(Direction::Undo, Step { object, label, baseline, reversal });
     }
 
     pub(crate) fn next_step(&self, direction: Direction) -> Option<&str> {
@@ -281,13 +242,13 @@ impl Editor {
                     format!("cannot {verb} {label}: {name} is out of range; go nearer").into()
                 );
             }
-            self.history.take_latest(direction, object);
+            self.take_step(services, direction, object)?;
             let subject = if missing == id { "it" } else { "the object that it was on" };
             return Err(format!("cannot {verb} {label}: {subject} has been removed since").into());
         }
         match (on_conflict, conflict(services, table, step)?) {
             (OnConflict::Skip, _) => {
-                self.history.take_latest(direction, object);
+                self.take_step(services, direction, object)?;
                 return Ok(Outcome::Done(format!("Skipped {label}").into()));
             }
             (OnConflict::Ask, Some(conflict)) => {
@@ -306,9 +267,7 @@ impl Editor {
             Reversal::Remove => remove_with_marks(services, table, id)?,
             Reversal::AddAgain(_) => Reversal::Remove,
         };
-        let Some(step) = self.history.take_latest(direction, object) else {
-            return Err("it has gone".into());
-        };
+        let step = self.take_step(services, direction, object)?;
         if let Reversal::AddAgain(objects) = step.reversal {
             self.add_again(services, table, objects)?;
         }
@@ -320,6 +279,21 @@ impl Editor {
         let outcome = Outcome::Done(format!("{done} {label}").into());
         self.history.push(opposite, Step { object, label, baseline, reversal });
         Ok(outcome)
+    }
+
+    /// Takes the latest step, or the latest on `object`, off its stack. An object's lost work is its
+    /// latest step to undo, so that need not be kept any longer.
+    fn take_step(
+        &mut self,
+        services: &Services,
+        direction: Direction,
+        object: Option<ObjectId>,
+    ) -> Result<Step> {
+        let step = self.history.take_latest(direction, object).ok_or("it has gone")?;
+        if direction == Direction::Undo {
+            services.directory.set_lost_work(step.object, RVec::new())?;
+        }
+        Ok(step)
     }
 
     /// An object that a step needs and that is not here, if there is one.
@@ -363,8 +337,10 @@ impl Editor {
 /// What somebody else has done since `step` that applying it would overwrite.
 fn conflict(services: &Services, table: &ObjectTable, step: &Step) -> Result<Option<String>> {
     let id = step.object;
-    if let Reversal::AddAgain(_) = step.reversal {
-        return Ok(None);
+    if let Reversal::AddAgain(objects) = &step.reversal {
+        let removed = objects.first().filter(|_| step.baseline == EditBaseline::Outdated);
+        let name = removed.map(|object| &object.listing.description.name);
+        return Ok(name.map(|name| format!("{UNKNOWN_EDITOR} has removed {name}")));
     }
     let name = &table.description(id)?.name;
     if services.directory.ownership(id)?.grip_of(services.me.id) != Grip::None {

@@ -1,7 +1,7 @@
 //! The local user's undo and redo stacks. This file only keeps steps; [`editing`](crate::editing)
 //! applies them.
 
-use madake_world::directory::{Edit, ObjectId};
+use madake_world::directory::{Edit, ObjectCopy, ObjectId};
 use madake_world::{cells::Cell, editing::Direction, link::Listing};
 use std::collections::{BTreeMap, VecDeque};
 
@@ -11,7 +11,7 @@ const MAX_BYTES: usize = 64 << 20;
 
 /// What other people had done to an object when a step was made.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Baseline {
+pub(crate) enum EditBaseline {
     /// Their latest edit, if there was one.
     Seen(Option<Edit>),
     /// They are known to have changed the object since.
@@ -24,7 +24,14 @@ pub(crate) struct RemovedObject {
     pub(crate) cell: Cell,
     pub(crate) listing: Listing,
     /// What other people had done to it by then.
-    pub(crate) baseline: Baseline,
+    pub(crate) baseline: EditBaseline,
+}
+
+impl From<ObjectCopy> for RemovedObject {
+    fn from(ObjectCopy { id, cell, description, state, is_locked }: ObjectCopy) -> Self {
+        let listing = Listing { description, state, is_locked };
+        Self { id, cell, listing, baseline: EditBaseline::Seen(None) }
+    }
 }
 
 /// The change that applying a step makes.
@@ -41,7 +48,7 @@ pub(crate) struct Step {
     pub(crate) object: ObjectId,
     /// What the user did, as in "moving jaw".
     pub(crate) label: String,
-    pub(crate) baseline: Baseline,
+    pub(crate) baseline: EditBaseline,
     pub(crate) reversal: Reversal,
 }
 
@@ -121,17 +128,30 @@ impl History {
     }
 
     /// Makes the steps on a removed object apply to its new copy, which nobody else has edited.
-    pub(crate) fn note_added_again(&mut self, old: ObjectId, baseline: Baseline, new: ObjectId) {
+    pub(crate) fn note_added_again(
+        &mut self,
+        old: ObjectId,
+        baseline: EditBaseline,
+        new: ObjectId,
+    ) {
         self.new_ids.insert(old, new);
         for step in self.steps_on(old) {
             step.object = new;
-            step.baseline =
-                if step.baseline == baseline { Baseline::Seen(None) } else { Baseline::Outdated };
+            step.baseline = if step.baseline == baseline {
+                EditBaseline::Seen(None)
+            } else {
+                EditBaseline::Outdated
+            };
         }
     }
 
     /// Notes that the user has overwritten all that others did to an object between two baselines.
-    pub(crate) fn note_overwritten(&mut self, object: ObjectId, from: Baseline, to: Baseline) {
+    pub(crate) fn note_overwritten(
+        &mut self,
+        object: ObjectId,
+        from: EditBaseline,
+        to: EditBaseline,
+    ) {
         for step in self.steps_on(object).filter(|step| step.baseline == from) {
             step.baseline = to;
         }
@@ -156,7 +176,7 @@ mod tests {
                 history.record(Step {
                     object: ObjectId(id),
                     label: String::new(),
-                    baseline: Baseline::Outdated,
+                    baseline: EditBaseline::Outdated,
                     reversal,
                 });
             }

@@ -18,6 +18,7 @@ mod instance;
 mod interest;
 mod latency;
 mod listed;
+mod lost_work;
 mod marks;
 mod model_config;
 mod object_channels;
@@ -33,6 +34,7 @@ use additions::Additions;
 use avatar::LocalAvatar;
 use editing::Editor;
 use interest::AreaOfInterest;
+use lost_work::Losses;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Time};
 use madake_object::service::Objects;
@@ -81,6 +83,7 @@ struct EnvironmentModule {
     table: ObjectTable,
     additions: Additions,
     editor: Editor,
+    losses: Losses,
     units: UnitRequests,
     avatar: LocalAvatar,
     /// Interest management, which only a world with cells has.
@@ -131,9 +134,12 @@ impl Module for EnvironmentModule {
         }
         let fidelity = host.setting("environment.fidelity")?.unwrap_or(Fidelity::High);
         services.object_channels.set_fidelity(fidelity)?;
+        let mut editor = Editor::default();
+        lost_work::offer_from_earlier_runs(&services, &mut editor)?;
         Ok(Self {
             additions: Additions::default(),
-            editor: Editor::default(),
+            editor,
+            losses: Losses::default(),
             overruled: RVec::new(),
             units: UnitRequests::default(),
             avatar: LocalAvatar::new(host.setting("environment.avatar")?),
@@ -218,36 +224,35 @@ impl EnvironmentModule {
     /// Applies the directory's changes to the local instances.
     fn follow_directory(&mut self) -> Result<()> {
         use directory::Event::{
-            Added, Claimed, Joined, LockChanged, Moved, Overruled, Removed, Saved, Upgraded,
+            Added, Claimed, Joined, LockChanged, Moved, Removed, Saved, Upgraded,
         };
-        let events = self.services.directory.events()?;
-        // Lost work is set aside first, while the table still has every mark that goes with it.
-        for event in &events {
-            match *event {
-                Overruled(id) => {
-                    self.editor.handle_overruled(&mut self.services, &self.table, id)?
-                }
-                Removed(id) => {
-                    self.editor.handle_removed(&mut self.services, &mut self.table, id)?
-                }
-                _ => {}
+        let Self { services, table, editor, losses, .. } = self;
+        let events = services.directory.events()?;
+        let mut removed_apart = Vec::new();
+        for overwritten in services.directory.take_overwritten()? {
+            if overwritten.is_removed {
+                removed_apart.push(overwritten);
+            } else {
+                losses.handle_lost_state(services, table, editor, overwritten.copy)?;
             }
         }
-        for event in events {
-            match event {
+        for event in &events {
+            match *event {
                 Joined => self.join_phase = JoinPhase::WaitingForStandardModules,
-                // Marks are removed with their object only in a world without cells. With cells,
-                // `Removed` may just mean out of range.
-                Removed(id) if self.interest.is_none() => {
-                    self.table.refresh(&mut self.services, id)?;
-                    self.table.remove_own_marks_on(&mut self.services, id)?;
-                }
                 Added(id) | Removed(id) | Upgraded(id) | Claimed(id) | Moved(id) => {
-                    self.table.refresh(&mut self.services, id)?
+                    table.refresh(services, id)?
                 }
-                Saved(id) => self.table.restore(&mut self.services, id)?,
-                LockChanged(id) => self.table.follow_lock(&mut self.services, id)?,
-                Overruled(_) => {}
+                Saved(id) => table.restore(services, id)?,
+                LockChanged(id) => table.follow_lock(services, id)?,
+            }
+        }
+        losses.handle_removals(services, table, editor, &removed_apart)?;
+        // With cells, `Removed` may just mean out of range.
+        if self.interest.is_none() {
+            for event in events {
+                if let Removed(id) = event {
+                    table.remove_own_marks_on(services, id)?;
+                }
             }
         }
         Ok(())
@@ -291,7 +296,7 @@ impl EnvironmentModule {
             self.finish_joining()?;
         }
         self.events = std::mem::take(&mut self.services.events).into();
-        self.overruled = std::mem::take(&mut self.editor.overruled).into();
+        self.overruled = std::mem::take(&mut self.losses.overruled).into();
         Ok(())
     }
 

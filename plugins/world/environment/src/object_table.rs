@@ -10,7 +10,7 @@ use crate::{services::Services, shapes::ObjectArchives};
 use madake_kit::ModelConfig;
 use madake_module::{Result, Time, abi::RVec};
 use madake_object::service::{Objects, Rota};
-use madake_world::bundles::{Loaded, Reference};
+use madake_world::bundles::Loaded;
 use madake_world::cells::{Cell, Grid};
 use madake_world::channels::Envelope;
 use madake_world::directory::{Description, ObjectId};
@@ -51,11 +51,6 @@ pub(crate) struct OwnedObject {
     pub(crate) must_stay_in_range: bool,
 }
 
-/// The bundles that an object needs: its module's, and its assets' if it has any.
-fn required_bundles(description: &Description) -> impl Iterator<Item = &Reference> {
-    [&description.module].into_iter().chain(description.assets.as_ref().into_option())
-}
-
 /// The service that runs an object, and the bundles that hold its files. It is `None` while any of
 /// those bundles is on its first load.
 fn resolve_bundles(
@@ -91,12 +86,12 @@ impl ObjectTable {
         }
         // The new bundles are acquired before the old are released, so that a shared one stays
         // loaded.
-        for reference in new.iter().flat_map(required_bundles) {
+        for reference in new.iter().flat_map(Description::bundles) {
             self.bundle_loads.acquire(services, reference);
         }
         let old =
             self.instances.remove(id).map(|entry| entry.instance.destroy(services)).transpose()?;
-        for reference in old.iter().flat_map(required_bundles) {
+        for reference in old.iter().flat_map(Description::bundles) {
             self.bundle_loads.release(reference);
         }
         for anchor in old.iter().flat_map(|old| marks::anchors_of(services, old)) {

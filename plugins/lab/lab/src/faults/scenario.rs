@@ -1,7 +1,7 @@
 //! One run of `lab faults`: a random schedule of arrivals, crashes, partitions and shutdowns,
 //! followed by a wait for convergence.
 
-use super::shutdown::{Disks, StoppedMachine};
+use super::shutdown::{MachineDisks, StoppedMachine};
 use super::users::{SimulatedUsers, UserAction};
 use super::{FaultsOptions, agreement, topology::FaultTopology};
 use crate::ExperimentRunner;
@@ -56,7 +56,7 @@ struct FaultScenario<'a> {
     setup: MachineSetup,
     topology: FaultTopology,
     users: SimulatedUsers,
-    disks: Disks,
+    disks: MachineDisks,
     /// The machines that have yet to resume after a shutdown, the next one last.
     resuming: Vec<StoppedMachine>,
     counts: BTreeMap<&'static str, u64>,
@@ -85,7 +85,7 @@ pub(super) fn simulate(
         setup,
         topology,
         users: SimulatedUsers::default(),
-        disks: Disks::default(),
+        disks: MachineDisks::default(),
         resuming: Vec::new(),
         counts: BTreeMap::new(),
         verbose_log: options.verbose.then_some(runner),

@@ -19,12 +19,12 @@ pub(super) struct StoppedMachine {
 }
 
 #[derive(Default)]
-pub(super) struct Disks {
+pub(super) struct MachineDisks {
     pub(super) running: BTreeMap<MachineId, SimulatedDisk>,
     stopped: Vec<StoppedMachine>,
 }
 
-impl Disks {
+impl MachineDisks {
     /// Stops a machine at once, by a crash or gracefully.
     pub(super) fn stop(&mut self, simulator: &mut Simulator, id: MachineId, is_crash: bool) {
         let Some(mut disk) = self.running.remove(&id) else { return };

@@ -2,6 +2,7 @@
 
 use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Result, Time};
+use madake_world::bundles::Reference;
 use madake_world::store::{Journal, Record, StoreProvider, Update};
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc};
 
@@ -37,6 +38,11 @@ impl StoreProvider for SimulatedDisk {
         contents
             .records
             .extend(update.records.into_iter().map(|record| (record.key, record.bytes)));
+        Ok(())
+    }
+
+    /// A simulated machine has only the standard modules, so its disk holds no bundles.
+    fn retain_bundles(&mut self, _: RVec<Reference>) -> Result<()> {
         Ok(())
     }
 

@@ -6,15 +6,14 @@ use crate::handoff::{MAX_HANDOFF_BYTES, WantedBundle};
 use crate::message::{DirectoryMessage, HandoffMessage};
 use madake_module::Time;
 use madake_world::channels::Delivery;
-use madake_world::{PeerId, bundles::Reference, cells::Cell, directory::ObjectId};
+use madake_world::directory::{Description, ObjectId};
+use madake_world::{PeerId, bundles::Reference, cells::Cell};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 /// The bundles that an entry's object needs.
 fn references(entry: &DirectoryEntry) -> impl Iterator<Item = &Reference> {
-    entry.description.iter().flat_map(|description| {
-        [&description.module].into_iter().chain(description.assets.as_ref().into_option())
-    })
+    entry.description.iter().flat_map(Description::bundles)
 }
 
 impl CellReplicas {
@@ -80,7 +79,7 @@ impl CellReplicas {
     }
 
     /// Every entry that has changed since the session began, and is not personal.
-    fn lasting_entries(&self) -> impl Iterator<Item = (ObjectId, &DirectoryEntry)> {
+    pub(super) fn lasting_entries(&self) -> impl Iterator<Item = (ObjectId, &DirectoryEntry)> {
         let whole =
             self.held.get(&Cell::WHOLE).into_iter().flat_map(|held| held.replica.table().changes());
         let in_cells = self.known.iter().map(|(id, known)| (id, &known.entry));

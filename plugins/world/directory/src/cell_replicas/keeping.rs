@@ -3,8 +3,10 @@
 use super::CellReplicas;
 use crate::{entry::DirectoryEntry, kept_entry::KeptEntry};
 use madake_module::{Time, abi::RVec};
-use madake_world::directory::ObjectId;
-use madake_world::store::{Journal, Record, Update, Work};
+use madake_world::bundles::Reference;
+use madake_world::directory::{Description, ObjectId};
+use madake_world::store::{Journal, Record, Update, WorkStatus};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 /// Changes wait this long for others to be written with. A change must be on disk within a second,
@@ -27,6 +29,9 @@ impl CellReplicas {
             }
             if kept.is_unshared {
                 self.edits.note_unshared(id);
+            }
+            if !kept.lost_work.is_empty() {
+                self.edits.lost_work.insert(id, kept.lost_work);
             }
             self.known.merge(id, &kept.cells, kept.entry);
             self.unkept.insert(id);
@@ -62,6 +67,13 @@ impl CellReplicas {
         }
     }
 
+    /// The bundles that the objects need, and those that lost work needs.
+    pub(crate) fn needed_bundles(&self) -> BTreeSet<&Reference> {
+        let live = self.lasting_entries().flat_map(|(_, entry)| &entry.description);
+        let lost = self.edits.lost_work.values().flatten().map(|copy| &copy.description);
+        live.chain(lost).flat_map(Description::bundles).collect()
+    }
+
     /// All that has changed since the last update.
     pub(crate) fn take_update(&mut self, now: Time) -> Update {
         let mut records = RVec::new();
@@ -73,6 +85,7 @@ impl CellReplicas {
                 entry: entry.clone(),
                 was_last_edited_here: self.edits.last_edited_here.contains(&id),
                 is_unshared: self.edits.is_unshared(id),
+                lost_work: self.edits.lost_work.get(&id).cloned().unwrap_or_default(),
             };
             kept.entry
                 .description
@@ -80,10 +93,11 @@ impl CellReplicas {
             records.push(Record { key: id.0, bytes: madake_kit::encoded(&kept).into() });
             self.has_work |= is_work;
         }
-        let work = match (self.edits.has_unshared(), self.has_work) {
-            (true, _) => Work::Unshared,
-            (false, true) => Work::Shared,
-            (false, false) => Work::Untouched,
+        let is_only_here = self.edits.has_unshared() || !self.edits.lost_work.is_empty();
+        let work = match (is_only_here, self.has_work) {
+            (true, _) => WorkStatus::Unshared,
+            (false, true) => WorkStatus::Shared,
+            (false, false) => WorkStatus::Untouched,
         };
         let has_met_peers = std::mem::take(&mut self.has_lost_peer) || self.present.len() > 1;
         Update { now, records, work, has_met_peers }

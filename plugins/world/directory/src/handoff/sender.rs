@@ -25,7 +25,7 @@ const PEERS_PER_TIMEOUT: u32 = 10;
 const MAX_LEAVING_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Default)]
-enum Phase {
+enum HandoffPhase {
     #[default]
     Idle,
     Scheduled(Time),
@@ -40,7 +40,7 @@ enum Phase {
 
 #[derive(Default)]
 pub(crate) struct HandoffSender {
-    phase: Phase,
+    phase: HandoffPhase,
     /// The number of the present handoff. Answers to any other are ignored.
     number: u64,
     /// The present peers, in the order in which they joined. The earliest are the likeliest to stay.
@@ -64,14 +64,16 @@ impl HandoffSender {
 
     /// Whether we are leaving, and have nothing more to wait for.
     pub(crate) fn may_leave(&self) -> bool {
-        self.is_leaving() && matches!(self.phase, Phase::Idle)
+        self.is_leaving() && matches!(self.phase, HandoffPhase::Idle)
     }
 
     /// Schedules a handoff, because there is work that nobody else has confirmed.
     pub(crate) fn schedule(&mut self, now: Time) {
         match self.phase {
             _ if self.is_leaving() => {}
-            Phase::Idle | Phase::Scheduled(_) => self.phase = Phase::Scheduled(now + EDIT_DEBOUNCE),
+            HandoffPhase::Idle | HandoffPhase::Scheduled(_) => {
+                self.phase = HandoffPhase::Scheduled(now + EDIT_DEBOUNCE)
+            }
             _ => self.next_due = Some(now + EDIT_DEBOUNCE),
         }
     }
@@ -79,7 +81,7 @@ impl HandoffSender {
     /// Begins the last handoff, if there is anything to hand off.
     pub(crate) fn leave(&mut self, now: Time, is_needed: bool) {
         self.leaving_deadline = Some(now + MAX_LEAVING_TIME);
-        self.phase = if is_needed { Phase::Scheduled(now) } else { Phase::Idle };
+        self.phase = if is_needed { HandoffPhase::Scheduled(now) } else { HandoffPhase::Idle };
     }
 
     pub(crate) fn handle_peer_joined(&mut self, peer: PeerId) {
@@ -95,7 +97,7 @@ impl HandoffSender {
 
     /// Accepts a peer's offer if a successor is wanted. If so, the caller must send the handoff.
     pub(crate) fn handle_offer(&mut self, now: Time, from: PeerId, number: u64) -> bool {
-        if number != self.number || !matches!(self.phase, Phase::Searching { .. }) {
+        if number != self.number || !matches!(self.phase, HandoffPhase::Searching { .. }) {
             return false;
         }
         self.await_receipt(now, from);
@@ -132,33 +134,36 @@ impl HandoffSender {
     /// Runs the timers. Call this after any other input, and at `deadline`.
     pub(crate) fn handle_time(&mut self, now: Time) {
         match self.phase {
-            Phase::Idle => return,
-            Phase::Scheduled(due) if now < due => return,
-            Phase::Scheduled(_) => {
+            HandoffPhase::Idle => return,
+            HandoffPhase::Scheduled(due) if now < due => return,
+            HandoffPhase::Scheduled(_) => {
                 self.refusers.clear();
                 self.requests = 0;
                 self.stall_deadline = now + self.scaled(STALL_TIMEOUT);
                 self.search(now);
             }
-            Phase::AwaitingReceipt { timeout, .. } if timeout <= now => self.search(now),
-            Phase::AwaitingReceipt { .. } | Phase::Searching { .. } => {}
+            HandoffPhase::AwaitingReceipt { timeout, .. } if timeout <= now => self.search(now),
+            HandoffPhase::AwaitingReceipt { .. } | HandoffPhase::Searching { .. } => {}
         }
         let has_candidates = self.peers.iter().any(|peer| !self.refusers.contains(peer));
         if !has_candidates || self.give_up_time() <= now {
             debug!(peers = self.peers.len(), "no peer has confirmed our changes");
             self.finish((!self.peers.is_empty()).then_some(now + RETRY_DELAY));
-        } else if matches!(self.phase, Phase::Searching { next_request } if next_request <= now) {
+        } else if matches!(self.phase, HandoffPhase::Searching { next_request } if next_request <= now)
+        {
             self.send_requests();
-            self.phase = Phase::Searching { next_request: now + REQUEST_INTERVAL };
+            self.phase = HandoffPhase::Searching { next_request: now + REQUEST_INTERVAL };
         }
     }
 
     pub(crate) fn deadline(&self) -> Option<Time> {
         match self.phase {
-            Phase::Idle => None,
-            Phase::Scheduled(due) => Some(due),
-            Phase::Searching { next_request: time }
-            | Phase::AwaitingReceipt { timeout: time, .. } => Some(time.min(self.give_up_time())),
+            HandoffPhase::Idle => None,
+            HandoffPhase::Scheduled(due) => Some(due),
+            HandoffPhase::Searching { next_request: time }
+            | HandoffPhase::AwaitingReceipt { timeout: time, .. } => {
+                Some(time.min(self.give_up_time()))
+            }
         }
     }
 
@@ -171,17 +176,19 @@ impl HandoffSender {
     }
 
     fn is_successor(&self, peer: PeerId) -> bool {
-        matches!(self.phase, Phase::AwaitingReceipt { successor, .. } if successor == peer)
+        matches!(self.phase, HandoffPhase::AwaitingReceipt { successor, .. } if successor == peer)
     }
 
     fn search(&mut self, now: Time) {
         self.number += 1;
-        self.phase = Phase::Searching { next_request: now };
+        self.phase = HandoffPhase::Searching { next_request: now };
     }
 
     fn await_receipt(&mut self, now: Time, successor: PeerId) {
-        self.phase =
-            Phase::AwaitingReceipt { successor, timeout: now + self.scaled(SUCCESSOR_TIMEOUT) };
+        self.phase = HandoffPhase::AwaitingReceipt {
+            successor,
+            timeout: now + self.scaled(SUCCESSOR_TIMEOUT),
+        };
         self.stall_deadline = now + self.scaled(STALL_TIMEOUT);
     }
 
@@ -198,6 +205,6 @@ impl HandoffSender {
 
     fn finish(&mut self, retry: Option<Time>) {
         let next = self.next_due.take().or(retry).filter(|_| !self.is_leaving());
-        self.phase = next.map_or(Phase::Idle, Phase::Scheduled);
+        self.phase = next.map_or(HandoffPhase::Idle, HandoffPhase::Scheduled);
     }
 }

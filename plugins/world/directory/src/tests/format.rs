@@ -119,6 +119,7 @@ fn a_kept_entry_is_as_stored() {
         entry: full_entry(cell),
         was_last_edited_here: true,
         is_unshared: false,
+        lost_work: Vec::from_iter(full_entry(cell).copy(JAW, cell)),
     };
     madake_fuzz::pin_serialised("src/kept.pinned", &[("entry", kept)]);
 }

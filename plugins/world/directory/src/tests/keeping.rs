@@ -2,8 +2,8 @@
 
 use super::{JAW, SKULL, TestSession, description};
 use crate::{handoff::MAX_HANDOFF_BYTES, kept_entry::KeptEntry};
-use madake_world::directory::{Event, Grip, ObjectId};
-use madake_world::store::{Journal, Record, Update, Work};
+use madake_world::directory::{Grip, ObjectId};
+use madake_world::store::{Journal, Record, Update, WorkStatus};
 use madake_world::{PeerId, bundles::Pin, cells::Cell};
 use std::time::Duration;
 
@@ -26,29 +26,31 @@ impl TestSession {
         &self.peers[peer].entry(id).unwrap().saved.as_ref().unwrap().state
     }
 
-    fn work(&mut self, peer: usize) -> Work {
+    fn work(&mut self, peer: usize) -> WorkStatus {
         self.peers[peer].take_update(self.now).work
     }
 
-    fn is_overruled(&mut self, peer: usize) -> bool {
-        self.peers[peer].take_events().contains(&Event::Overruled(JAW))
+    /// The states of the peer's edits that have lost since the last call.
+    fn lost_states(&mut self, peer: usize) -> Vec<String> {
+        let lost = self.peers[peer].take_overwritten().into_iter().filter(|it| it.has_unseen_edit);
+        lost.map(|it| String::from_utf8(it.copy.state.into()).unwrap()).collect()
     }
 }
 
 #[test]
 fn work_is_unshared_until_a_peer_gives_a_receipt_even_in_a_later_run() {
     let mut session = TestSession::apart(2);
-    assert_eq!(session.work(0), Work::Untouched);
+    assert_eq!(session.work(0), WorkStatus::Untouched);
     session.edit(0, JAW, b"turned");
     let resumed = session.resume(0);
     session.run(5 * SECOND);
     assert_eq!(
         (session.work(resumed), session.state(resumed, JAW)),
-        (Work::Unshared, &b"turned"[..])
+        (WorkStatus::Unshared, &b"turned"[..])
     );
     session.set_connected(&[(1, resumed)], true);
     session.run(2 * SECOND);
-    assert_eq!([session.work(1), session.work(resumed)], [Work::Shared; 2]);
+    assert_eq!([session.work(1), session.work(resumed)], [WorkStatus::Shared; 2]);
 }
 
 #[test]
@@ -59,7 +61,7 @@ fn only_an_edit_that_the_winner_did_not_know_is_overruled() {
     session.set_connected(&[(0, 1)], false);
     session.edit(1, JAW, b"later, knowingly");
     session.set_connected(&[(0, 1)], true);
-    assert!(!session.is_overruled(0) && !session.is_overruled(1));
+    assert!(session.lost_states(0).is_empty() && session.lost_states(1).is_empty());
 
     session.set_connected(&[(0, 1)], false);
     session.edit(1, JAW, b"theirs");
@@ -67,9 +69,46 @@ fn only_an_edit_that_the_winner_did_not_know_is_overruled() {
     session.edit(0, JAW, b"mine");
     let resumed = session.resume(0);
     session.set_connected(&[(1, resumed)], true);
-    assert!(session.is_overruled(resumed) && !session.is_overruled(1));
+    assert_eq!(session.lost_states(resumed), ["mine"]);
+    assert!(session.lost_states(1).is_empty());
     assert_eq!(session.state(resumed, JAW), b"theirs again");
-    assert_eq!(session.peers[resumed].take_overruled_state(JAW).unwrap(), b"mine");
+}
+
+#[test]
+fn a_removal_loses_only_an_edit_that_the_remover_had_not_seen_though_a_third_peer_has() {
+    let mut session = TestSession::apart(3);
+    session.edit(0, SKULL, b"seen");
+    session.set_connected(&[(0, 1)], true);
+    session.set_connected(&[(0, 1)], false);
+    session.edit(0, JAW, b"unseen");
+    session.set_connected(&[(0, 2)], true);
+    session.run(2 * SECOND);
+    assert_eq!(session.work(0), WorkStatus::Shared);
+    for id in [JAW, SKULL] {
+        session.peers[1].remove(session.now, id).unwrap();
+    }
+    session.settle();
+    session.set_connected(&[(0, 1)], true);
+    assert_eq!(session.lost_states(0), ["unseen"]);
+    assert!(session.peers[0].entry(JAW).is_none() && session.peers[0].entry(SKULL).is_none());
+}
+
+#[test]
+fn lost_work_is_kept_as_unshared_until_its_user_edits_the_object() {
+    let mut session = TestSession::apart(2);
+    session.edit(0, JAW, b"mine");
+    session.edit(1, JAW, b"theirs");
+    session.settle();
+    session.set_connected(&[(0, 1)], true);
+    session.run(2 * SECOND);
+    let lost = session.peers[0].take_overwritten().remove(0).copy;
+    session.peers[0].set_lost_work(JAW, vec![lost.clone()]);
+    let resumed = session.resume(0);
+    let [kept] = &Vec::from_iter(session.peers[resumed].lost_work())[..] else { panic!() };
+    assert_eq!((kept.is_removed, &kept.copies[..]), (false, &[lost][..]));
+    assert_eq!(session.work(resumed), WorkStatus::Unshared);
+    session.edit(resumed, JAW, b"another");
+    assert_eq!(session.peers[resumed].lost_work().count(), 0);
 }
 
 #[test]
@@ -115,16 +154,16 @@ fn edits_that_do_not_fit_one_handoff_stay_unshared_until_the_next() {
         session.edit(0, id, &[0; 1 << 20]);
     }
     session.run(SECOND * 3 / 2);
-    assert_eq!(session.work(0), Work::Unshared);
+    assert_eq!(session.work(0), WorkStatus::Unshared);
     session.run(SECOND);
-    assert_eq!(session.work(0), Work::Shared);
+    assert_eq!(session.work(0), WorkStatus::Shared);
 }
 
 #[test]
 fn a_cell_outlives_the_participant_who_took_it_on() {
     let mut session = TestSession::among_cells(3);
     session.go(2, 50);
-    session.peers[0].edit(session.now, JAW, |replica| replica.remove(JAW)).unwrap();
+    session.peers[0].remove(session.now, JAW).unwrap();
     session.go(0, -50);
     assert!(!session.holds(0, 0));
     session.set_connected(&[(0, 1), (1, 2)], false);

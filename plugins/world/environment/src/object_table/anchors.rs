@@ -5,7 +5,7 @@ use super::ObjectTable;
 use crate::{instance::seed, marks, services::Services};
 use madake_module::{Result, abi::RVec};
 use madake_world::cells::{Cell, Grid};
-use madake_world::directory::{DistantObject, ObjectId};
+use madake_world::directory::{ObjectCopy, ObjectId};
 use madake_world::{Pose, link::Listing};
 use std::collections::{BTreeMap, HashMap};
 
@@ -38,7 +38,7 @@ impl ObjectTable {
     }
 
     /// Removes, for everyone, the marks on an object and the marks on those.
-    pub(crate) fn remove_marks_on(&mut self, services: &mut Services, id: ObjectId) -> Result<()> {
+    fn remove_marks_on(&mut self, services: &mut Services, id: ObjectId) -> Result<()> {
         let mut orphans = self.marks_on(id);
         while let Some(mark) = orphans.pop() {
             // A personal mark of another participant cannot be removed. The scene hides it, since
@@ -80,7 +80,7 @@ impl ObjectTable {
             let instance = self.instance(id)?;
             shared.insert(id, (instance.cell, instance.listing(services)?));
         }
-        for DistantObject { id, cell, mut description, state, is_locked } in
+        for ObjectCopy { id, cell, mut description, state, is_locked } in
             services.directory.distant_objects()?
         {
             description.seed = Some(seed(services, id, &description)).into();
