@@ -44,7 +44,8 @@ fn pivot(user: &User, emulator: &mut Emulator, cue: &str) -> Participant {
 }
 
 fn find_tip(user: &User, emulator: &mut Emulator) {
-    let [result] = &pivot(user, emulator, "pivot 1").last_lines()[..] else { panic!("no result") };
+    let mut command = pivot(user, emulator, "pivot 1");
+    let [result] = &command.last_lines()[..] else { panic!("no result: {}", command.said()) };
     assert!(distance(&result["tip"], TIP) < 0.5, "{result}");
     assert!((0.2e-3..0.3e-3).contains(&result["residual"].as_f64().unwrap()), "{result}");
 }

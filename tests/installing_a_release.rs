@@ -16,7 +16,7 @@ fn the_archive_and_the_package_run_the_demo_with_no_checkout() {
     user.shell(&format!(
         "tar -xzf *.tar.gz --strip-components 1 -C {away}; dpkg-deb -x *.deb {away}; cd {away}
         desktop-file-validate usr/share/applications/madake.desktop
-        grep -q '= wgpu v' THIRD-PARTY"
+        grep -q '= wgpu v' THIRD-PARTY; grep -q '= web-sys v' THIRD-PARTY; grep -q madake_bg.wasm madake"
     ));
     for program in ["./madake", "usr/bin/madake"] {
         let demo = format!("mount -t tmpfs none {checkout}; env -i HOME=$PWD {program} demo 2>&1");

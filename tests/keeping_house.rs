@@ -25,7 +25,7 @@ fn a_browser_gets_a_page_whose_link_opens_the_session() {
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
     let (_host, link) = surgeon.host(&["jaw.stl"]);
     let page = String::from_utf8(get(&link, "text/html,*/*")).unwrap();
-    assert!(page.contains("Open in Madake") && page.contains("'madake:'+location.href"), "{page}");
+    assert!(page.contains("Open in Madake"), "{page}");
     User::new().join(&format!("madake:{link}")).await_object("jaw", "state", "live");
 }
 

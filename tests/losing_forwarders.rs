@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 /// Waits until the peers form one tree, and returns the index of each peer's parent.
 fn await_parents(peers: &mut [Participant]) -> Vec<Option<usize>> {
-    let ids: Vec<_> = peers.iter_mut().map(Participant::id).collect();
+    let ids: Vec<_> = peers.iter_mut().map(|peer| peer.id()).collect();
     eventually("they form one tree", || {
-        let stats: Vec<_> = peers.iter_mut().map(Participant::stats).collect();
+        let stats: Vec<_> = peers.iter_mut().map(|peer| peer.stats()).collect();
         let number = |id: &Value| ids.iter().position(|known| known == id);
         let parents: Vec<_> = stats.iter().map(|stats| number(&stats["parent"])).collect();
         let core = number(&stats[0]["core"])?;

@@ -10,6 +10,7 @@ mod locking;
 mod logging;
 mod process;
 mod project;
+mod qr_code;
 mod session_options;
 mod signals;
 mod terminal;

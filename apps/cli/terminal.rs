@@ -109,6 +109,16 @@ impl Terminal {
         self.say(format!("warning: {line}"));
     }
 
+    /// Shows a link as a QR code, if a person is watching.
+    pub(crate) fn show_qr_code(&self, link: &str) {
+        if self.has_screen()
+            && !self.json
+            && let Some(drawing) = crate::qr_code::draw(link)
+        {
+            self.output.stderr.push(drawing.as_bytes());
+        }
+    }
+
     pub(crate) fn has_screen(&self) -> bool {
         io::stderr().is_terminal()
     }

@@ -1,7 +1,6 @@
-//! Unix file permissions: who may read the files that Madake writes.
+//! Who may read the files that Madake writes.
 
-use std::fs::{self, OpenOptions, Permissions};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::fs::OpenOptions;
 use std::{io, path::Path};
 
 /// Who may read a newly written file.
@@ -17,16 +16,43 @@ pub enum ReadPermission {
 /// Sets the mode with which `options` create a file, so that `readers` can read it.
 pub(crate) fn set_creation_mode(readers: ReadPermission, options: &mut OpenOptions) {
     if readers == ReadPermission::Owner {
-        options.mode(0o600);
+        system::create_with_mode(options, 0o600);
     }
 }
 
 /// Makes a file (0644) or a folder (0755) readable by every user, whatever the umask.
 pub fn let_everyone_read(path: &Path) -> io::Result<()> {
-    fs::set_permissions(path, Permissions::from_mode(if path.is_dir() { 0o755 } else { 0o644 }))
+    system::set_mode(path, if path.is_dir() { 0o755 } else { 0o644 })
 }
 
 /// Restricts a file (0600) or a folder (0700) to its owner.
 pub fn keep_private(path: &Path) -> io::Result<()> {
-    fs::set_permissions(path, Permissions::from_mode(if path.is_dir() { 0o700 } else { 0o600 }))
+    system::set_mode(path, if path.is_dir() { 0o700 } else { 0o600 })
+}
+
+#[cfg(unix)]
+mod system {
+    use std::fs::{self, OpenOptions, Permissions};
+    use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+    use std::{io, path::Path};
+
+    pub(super) fn create_with_mode(options: &mut OpenOptions, mode: u32) {
+        options.mode(mode);
+    }
+
+    pub(super) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+        fs::set_permissions(path, Permissions::from_mode(mode))
+    }
+}
+
+/// A browser has no files, and opening any fails.
+#[cfg(target_family = "wasm")]
+mod system {
+    use std::{fs::OpenOptions, io, path::Path};
+
+    pub(super) fn create_with_mode(_: &mut OpenOptions, _: u32) {}
+
+    pub(super) fn set_mode(_: &Path, _: u32) -> io::Result<()> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 }

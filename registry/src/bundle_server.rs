@@ -1,10 +1,11 @@
 //! The HTTP server through which a participant serves bundles to the other participants.
 
 use crate::connections::{ConnectionLimits, serve};
-use crate::{http::STALL_TIMEOUT, pages};
+use crate::http::STALL_TIMEOUT;
 use axum::extract::{Request, State};
-use axum::http::{StatusCode, header::ACCEPT, header::CONTENT_TYPE};
-use axum::response::{Html, IntoResponse, Response};
+use axum::http::StatusCode;
+use axum::http::header::{ACCEPT, CONTENT_TYPE, VARY};
+use axum::response::{IntoResponse, Response};
 use std::collections::HashMap;
 use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
@@ -21,30 +22,42 @@ const LIMITS: ConnectionLimits = ConnectionLimits { connections: 64, stall_timeo
 /// The bundle file that is served at each URL path.
 type Routes = Arc<Mutex<HashMap<String, PathBuf>>>;
 
+/// What a participant serves to browsers, beside its bundles.
+#[derive(Clone)]
+pub struct BrowserSite {
+    /// Answers a browser that opens a bundle's URL.
+    pub link_page: fn() -> Response,
+    /// The paths that the page needs.
+    pub routes: axum::Router,
+}
+
 /// A participant's HTTP server, which runs on its own thread until it is dropped. It serves only
 /// the files that it was given, and has no directory listing.
 pub struct BundleHttpServer {
     address: SocketAddr,
     routes: Routes,
+    site: BrowserSite,
     /// The server's thread, and a channel whose closing stops it.
     thread: Option<(oneshot::Sender<()>, thread::JoinHandle<()>)>,
 }
 
 impl BundleHttpServer {
     /// Starts listening at `address`. Port 0 means any free port.
-    pub fn start(address: SocketAddr) -> io::Result<Self> {
-        Self::start_with(address, Routes::default())
+    pub fn start(address: SocketAddr, site: BrowserSite) -> io::Result<Self> {
+        Self::start_with(address, Routes::default(), site)
     }
 
     /// Starts another server at `address`, for the same files as this one.
     pub fn duplicate_at(&self, address: SocketAddr) -> io::Result<Self> {
-        Self::start_with(address, self.routes.clone())
+        Self::start_with(address, self.routes.clone(), self.site.clone())
     }
 
-    fn start_with(address: SocketAddr, routes: Routes) -> io::Result<Self> {
+    fn start_with(address: SocketAddr, routes: Routes, site: BrowserSite) -> io::Result<Self> {
         let listener = TcpListener::bind(address)?;
         let address = listener.local_addr()?;
-        let app = axum::Router::new().fallback(respond).with_state(routes.clone());
+        let bundles =
+            axum::Router::new().fallback(respond).with_state((routes.clone(), site.link_page));
+        let app = site.routes.clone().merge(bundles);
         let runtime = runtime()?;
         runtime.spawn(serve(listener, app, LIMITS));
         let (stop, stopped) = oneshot::channel();
@@ -53,7 +66,7 @@ impl BundleHttpServer {
             // This closes every socket, and does not wait for a file that is being read.
             runtime.shutdown_background();
         })?;
-        Ok(Self { address, routes, thread: Some((stop, thread)) })
+        Ok(Self { address, routes, site, thread: Some((stop, thread)) })
     }
 
     /// The TCP port that the server listens on.
@@ -81,27 +94,34 @@ pub(crate) fn runtime() -> io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()
 }
 
-async fn respond(State(routes): State<Routes>, request: Request) -> Response {
+async fn respond(
+    State((routes, link_page)): State<(Routes, fn() -> Response)>,
+    request: Request,
+) -> Response {
     let file =
         routes.lock().unwrap_or_else(PoisonError::into_inner).get(request.uri().path()).cloned();
     match file {
-        Some(file) => send_bundle(file, request).await,
+        Some(file) => send_bundle(file, request, link_page).await,
         None => StatusCode::NOT_FOUND.into_response(),
     }
 }
 
-/// Responds with the bundle in `file`, honouring range requests. A browser instead gets a page that
-/// offers to open the link in Madake.
-pub(crate) async fn send_bundle(file: PathBuf, request: Request) -> Response {
+/// Responds with the bundle in `file`, honouring range requests. A browser gets `link_page` instead,
+/// unless it asks for `?download`.
+pub(crate) async fn send_bundle(
+    file: PathBuf,
+    request: Request,
+    link_page: fn() -> Response,
+) -> Response {
     let accepted = request.headers().get(ACCEPT).and_then(|value| value.to_str().ok());
     if accepted.is_some_and(|types| types.contains("text/html"))
-        && request.uri().query().is_none()
+        && request.uri().query() != Some("download")
         && file.exists()
     {
-        return Html(pages::open_link_page()).into_response();
+        return link_page();
     }
     match ServeFile::new(file).try_call(request).await {
-        Ok(response) => ([(CONTENT_TYPE, MIME_TYPE)], response).into_response(),
+        Ok(response) => ([(CONTENT_TYPE, MIME_TYPE), (VARY, "Accept")], response).into_response(),
         Err(_) => StatusCode::NOT_FOUND.into_response(),
     }
 }

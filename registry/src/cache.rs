@@ -297,8 +297,34 @@ impl Cache {
         let Some(old) = Bundle::open(path, self.key).ok().filter(is_intact) else { return false };
         if !fresh.signed().has_bad_signature() && !old.has_proofs_of(fresh) {
             // The write is atomic, so a failure leaves the old copy usable.
-            let _ = old.write_copy(path, &fresh.proofs, self.key.filter(|_| old.is_sealed));
+            let _ = old.write_copy(path, fresh.proofs(), self.key.filter(|_| old.is_sealed()));
         }
         true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{draft, key};
+
+    #[test]
+    fn a_session_that_is_packed_into_the_cache_has_its_enclosed_bundles_extracted_once() {
+        let folder = tempfile::tempdir().unwrap();
+        let enclosed = draft("a/b").write(&folder.path().join("b.bar"), None).unwrap();
+        let digest = enclosed.signed().digest();
+        let mut session = draft("a/session");
+        let pin = session.enclose(&enclosed).unwrap();
+        session.manifest.pins.insert("a/b".parse().unwrap(), pin);
+        let mut cache = Cache::new(folder.path().join("cache"));
+        cache.key = Some(SessionKey([1; 32]));
+
+        let session = cache.pack(&session, &key(folder.path(), "key")).unwrap();
+        assert!(cache.find(digest).unwrap().is_sealed());
+        std::fs::remove_file(cache.path(digest)).unwrap();
+        cache.store_enclosed_bundles(&session).unwrap();
+        assert!(cache.find(digest).is_none(), "resolving the new session extracts nothing");
+        cache.store_enclosed_bundles(&session).unwrap();
+        assert!(cache.find(digest).is_some(), "a later resolution restores a removed entry");
     }
 }

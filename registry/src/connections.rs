@@ -25,8 +25,10 @@ const MAX_REFUSALS: usize = 32;
 /// How long a client that will get a 503 response may take to send its request.
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
 const STALL_CHECK_INTERVAL: Duration = Duration::from_millis(100);
-const BUSY_RESPONSE: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 2\r\n\
-    Content-Length: 0\r\nConnection: close\r\n\r\n";
+/// `Refresh` makes a browser try again by itself.
+const BUSY_RESPONSE: &[u8] =
+    b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 2\r\nRefresh: 2\r\n\
+    Content-Type: text/plain\r\nContent-Length: 19\r\nConnection: close\r\n\r\nThe server is busy.";
 
 pub(crate) struct ConnectionLimits {
     /// The most open connections. Each takes a file descriptor, and a second for the file being
@@ -68,7 +70,8 @@ pub(crate) async fn serve(
         let stream = MeteredStream::new(stream);
         let activity = stream.activity.clone();
         let service = TowerToHyperService::new(app.clone());
-        let task = tokio::spawn(http.serve_connection(TokioIo::new(stream), service));
+        let task =
+            tokio::spawn(http.serve_connection(TokioIo::new(stream), service).with_upgrades());
         pool.open.push(HttpConnection { task, activity });
     }
 }
@@ -181,6 +184,8 @@ impl MeteredStream {
         // stalled.
         #[cfg(target_os = "linux")]
         let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(128 << 10);
+        // A gateway's short messages must not wait for each other.
+        let _ = stream.set_nodelay(true);
         let activity = ConnectionActivity {
             last_progress: Instant::now(),
             bytes_since: 0,

@@ -1,9 +1,9 @@
 //! Stores the newest verified copy of each signed document that has been downloaded: registry
 //! indexes and revocation lists. The stored copy detects rollback attacks, and is used offline.
 
-use crate::link::local_path;
 use crate::loggable_url::LoggableUrl;
 use crate::{Credentials, HttpAccess, Index, Release, http, without_login};
+use madake_bundle::local_path;
 use madake_files::{FileError, lock, write_file};
 use madake_signing::{
     Date, Digest, Document, PublicKey, RevocationList, Statement, StatementError,

@@ -38,13 +38,11 @@ impl AddressScope {
     }
 }
 
-impl crate::Link {
-    /// Whether this link may name `contact` as a participant or relay. A loopback or link-local
-    /// contact is allowed only if the link's own host has the same scope, or the link is a file.
-    pub fn may_lead_to(&self, contact: IpAddr) -> bool {
-        AddressScope::of_link(&self.url)
-            .is_none_or(|own| [own, AddressScope::Routable].contains(&AddressScope::of(contact)))
-    }
+/// Whether `link` may name `contact` as a participant or relay. A loopback or link-local contact is
+/// allowed only if the link's own host has the same scope, or the link is a file.
+pub fn is_allowed_contact(link: &crate::Link, contact: IpAddr) -> bool {
+    AddressScope::of_link(&link.url)
+        .is_none_or(|own| [own, AddressScope::Routable].contains(&AddressScope::of(contact)))
 }
 
 /// Forbids downloads from loopback and link-local addresses, unless the session itself runs in that
@@ -191,7 +189,7 @@ mod tests {
         let leads = |host| {
             let link = crate::Link::to(url(host));
             ["127.0.0.1", "169.254.1.2", "10.0.0.1"]
-                .map(|contact| link.may_lead_to(contact.parse().unwrap()))
+                .map(|contact| is_allowed_contact(&link, contact.parse().unwrap()))
         };
         assert_eq!(
             [leads("example.org"), leads("localhost")],

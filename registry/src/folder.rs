@@ -3,8 +3,8 @@
 //! Each file is replaced atomically, and a bundle is written before the index lists it. So an
 //! interrupted change leaves the registry as it was.
 
-use crate::bundle::Proof;
 use crate::{Bundle, Index, PackError, Release, SessionKey, pages};
+use madake_bundle::Proof;
 use madake_files::{FileError, ScratchFolder, lock, sweep, write_file};
 use madake_signing::{
     Date, Digest, Document, KeyError, ModuleName, PublicKey, SigningKey, StatementError,
@@ -82,7 +82,7 @@ impl Registry {
     /// Publishes a bundle, or adds its signatures to an already published copy. Returns the
     /// bundle's path relative to the registry's folder.
     pub fn publish(&self, bundle: &Bundle) -> Result<String, PublishError> {
-        self.publish_with_proofs(bundle, &bundle.proofs)
+        self.publish_with_proofs(bundle, bundle.proofs())
     }
 
     /// Like [`publish`](Self::publish), but an already published copy gains only `proofs`.

@@ -11,8 +11,9 @@ pub use request::HttpAccess;
 pub(crate) use request::send;
 pub(crate) use timeouts::{MIN_PROGRESS_BYTES, STALL_TIMEOUT, StallDetector, upload_timeout};
 
-use crate::{Login, archive::MAX_BUNDLE_BYTES, bundle::check_magic, loggable_url::LoggableUrl};
+use crate::loggable_url::LoggableUrl;
 use body::{content_encoding, read_body};
+use madake_bundle::{Login, MAX_BUNDLE_BYTES, check_magic};
 use reqwest::header::{ACCEPT_ENCODING, LOCATION, RANGE};
 use reqwest::{StatusCode, blocking::Response};
 use std::fs::File;

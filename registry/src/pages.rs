@@ -1,6 +1,7 @@
-//! The HTML pages that the servers show to a browser. `maud` escapes every value put into them.
+//! The HTML pages that a registry shows to a browser. `maud` escapes every value put into them.
 
 use crate::Index;
+use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 const STYLE: &str = "body{font:16px/1.5 system-ui,sans-serif;max-width:64rem;margin:3rem auto;padding:0 1rem}\
@@ -31,7 +32,7 @@ fn page(title: &str, body: Markup) -> String {
 }
 
 /// The page that a browser gets for a bundle's URL, with a button that opens the link in Madake.
-pub(crate) fn open_link_page() -> String {
+pub(crate) fn open_link_page() -> Response {
     let body = html! {
         p { a #open { "Open in Madake" } }
         p { "If nothing happens, run " code { "madake register" } " once, or open it from a terminal:" }
@@ -39,7 +40,7 @@ pub(crate) fn open_link_page() -> String {
         p { a href="?download" { "Download the bundle" } }
         script { (PreEscaped(FILL_IN_LINK)) }
     };
-    page("A Madake link", body)
+    Html(page("A Madake link", body)).into_response()
 }
 
 /// A registry's front page: a table of its releases.

@@ -4,12 +4,13 @@
 use crate::connections::{ConnectionLimits, serve};
 use crate::folder::private_path;
 use crate::{Bundle, PublishError, Registry, Release, bundle_server, http};
-use crate::{archive::MAX_BUNDLE_BYTES, bundle::Proof, uploads::VOUCHER_HEADER};
+use crate::{pages, uploads::VOUCHER_HEADER};
 use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
 use http_body_util::{BodyExt, Limited};
+use madake_bundle::{MAX_BUNDLE_BYTES, Proof};
 use madake_files::write_file;
 use madake_signing::{Grant, SignedManifest};
 use std::io::{self, Write};
@@ -64,7 +65,7 @@ async fn respond(State(service): State<Arc<RegistryService>>, request: Request) 
     } else if path.split('/').any(|step| step.starts_with('.')) || path.contains(['%', '\\']) {
         return StatusCode::NOT_FOUND.into_response();
     } else if path.ends_with(".bar") {
-        return bundle_server::send_bundle(folder.join(path), request).await;
+        return bundle_server::send_bundle(folder.join(path), request, pages::open_link_page).await;
     }
     ServeDir::new(folder).try_call(request).await.or(Err(StatusCode::NOT_FOUND)).into_response()
 }
@@ -123,7 +124,7 @@ impl RegistryService {
             .ok()
             .filter(|existing| existing.signed().digest() == signed.digest());
         let new = signed.without(known.as_ref().map_or(&[], |known| known.signed().signers()));
-        let mut proofs = bundle.proofs.to_vec();
+        let mut proofs = bundle.proofs().to_vec();
         if let Some(known) = known
             && new.signers().is_empty()
             && self.registry.lists(&path)

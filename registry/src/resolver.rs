@@ -2,10 +2,10 @@
 //! session's versions. Nothing is approved or run here.
 
 use crate::fetcher::BundleFetcher;
-use crate::link::local_path;
 use crate::resolve_error::{ResolveError, ResolveProblem};
 use crate::solver::{IndexesByUrl, RootModule, VersionSolver};
 use crate::{Bundle, Cache, DocumentCache, Draft, FetchError, Fetched, Graph};
+use madake_bundle::local_path;
 use madake_signing::{
     Dependency, Digest, Manifest, ModuleName, Pin, Pins, SignedManifest, TrustStore,
 };

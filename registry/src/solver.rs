@@ -4,10 +4,10 @@
 //! searched, which rules out dependency confusion.
 
 use crate::fetcher::BundleFetcher;
-use crate::link::resolve_source;
 use crate::loggable_url::LoggableUrl;
 use crate::resolve_error::{ResolveError, ResolveProblem};
 use crate::{FetchError, Fetched, Index, Release, without_login};
+use madake_bundle::resolve_source;
 use madake_signing::{Dependency, Digest, ModuleHeader, ModuleName, Pins};
 use pubgrub::{Dependencies, DependencyProvider, DerivationTree, External, PubGrubError, Ranges};
 use semver::Version;

@@ -2,11 +2,11 @@
 
 use crate::rejection::Rejection;
 use anyhow::{Result, anyhow, ensure};
-use madake_kernel_native::{LoadFailure, library_for_this_machine};
-use madake_module::{abi::RArc, kernel::ABI_VERSION};
+use madake_contents::{check_fits_sandbox, read_program, sandboxed_library};
+use madake_kernel_native::library_for_this_machine;
 use madake_registry::Node;
-use madake_signing::{Approved, Contents, Library, Manifest};
-use madake_world::sandbox::{MAX_CODE, Program};
+use madake_signing::{Approved, Contents};
+use madake_world::sandbox::Program;
 
 /// For each way of running a set of modules, whether it is still possible, or else why not.
 pub(crate) struct ExecutionModes {
@@ -71,31 +71,12 @@ impl ExecutionModes {
     }
 }
 
-fn sandboxed_library(manifest: &Manifest) -> Option<&Library> {
-    manifest.library(Library::SANDBOX, ABI_VERSION)
-}
-
 fn fits_sandbox(node: &Node) -> Result<()> {
-    let (name, manifest) = (node.signed.name(), node.signed.manifest());
-    let Some((library, fetched)) = sandboxed_library(manifest).zip(node.fetched.as_ref()) else {
-        ensure!(
-            manifest.contents() == Contents::Data,
-            "cannot load {name}: a sandboxed object calls only sandboxed libraries; ask its author to pack it with --wasm"
-        );
-        return Ok(());
-    };
-    ensure!(library.abi == ABI_VERSION, "cannot load {name}: {}", LoadFailure::Abi(library.abi));
-    ensure!(
-        fetched.bundle.size_of(&library.file)? <= MAX_CODE,
-        "cannot load {name}: its WebAssembly passes the limit of {} MiB; its author must keep models in files of their own",
-        MAX_CODE >> 20
-    );
-    Ok(())
+    let bundle = node.fetched.as_ref().map(|fetched| &fetched.bundle);
+    Ok(check_fits_sandbox(node.signed.manifest(), bundle)?)
 }
 
 /// Reads a module's WebAssembly. `None` for a bundle that has none.
 pub(crate) fn program_of(node: &Node) -> Option<Result<Program, Rejection>> {
-    let (library, name) = (sandboxed_library(node.signed.manifest())?, node.signed.name());
-    let code = node.fetched.as_ref()?.bundle.read(&library.file).map_err(Rejection::of(name));
-    Some(code.map(|code| Program { name: name.as_str().into(), code: RArc::new(code.into()) }))
+    Some(read_program(&node.fetched.as_ref()?.bundle)?.map_err(Rejection::of(node.signed.name())))
 }

@@ -17,10 +17,12 @@
 //! and those for which [`is_unavailable`] holds.
 
 mod approval;
+mod browser_site;
 mod drafts;
 mod execution_mode;
 mod fallback;
 mod frontend;
+mod gateway_offers;
 mod home;
 mod hosting;
 mod interrupt;
@@ -66,6 +68,7 @@ pub use home::Home;
 pub use hosting::{Content, HostOptions, MakeDraft};
 pub use interrupt::{Interrupt, InterruptListener, Interrupted};
 pub use kept_sessions::KeptSession;
+pub use madake_contents::is_session;
 pub use madake_world as world;
 pub use messenger::Messenger;
 pub use options::{Options, View};

@@ -1,5 +1,6 @@
 //! A kernel, with the services that a participant gives it, and the loop that drives it.
 
+use crate::browser_site::{self, GatewaySlot};
 use crate::fallback::FallbackSources;
 use crate::home::LIST_RENEWAL_INTERVAL;
 use crate::interrupt::{InterruptListener, Interrupted};
@@ -52,6 +53,10 @@ pub struct Runtime {
     pub(crate) shared: Arc<SharedState>,
     kernel_tasks: mpsc::Receiver<KernelTask>,
     interrupt: InterruptListener,
+    /// The modules' settings, which the gateway's transports get too.
+    pub(crate) settings: BTreeMap<String, String>,
+    /// Is filled when a session starts.
+    pub(crate) gateway: GatewaySlot,
 }
 
 impl Runtime {
@@ -86,7 +91,7 @@ impl Runtime {
 
         let statuses = Arc::new(ModuleStatuses::new(messenger.clone()));
         let observer = statuses.clone();
-        let mut kernel = NativeKernel::new(values, move |name, report| {
+        let mut kernel = NativeKernel::new(values.clone(), move |name, report| {
             if name != revocable_sandbox::NAME {
                 observer.handle_report(name, report);
             }
@@ -105,8 +110,16 @@ impl Runtime {
 
         let (task_sender, kernel_tasks) = mpsc::channel();
         let advertised = options.network.advertise.clone();
+        let gateway = GatewaySlot::default();
+        let site = browser_site::with_gateway(gateway.clone());
         let shared = Arc::new(SharedState {
-            sharing: BundleSharing::new(address, preferred_port, advertised, home.cache_for(*key)),
+            sharing: BundleSharing::new(
+                address,
+                preferred_port,
+                advertised,
+                home.cache_for(*key),
+                site,
+            ),
             store: Default::default(),
             loader: Loader {
                 approver: Approver::new(home.clone(), options.untrusted, asks_about_sandboxed),
@@ -137,7 +150,7 @@ impl Runtime {
             Ok(BundleService::new(shared.clone()))
         })?;
         kernel.adopt("log", |host| host.offer::<Log>().map(|()| LogService))?;
-        Ok(Self { kernel, host, shared, kernel_tasks, interrupt })
+        Ok(Self { kernel, host, shared, kernel_tasks, interrupt, settings: values, gateway })
     }
 
     /// The caller's own handle to the kernel, for settings, services and callbacks.

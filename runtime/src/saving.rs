@@ -3,9 +3,10 @@
 //! The bundle encloses every model and module, since the URLs that they came from are mostly those of
 //! participants, and die when those leave. The user is told of any module that it lacks.
 
-use crate::session_manifest::{SAVED_SESSION_PREFIX, is_session};
+use crate::session_manifest::SAVED_SESSION_PREFIX;
 use crate::{drafts::login_name, frontend::Notice, shared::SharedState};
 use anyhow::{Context, Result, bail};
+use madake_contents::is_session;
 use madake_files::FileKind;
 use madake_registry::{Bundle, Content, Draft, Graph, participant_path, without_login};
 use madake_signing::{Contents, Dependency, Digest, ListedObject, Manifest, ModuleName, Pin};

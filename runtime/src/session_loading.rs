@@ -4,7 +4,7 @@ use crate::options::{Options, View};
 use crate::runtime::{Runtime, SessionContext, gather_settings};
 use crate::services::link::{LinkParameters, LinkService, PreparedLink};
 use crate::{drafts::login_name, loader::Prepared, locking::lock, source::Source, standard};
-use crate::{keeping, keeping::Role, network, roaming, store::restore_bundles};
+use crate::{gateway_offers, keeping, keeping::Role, network, roaming, store::restore_bundles};
 use anyhow::{Result, anyhow, ensure};
 use madake_module::{Interface, ModuleId};
 use madake_registry::{Node, TransportName};
@@ -127,6 +127,7 @@ pub(crate) fn load(
     // the announcement, and join.
     let may_be_announced = parameters.key.is_some() || parameters.is_public;
     let contacts = parameters.via.clone();
+    let transport_plan = transport.and_then(|node| roots[0].plan.of_member(node.signed.digest()));
     runtime.adopt("link", |host| {
         LinkService::start(host, shared.clone(), graph.clone(), session, parameters, prepared)
     })?;
@@ -136,6 +137,9 @@ pub(crate) fn load(
         let _ = shared.loader.fallback.peer_finder.set(blobs.finder()?);
     }
     load_implied_modules(runtime, may_be_announced)?;
+    if let Some(plan) = transport_plan {
+        gateway_offers::start(runtime, plan)?;
+    }
     roaming::start(runtime, &options.network, &contacts)?;
     Ok(LoadedSession { name, root })
 }

@@ -2,21 +2,13 @@
 
 use crate::home::Home;
 use anyhow::Result;
+use madake_contents::ENVIRONMENT;
 use madake_registry::Draft;
 use madake_signing::{Dependency, Manifest};
 use url::Url;
 
-const ENVIRONMENT: &str = "madake/environment";
 /// How the description of a saved session begins.
 pub(crate) const SAVED_SESSION_PREFIX: &str = "A saved session of ";
-
-/// Whether a manifest describes a session, and not a module.
-pub fn is_session(manifest: &Manifest) -> bool {
-    let needs_environment = manifest.dependencies.keys().any(|name| name.as_str() == ENVIRONMENT);
-    manifest.world.is_some()
-        || !manifest.objects.is_empty()
-        || needs_environment && manifest.module.offers.is_empty()
-}
 
 /// Whether a manifest was written by saving a running session.
 pub fn is_saved_session(manifest: &Manifest) -> bool {

@@ -2,7 +2,9 @@
 
 use crate::locking::lock;
 use anyhow::{Context, Result, anyhow};
-use madake_registry::{BundleHttpServer, Cache, Fetched, Graph, participant_path, without_login};
+use madake_registry::{
+    BrowserSite, BundleHttpServer, Cache, Fetched, Graph, participant_path, without_login,
+};
 use madake_signing::Digest;
 use madake_world::bundles::{Pin, Reference};
 use std::collections::{HashMap, HashSet, hash_map::Entry};
@@ -23,6 +25,7 @@ pub(crate) struct BundleSharing {
     /// The name or address by which others reach this machine, if that is not `address`.
     advertised: Option<Host>,
     cache: Cache,
+    site: BrowserSite,
     server: Mutex<Option<BundleHttpServer>>,
     /// The bundles that an object of this session has had approved.
     used: Mutex<HashSet<Digest>>,
@@ -44,12 +47,14 @@ impl BundleSharing {
         preferred_port: Option<u16>,
         advertised: Option<Host>,
         cache: Cache,
+        site: BrowserSite,
     ) -> Self {
         Self {
             address: Mutex::new(address),
             preferred_port,
             advertised,
             cache,
+            site,
             server: Mutex::default(),
             used: Mutex::default(),
             held: Mutex::default(),
@@ -212,7 +217,9 @@ impl BundleSharing {
         let mut server = lock(&self.server);
         let server = match &mut *server {
             Some(server) => server,
-            none => none.insert(self.listen(self.preferred_port, BundleHttpServer::start)?),
+            none => none.insert(self.listen(self.preferred_port, |address| {
+                BundleHttpServer::start(address, self.site.clone())
+            })?),
         };
         if let Some(file) = file {
             server.serve(path, file);

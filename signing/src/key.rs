@@ -131,7 +131,7 @@ enum PrivateKeySource {
 
 impl SigningKey {
     /// Generates a random key.
-    pub(crate) fn generate() -> Result<Self, KeyError> {
+    pub fn generate() -> Result<Self, KeyError> {
         let mut seed = [0; 32];
         getrandom::fill(&mut seed)?;
         Ok(Self::from_seed(seed))

@@ -148,15 +148,11 @@ impl User {
         bundle
     }
 
-    /// Runs `madake pack --wasm` on `folder`. If `MADAKE_TEST_WASM_RUST` is set, it names the
-    /// folder with the Rust toolchain's programs, and goes first in `PATH`.
+    /// Runs `madake pack --wasm` on `folder`.
     pub(crate) fn pack_wasm(&self, folder: &Path, options: &[&str]) {
         let mut command =
             self.command(&[&["pack", "--wasm", folder.to_str().unwrap()], options].concat());
         command.env("CARGO_TARGET_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).join("guests"));
-        if let Ok(rust) = std::env::var("MADAKE_TEST_WASM_RUST") {
-            command.env("PATH", format!("{rust}:{}", std::env::var("PATH").unwrap()));
-        }
         FinishedCommand::of(&mut command).success();
     }
 }

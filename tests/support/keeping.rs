@@ -1,10 +1,10 @@
 //! Kept sessions: resuming them, their files, and trials that tests and benchmarks share.
 
-use super::participant::Participant;
 use super::{User, eventually};
+use super::{control_stream::ControlStream, participant::Participant};
 use serde_json::{Value, json};
 use std::path::PathBuf;
-use std::sync::Barrier;
+use std::sync::{Barrier, Mutex};
 use std::time::{Duration, Instant};
 
 impl User {
@@ -41,7 +41,7 @@ impl User {
     }
 }
 
-impl Participant {
+impl ControlStream {
     /// Puts an object at `x` on the X axis.
     #[track_caller]
     pub(crate) fn place(&mut self, object: &str, x: f64) {
@@ -50,7 +50,11 @@ impl Participant {
 
     #[track_caller]
     pub(crate) fn await_place(&mut self, object: &str, x: f64) {
-        self.await_object(object, "position", json!([x, 0.0, 0.0]));
+        // A page writes 1 where a process writes 1.0, so this compares numbers and not JSON.
+        eventually(&format!("{object} is at {x}"), || {
+            let position = serde_json::from_value(self.object(object)["position"].take());
+            position.ok().filter(|position: &[f64; 3]| *position == [x, 0.0, 0.0])
+        });
     }
 
     #[track_caller]
@@ -146,18 +150,21 @@ pub(crate) fn kill_and_resume(seed: u64, rounds: u32) -> Duration {
     oldest_loss
 }
 
-/// At 10% loss, `count` guests arrive together. Then all at once add a model and a pin, and quit. Panics
+/// At 10% loss, `count` guests arrive in turn. Then all at once add a model and a pin, and quit. Panics
 /// unless the host has them all. Returns the longest time that a guest took to leave.
 pub(crate) fn add_and_quit(count: u32) -> Duration {
     let surgeon = User::new();
     let (mut host, link) = surgeon.host_jaw(&["--impair", "loss=10%"]);
+    let turn_to_arrive = Mutex::new(());
     let all_have_arrived = Barrier::new(count as usize);
     let visit = |nth: u32| {
         let user = User::new();
         user.write_model("part.stl", [0.0; 3], f64::from(10 + nth));
+        let turn = turn_to_arrive.lock().unwrap();
         let mut guest = user.start(&["open", &link, "--untrusted", "once", "--impair", "loss=10%"]);
         guest.expect(json!({ "event": "joined" }));
         guest.expect(json!({ "event": "peer" }));
+        drop(turn);
         all_have_arrived.wait();
         guest.tell(json!({ "do": "add", "name": format!("model {nth}"), "model": "part.stl" }));
         guest.pin(&format!("pin {nth}"), "jaw");

@@ -1,6 +1,10 @@
 //! Helpers that the situation tests and the benchmarks share.
 
+pub(crate) mod browser;
+pub(crate) mod browser_session;
 pub(crate) mod bundles;
+pub(crate) mod control_stream;
+mod devtools;
 mod examples;
 mod finished_command;
 pub(crate) mod guests;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use madake_files::FileKind;
 use madake_registry::{Bundle, Draft, Link};
 use madake_runtime::Home;
-use madake_runtime::session_manifest::{is_saved_session, is_session};
+use madake_runtime::{is_session, session_manifest::is_saved_session};
 use madake_signing::{GrantTerms, Manifest, ModuleName, PublicKey, SignedManifest};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};

@@ -53,12 +53,19 @@ pub(super) fn start(
 /// Prints a host's link, with how to use it, and returns it.
 pub(super) fn print_link(running: &mut RunningSession, terminal: &Terminal) -> Result<String> {
     let link = running.session.link()?;
+    terminal.show_qr_code(&link);
     terminal.report(serde_json::json!({ "event": "link", "url": link }), &link);
     let host = running.session.runtime().host();
     let is_on_loopback = host.setting::<IpAddr>("udp.interface")?.is_none_or(|ip| ip.is_loopback());
     let is_local = is_on_loopback && host.find::<Relays>().is_none();
     let reach = if is_local { " on this machine (--lan reaches others)" } else { "" };
-    terminal.say(format!("Join{reach} with: madake open 'LINK'. Press Ctrl-C to leave."));
+    // Relays carry no page, so a browser must reach this machine itself.
+    let suits_browsers = madake_page::IS_BUILT && (is_local || !is_on_loopback);
+    let browser = if suits_browsers { "in a browser, or " } else { "" };
+    terminal.say(format!("Join{reach} {browser}with: madake open 'LINK'. Press Ctrl-C to leave."));
+    if !madake_page::IS_BUILT {
+        terminal.say(madake_page::HOW_TO_BUILD);
+    }
     Ok(link)
 }
 

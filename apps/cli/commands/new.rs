@@ -102,7 +102,8 @@ fn sdk_manifest() -> Result<String> {
     let workspace = root.get_mut("workspace").context("our manifest has no workspace")?;
     workspace["members"] = vec!["plugin-api/*"].into();
     let is_used = |name: &str| {
-        INTERFACE.iter().any(|(_, text)| text.contains(&format!("\n{name}.workspace")))
+        let forms = [format!("\n{name}.workspace"), format!("\n{name} = {{ workspace")];
+        INTERFACE.iter().any(|(_, text)| forms.iter().any(|form| text.contains(form)))
     };
     workspace["dependencies"]
         .as_table_mut()

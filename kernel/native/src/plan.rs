@@ -24,6 +24,13 @@ impl Plan {
         sort.visit_dependencies_of(root)?;
         Ok(Self { dependencies: sort.order.into_iter().cloned().collect(), root: root.clone() })
     }
+
+    /// The plan of one of this plan's modules, by its digest.
+    pub fn of_member(&self, digest: Digest) -> Option<Self> {
+        let mut members = self.dependencies.iter().chain([&self.root]);
+        Self::new(members.find(|member| member.approved.digest() == digest)?, &self.dependencies)
+            .ok()
+    }
 }
 
 /// A depth-first walk that lists each module after its dependencies, and finds cycles.

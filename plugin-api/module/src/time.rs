@@ -2,7 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 use std::ops::{Add, Sub};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+#[cfg(not(all(target_family = "wasm", feature = "kernel")))]
+use std::time::Instant;
+#[cfg(all(target_family = "wasm", feature = "kernel"))]
+use web_time::Instant;
 
 /// An instant on this process's monotonic clock. Each process has its own origin, so instants from
 /// different processes cannot be compared.

@@ -9,7 +9,7 @@ use std::f64::consts::FRAC_1_SQRT_2;
 /// world, Y is up, and a patient stands upright and faces +Z.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
+#[cfg_attr(any(not(target_family = "wasm"), feature = "kernel"), derive(abi_stable::StableAbi))]
 #[serde(rename_all = "kebab-case")]
 pub enum Axes {
     /// X is up.

@@ -28,7 +28,7 @@ impl Default for Convergence {
 /// no offset.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
+#[cfg_attr(any(not(target_family = "wasm"), feature = "kernel"), derive(abi_stable::StableAbi))]
 pub struct Correction {
     /// The offset at `begins`, and the offset's rate of change at that time.
     error: [[f64; 6]; 2],

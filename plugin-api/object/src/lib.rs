@@ -64,16 +64,16 @@ mod fidelity;
 mod library;
 mod motion;
 mod motion_update;
-#[cfg(not(target_family = "wasm"))]
+#[cfg(any(not(target_family = "wasm"), feature = "kernel"))]
 mod native;
 mod object;
 mod pair;
 mod participant;
 mod polynomial_fit;
 mod pose;
-#[cfg(not(target_family = "wasm"))]
+#[cfg(any(not(target_family = "wasm"), feature = "kernel"))]
 mod rota;
-#[cfg(target_family = "wasm")]
+#[cfg(all(target_family = "wasm", not(feature = "kernel")))]
 mod sandboxed;
 mod shape;
 mod timers;
@@ -99,7 +99,7 @@ pub use timers::{MAX_TIMERS, Timer};
 
 /// The services through which a session calls a native object module or library. Authors need none
 /// of them.
-#[cfg(not(target_family = "wasm"))]
+#[cfg(any(not(target_family = "wasm"), feature = "kernel"))]
 pub mod service {
     pub use crate::native::libraries::{Calls, CallsProvider};
     pub use crate::native::{Objects, ObjectsProvider, Progress, Queries, QueriesProvider};
@@ -110,12 +110,12 @@ pub mod service {
 /// Items that this crate's macros expand to. They are not public API.
 #[doc(hidden)]
 pub mod expansion {
-    #[cfg(not(target_family = "wasm"))]
+    #[cfg(any(not(target_family = "wasm"), feature = "kernel"))]
     pub use {
         crate::native::{ObjectModule, libraries::LibraryModule},
         madake_module::export_module,
     };
-    #[cfg(target_family = "wasm")]
+    #[cfg(all(target_family = "wasm", not(feature = "kernel")))]
     pub use {
         crate::sandboxed::{ObjectGuest, call},
         madake_module::sandboxed::Input,

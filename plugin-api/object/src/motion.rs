@@ -16,7 +16,7 @@ const MAX_RATE: f64 = 1e9;
 /// A pose with its rates of change, from which the pose at any time can be computed.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
+#[cfg_attr(any(not(target_family = "wasm"), feature = "kernel"), derive(abi_stable::StableAbi))]
 pub struct Motion {
     /// The pose at `since`.
     pub pose: Pose,

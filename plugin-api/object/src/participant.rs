@@ -7,7 +7,7 @@ use std::fmt;
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(Serialize, Deserialize)]
-#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
+#[cfg_attr(any(not(target_family = "wasm"), feature = "kernel"), derive(abi_stable::StableAbi))]
 pub struct PeerId(pub u64);
 
 impl fmt::Display for PeerId {

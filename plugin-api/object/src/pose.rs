@@ -18,7 +18,7 @@ pub(crate) fn linear_and_angular(twist: Twist) -> [[f64; 3]; 2] {
 /// A position and an orientation: a rigid transform.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
+#[cfg_attr(any(not(target_family = "wasm"), feature = "kernel"), derive(abi_stable::StableAbi))]
 pub struct Pose {
     /// The position, in metres.
     pub position: [f64; 3],

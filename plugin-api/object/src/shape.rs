@@ -17,7 +17,7 @@ pub const MAX_WEIGHTS: usize = 8;
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[derive(Serialize, Deserialize)]
-#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
+#[cfg_attr(any(not(target_family = "wasm"), feature = "kernel"), derive(abi_stable::StableAbi))]
 pub struct Part(pub u32);
 
 impl Part {
@@ -131,7 +131,7 @@ pub enum Shape {
 /// The horizontal alignment of a line of text, relative to its part's origin.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(not(target_family = "wasm"), derive(abi_stable::StableAbi))]
+#[cfg_attr(any(not(target_family = "wasm"), feature = "kernel"), derive(abi_stable::StableAbi))]
 #[serde(rename_all = "lowercase")]
 #[expect(missing_docs, reason = "they are as named")]
 pub enum Align {

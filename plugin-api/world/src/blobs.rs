@@ -1,8 +1,8 @@
-//! The service `blobs/1`: peer-to-peer transfer of bundles, addressed by digest.
+//! The service `blobs/2`: peer-to-peer transfer of bundles, addressed by digest.
 
 use crate::bundles::Digest;
 use madake_module::abi::RVec;
-use madake_module::{Remote, interface};
+use madake_module::{Remote, Reply, interface};
 
 /// A download in progress. Each call blocks, and returns the next chunk of a bundle's file, or an
 /// empty chunk at the end. The bytes come from an untrusted peer, so verify them.
@@ -15,10 +15,13 @@ pub type Finder = Remote<Digest, Chunks>;
 
 interface! {
     /// Fetches bundles from other participants, and serves this participant's bundles to them.
-    pub struct Blobs = "blobs/1";
+    pub struct Blobs = "blobs/2";
     pub trait BlobsProvider {
         /// Returns the function that fetches bundles. It blocks, so never call it on the kernel's
         /// thread.
         fn finder(&mut self) -> Result<Finder>;
+        /// Fetches a bundle's file of at most `max_bytes` into memory, for a caller that has no thread
+        /// to block. The bytes come from an untrusted peer, so verify them.
+        fn download(&mut self, digest: &Digest, max_bytes: usize, reply: Reply<RVec<u8>>) -> Result<()>;
     }
 }

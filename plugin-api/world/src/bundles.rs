@@ -97,6 +97,16 @@ impl Files {
     }
 }
 
+/// A file that the local user has named.
+#[repr(C)]
+#[derive(Clone, StableAbi)]
+pub struct LocalFile {
+    /// The files of its folder, to which it may refer.
+    pub files: Files,
+    /// Its path among `files`.
+    pub path: RString,
+}
+
 /// A verified bundle's files. They stay readable after its module is unloaded.
 #[repr(C)]
 #[derive(Clone, StableAbi)]
@@ -173,6 +183,8 @@ interface! {
         /// Loads a bundle that the local user named, by URL, path or standard name. A bundle from
         /// local files is then served to the other participants.
         fn import(&mut self, source: RStr<'_>, reply: Reply<Loaded>) -> Result<()>;
+        /// Finds a file that the local user named. Nothing is read yet.
+        fn local_file(&mut self, path: RStr<'_>) -> Result<LocalFile>;
         /// Packs files that the local user named into a bundle, and signs, serves and loads that
         /// bundle.
         fn pack(&mut self, title: RStr<'_>, paths: RVec<RString>, files: Files, reply: Reply<Loaded>) -> Result<()>;

@@ -303,6 +303,8 @@ interface! {
         fn set_locked(&mut self, id: ObjectId, is_locked: bool) -> Result<()>;
         /// In a world with cells, lists the shared objects that are out of range, as last heard of.
         fn distant_objects(&mut self) -> Result<RVec<ObjectCopy>>;
+        /// Whether some local change has not been confirmed by another participant.
+        fn has_unshared_work(&mut self) -> Result<bool>;
         /// Hands this participant's changes and bundles to a peer that is staying. The reply comes
         /// when that is done or has been given up, and says whether every local change has reached
         /// another participant.

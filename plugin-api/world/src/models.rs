@@ -5,10 +5,12 @@ use crate::{Axes, Pose};
 use abi_stable::StableAbi;
 use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
 use madake_module::{Reply, interface};
+use serde::{Deserialize, Serialize};
 
 /// A vertex of a mesh.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq, StableAbi)]
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Serialize, Deserialize, StableAbi)]
 pub struct Vertex {
     /// The position relative to the model's [`centre`](Model::centre), so that a distant origin
     /// costs no precision.
@@ -23,7 +25,8 @@ pub struct Vertex {
 
 /// A decoded texture image.
 #[repr(C)]
-#[derive(Clone, Debug, StableAbi)]
+#[derive(Clone, Debug)]
+#[derive(Serialize, Deserialize, StableAbi)]
 pub struct Texture {
     /// The image's width, in pixels.
     pub width: u32,
@@ -37,7 +40,8 @@ pub struct Texture {
 
 /// The property of a material that a texture map varies.
 #[repr(u8)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, StableAbi)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Serialize, Deserialize, StableAbi)]
 pub enum MapRole {
     /// Multiplies `colour`. The texture is in sRGB.
     BaseColour,
@@ -57,7 +61,8 @@ pub enum MapRole {
 
 /// What a texture shows at coordinates outside the range from 0 to 1.
 #[repr(u8)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, StableAbi)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Serialize, Deserialize, StableAbi)]
 pub enum Wrap {
     /// The texture again.
     Repeat,
@@ -69,7 +74,8 @@ pub enum Wrap {
 
 /// A texture, and how it lies on a mesh.
 #[repr(C)]
-#[derive(Clone, Debug, StableAbi)]
+#[derive(Clone, Debug)]
+#[derive(Serialize, Deserialize, StableAbi)]
 pub struct TextureMap {
     /// What the texture varies.
     pub role: MapRole,
@@ -104,7 +110,8 @@ impl TextureMap {
 
 /// How a material's opacity is used.
 #[repr(u8)]
-#[derive(Clone, Copy, Debug, PartialEq, StableAbi)]
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Serialize, Deserialize, StableAbi)]
 pub enum AlphaMode {
     /// Opacity is ignored.
     Opaque,
@@ -116,7 +123,8 @@ pub enum AlphaMode {
 
 /// A metallic-roughness (PBR) material. Vertex colours are multiplied by `colour`.
 #[repr(C)]
-#[derive(Clone, Debug, StableAbi)]
+#[derive(Clone, Debug)]
+#[derive(Serialize, Deserialize, StableAbi)]
 pub struct Material {
     /// The base colour in linear light, with opacity. None if the file gives no colour at all.
     pub colour: ROption<[f32; 4]>,
@@ -168,7 +176,8 @@ impl Material {
 
 /// The change that a morph target makes to one vertex at a weight of 1.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, StableAbi)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Serialize, Deserialize, StableAbi)]
 pub struct Displacement {
     /// The offset that is added to the vertex's position.
     pub position: [f32; 3],
@@ -178,7 +187,8 @@ pub struct Displacement {
 
 /// What a mesh's vertices form. All indices are in range.
 #[repr(u8)]
-#[derive(Clone, Debug, StableAbi)]
+#[derive(Clone, Debug)]
+#[derive(Serialize, Deserialize, StableAbi)]
 pub enum Elements {
     /// Triangles, each with three indices into the vertices.
     Triangles(RVec<[u32; 3]>),
@@ -190,7 +200,8 @@ pub enum Elements {
 
 /// Triangles, lines or points that have one material.
 #[repr(C)]
-#[derive(Clone, Debug, StableAbi)]
+#[derive(Clone, Debug)]
+#[derive(Serialize, Deserialize, StableAbi)]
 pub struct Mesh {
     /// The mesh's vertices, whose numbers are all finite.
     pub vertices: RVec<Vertex>,
@@ -224,7 +235,8 @@ impl Mesh {
 
 /// A node of a model file that is to be replaced by a live object of an object module.
 #[repr(C)]
-#[derive(Clone, Debug, PartialEq, StableAbi)]
+#[derive(Clone, Debug, PartialEq)]
+#[derive(Serialize, Deserialize, StableAbi)]
 pub struct Inhabitant {
     /// The node's name, which may be empty.
     pub name: RString,
@@ -238,7 +250,8 @@ pub struct Inhabitant {
 
 /// A model in its file's axes and units, with its nodes' transforms applied.
 #[repr(C)]
-#[derive(Clone, Debug, Default, StableAbi)]
+#[derive(Clone, Debug, Default)]
+#[derive(Serialize, Deserialize, StableAbi)]
 pub struct Model {
     /// The model's meshes. There is at least one, unless the model has inhabitants.
     pub meshes: RVec<Mesh>,

@@ -29,6 +29,9 @@ impl ChannelId {
     pub const PROBES: Self = Self(3);
     /// The channel that assigns participants to relays.
     pub const PARTITION: Self = Self(7);
+    /// The channel on which browsers ask for gateways. It shares its multicast group with
+    /// [`PRESENCE`](Self::PRESENCE), so subscribing to it costs no socket.
+    pub const GATEWAYS: Self = Self(16);
     /// The first channel for third-party services. Madake never uses the channels from here up to
     /// [`FIRST_OF_CELLS`](Self::FIRST_OF_CELLS).
     pub const FIRST_FREE: Self = Self(1024);

@@ -1,10 +1,10 @@
 //! Downloads bundles into the cache. An interrupted download is resumed, even by a later process.
 
 use super::{Cache, FetchError, Fetched};
-use crate::archive::MAX_BUNDLE_BYTES;
 use crate::http::{self, DownloadError};
 use crate::loggable_url::LoggableUrl;
 use crate::{Bundle, local_path};
+use madake_bundle::MAX_BUNDLE_BYTES;
 use madake_files::{FileError, lock, write_file};
 use madake_signing::Digest;
 use std::fs::{self, File};
@@ -23,7 +23,7 @@ impl Cache {
         let fresh = &fetched.bundle;
         self.commit_download(fresh, partial)?;
         let receipt = self.receipt_path(url, fresh.signed().digest());
-        if !fresh.is_sealed && !receipt.exists() {
+        if !fresh.is_sealed() && !receipt.exists() {
             write_file(&receipt, b"")?;
         }
         if digest.is_none() {
@@ -76,7 +76,7 @@ impl Cache {
 
     /// Turns a finished download into a cache entry.
     fn commit_download(&self, fresh: &Bundle, partial: PartialDownload) -> Result<(), FetchError> {
-        let path = self.authorise_entry(fresh.signed().digest(), fresh.is_sealed);
+        let path = self.authorise_entry(fresh.signed().digest(), fresh.is_sealed());
         if self.merge_into_existing(fresh, &path) {
             partial.discard();
         } else {

@@ -1,9 +1,9 @@
 //! Chooses whether an HTTP request goes directly to its server or through the system's proxy.
 
 use super::STALL_TIMEOUT;
-use crate::link::is_participant_url;
 use hyper::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
+use madake_bundle::is_participant_url;
 use reqwest::blocking::{Client, ClientBuilder};
 use reqwest::{StatusCode, redirect::Policy};
 use std::fmt;

@@ -31,7 +31,7 @@ pub(crate) fn resolve_contacts(
     let queries = Vec::from_iter(link.via.iter().take(limit).map(|contact| start_query(contact)));
     let deadline = Instant::now() + DNS_TIMEOUT;
     let is_allowed = |address: &SocketAddr| {
-        let is_allowed = link.may_lead_to(address.ip());
+        let is_allowed = madake_registry::is_allowed_contact(link, address.ip());
         if !is_allowed {
             debug!(%address, "left out a contact: a link from elsewhere may not lead there");
         }

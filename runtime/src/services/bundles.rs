@@ -6,12 +6,12 @@ use crate::{drafts, loader::Prepared, loading, pool::JobKind, rejection::to_modu
 use crate::{revocation::RevocationReason, shared::SharedState, source::Source};
 use anyhow::Context;
 use madake_kernel_native::NativeKernel;
-use madake_module::abi::{RArc, RStr, RString, RVec};
+use madake_module::abi::{RStr, RString, RVec};
 use madake_module::{Error, ModuleId, Reply, Result};
 use madake_registry::{Content, Node, participant_path};
 use madake_signing::Digest;
 use madake_world::bundles::{
-    Archive, BundlesProvider, Files, Lease, Loaded, Pin, Reference, Standing,
+    Archive, BundlesProvider, Files, Lease, Loaded, LocalFile, Pin, Reference, Standing,
 };
 use std::sync::{Arc, Weak};
 
@@ -39,6 +39,11 @@ impl BundlesProvider for BundleService {
     fn import(&mut self, source: RStr<'_>, reply: Reply<Loaded>) -> Result<()> {
         let text = source.to_string();
         self.begin_load(JobKind::Local, reply, move |_| Source::typed(&text))
+    }
+
+    fn local_file(&mut self, path: RStr<'_>) -> Result<LocalFile> {
+        let (files, path) = Files::around(path.as_str().as_ref());
+        Ok(LocalFile { files, path: path.into() })
     }
 
     fn pack(
@@ -239,12 +244,5 @@ impl Drop for LoadGuard {
 /// The files of a bundle, as modules read them.
 pub(crate) fn archive_of(node: &Node) -> Archive {
     let bundle = node.fetched.as_ref().map(|fetched| fetched.bundle.clone());
-    let paths = bundle.iter().flat_map(|_| node.signed.manifest().files.keys());
-    Archive {
-        digest: node.signed.digest().0,
-        paths: RArc::new(paths.map(|path| path.as_str().into()).collect()),
-        files: Files::new(move |path| {
-            bundle.as_ref().ok_or("it has no files")?.read(path).map_err(Error::new)
-        }),
-    }
+    madake_contents::archive_of(node.signed.digest().0, bundle)
 }

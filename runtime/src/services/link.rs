@@ -3,21 +3,17 @@
 use super::bundles::archive_of;
 use crate::{fallback::relay_label, pool::JobKind, rejection::to_module_error};
 use crate::{saving, shared::SharedState};
-use madake_module::abi::{RNone, RString, RVec};
+use madake_module::abi::{RString, RVec};
 use madake_module::{Error, Host, NodeId, Place, Reply, Result, Ticket};
 use madake_registry::{Fetched, Graph, Link, Node, SessionKey, TransportName};
-use madake_signing::{Digest, ListedObject};
-use madake_world::bundles::{Archive, Pin, Reference};
-use madake_world::directory::{Description, MAX_STATE};
+use madake_signing::Digest;
+use madake_world::bundles::Archive;
+use madake_world::directory::Description;
 use madake_world::link::{Invitation, LinkProvider, Listing};
 use madake_world::relays::{Courier, Label};
-use madake_world::{Pose, cells::Grid, transport::Transport};
+use madake_world::{cells::Grid, transport::Transport};
 use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 use url::Url;
-
-/// The most bytes of saved state that a session's bundle may list, which is as much as a session
-/// holds. The bundle's size is no limit, since many objects may name one file.
-const MAX_TOTAL_STATE: u64 = 512 << 20;
 
 /// A link names this many of the contacts by which its maker came, so that it outlives its maker.
 const MAX_INHERITED_CONTACTS: usize = 3;
@@ -183,10 +179,6 @@ fn serve_session(
 fn read_listings(shared: &SharedState, session: &Node) -> Result<RVec<Listing>> {
     let Fetched { bundle, base, .. } =
         session.fetched.as_ref().ok_or("the session has no bundle")?;
-    let objects = &session.signed.manifest().objects;
-    let states = objects.iter().filter_map(|object| object.state.as_ref());
-    let sizes = states.map(|path| bundle.size_of(path).map_err(Error::new));
-    check_states(&sizes.collect::<Result<Vec<_>>>()?)?;
     let locate = |pin: &madake_signing::Pin| match base.join(&pin.url).map_err(Error::new)? {
         // Objects' modules come only by HTTP. This module was enclosed, and is in the cache.
         url if url.scheme() == "file" && base.scheme() == "file" => {
@@ -194,18 +186,7 @@ fn read_listings(shared: &SharedState, session: &Node) -> Result<RVec<Listing>> 
         }
         url => Ok(shared.loader.note_listed(&url)),
     };
-    let list = |object: &ListedObject| {
-        let state = match &object.state {
-            Some(path) => bundle.read(path).map_err(Error::new)?,
-            None => Vec::new(),
-        };
-        Ok(Listing {
-            description: describe(object, locate)?,
-            state: state.into(),
-            is_locked: object.locked,
-        })
-    };
-    objects.iter().map(list).collect()
+    madake_contents::read_listings(bundle, |pin| locate(pin).map(String::from))
 }
 
 impl LinkProvider for LinkService {
@@ -275,67 +256,5 @@ impl LinkProvider for LinkService {
     fn random(&mut self) -> Result<[u8; 16]> {
         let mut bytes = [0; 16];
         getrandom::fill(&mut bytes).map(|()| bytes).map_err(Error::new)
-    }
-}
-
-fn check_states(sizes: &[u64]) -> Result<()> {
-    if sizes.iter().any(|size| *size > MAX_STATE as u64)
-        || sizes.iter().sum::<u64>() > MAX_TOTAL_STATE
-    {
-        return Err(Error::new(format!(
-            "the session's saved states are over the limit of {} MiB each, or of {} MiB in all; its author must make them smaller",
-            MAX_STATE >> 20,
-            MAX_TOTAL_STATE >> 20
-        )));
-    }
-    Ok(())
-}
-
-fn describe(
-    object: &ListedObject,
-    locate: impl Fn(&madake_signing::Pin) -> Result<Url>,
-) -> Result<Description> {
-    let pins = object.pins.iter().map(|(name, pin)| {
-        Ok(Pin {
-            name: name.as_str().into(),
-            url: locate(pin)?.as_str().into(),
-            digest: pin.digest.0,
-        })
-    });
-    let upright = Pose::at(object.position);
-    Ok(Description {
-        name: object.name.as_str().into(),
-        module: Reference {
-            name: object.module.as_str().into(),
-            pins: pins.collect::<Result<_>>()?,
-        },
-        assets: RNone,
-        belongs_to: RNone,
-        is_avatar: false,
-        foreign_id: RNone,
-        extra: RVec::new(),
-        folder: object
-            .folder
-            .as_ref()
-            .map(|folder| format!("{}/", folder.trim_end_matches('/')))
-            .unwrap_or_default()
-            .into(),
-        seed: object.seed.map(i64::cast_unsigned).into(),
-        config: serde_json::to_string(&object.config).map_err(Error::new)?.into(),
-        pose: Pose { rotation: object.rotation.unwrap_or(upright.rotation), ..upright },
-        edition: 0,
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::check_states;
-
-    #[test]
-    fn saved_states_may_have_a_mebibyte_each_and_512_in_all() {
-        let mut sizes = vec![1 << 20; 512];
-        assert!(check_states(&sizes).is_ok());
-        sizes.push(1);
-        assert!(check_states(&sizes).is_err() && check_states(&[(1 << 20) + 1]).is_err());
     }
 }

@@ -4,10 +4,9 @@
 //! in four bytes, little-endian, and a [`Frame`] in postcard, encrypted with ChaCha20-Poly1305. Its
 //! nonce is its offset in the file, so no frame can be moved, and a damaged one spoils no other.
 
+use madake_crypto::{Cipher, Hkdf};
 use madake_registry::SessionKey;
 use madake_signing::{Format, FormatError, NewerFormat};
-use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, Nonce};
-use ring::hkdf;
 use serde::{Deserialize, Serialize};
 use serde_bytes::Bytes;
 use std::collections::BTreeMap;
@@ -33,23 +32,21 @@ struct Frame<'a> {
     record: Option<(u64, &'a Bytes)>,
 }
 
-fn cipher(key: SessionKey, salt: &[u8]) -> io::Result<LessSafeKey> {
-    let secret = hkdf::Salt::new(hkdf::HKDF_SHA256, salt).extract(&key.0);
-    let material = secret.expand(&[b"madake journal"], &CHACHA20_POLY1305);
-    Ok(LessSafeKey::new(material.map_err(|_| io::Error::other("no key can be derived"))?.into()))
+fn cipher(key: SessionKey, salt: &[u8]) -> Cipher {
+    Cipher::new(&Hkdf::new(salt, &key.0).derive(&[b"madake journal"]))
 }
 
-fn nonce(offset: u64) -> Nonce {
+fn nonce(offset: u64) -> [u8; 12] {
     let mut bytes = [0; 12];
     bytes[..8].copy_from_slice(&offset.to_be_bytes());
-    Nonce::assume_unique_for_key(bytes)
+    bytes
 }
 
 /// Appends frames to a new journal. After an error it must not be used again, since that would
 /// repeat a nonce.
 pub(super) struct JournalWriter<W> {
     pub(super) output: W,
-    cipher: LessSafeKey,
+    cipher: Cipher,
     /// How many bytes have been written.
     pub(super) length: u64,
 }
@@ -60,7 +57,7 @@ impl<W: Write> JournalWriter<W> {
         getrandom::fill(&mut salt).map_err(io::Error::other)?;
         let header = [MAGIC, &[FORMAT.number as u8], &salt].concat();
         output.write_all(&header)?;
-        Ok(Self { output, cipher: cipher(key, &salt)?, length: header.len() as u64 })
+        Ok(Self { output, cipher: cipher(key, &salt), length: header.len() as u64 })
     }
 
     /// Appends each record in a frame of its own, so that damage costs little. No records make one
@@ -86,9 +83,8 @@ impl<W: Write> JournalWriter<W> {
     fn seal(&self, frame: &Frame<'_>, frames: &mut Vec<u8>) -> io::Result<()> {
         let mut sealed = postcard::to_stdvec(frame).map_err(io::Error::other)?;
         let offset = self.length + frames.len() as u64;
-        self.cipher
-            .seal_in_place_append_tag(nonce(offset), Aad::empty(), &mut sealed)
-            .map_err(|_| io::Error::other("sealing failed"))?;
+        let tag = self.cipher.seal(nonce(offset), &[], &mut sealed);
+        sealed.extend(tag);
         frames.extend(u32::try_from(sealed.len()).map_err(io::Error::other)?.to_le_bytes());
         frames.extend(sealed);
         Ok(())
@@ -114,7 +110,7 @@ pub(super) fn read(bytes: &[u8], key: SessionKey) -> Result<JournalContents, New
         checked => after_magic.filter(|_| checked.is_ok()).map(|(_, rest)| rest),
     };
     let header = after_format.and_then(|rest| rest.split_at_checked(SALT_BYTES));
-    let Some((Ok(cipher), mut rest)) = header.map(|(salt, rest)| (cipher(key, salt), rest)) else {
+    let Some((cipher, mut rest)) = header.map(|(salt, rest)| (cipher(key, salt), rest)) else {
         return Ok(JournalContents { is_damaged: true, ..contents });
     };
     while let Some((length, body)) = rest.split_first_chunk()
@@ -122,7 +118,7 @@ pub(super) fn read(bytes: &[u8], key: SessionKey) -> Result<JournalContents, New
     {
         let offset = (bytes.len() - rest.len()) as u64;
         let mut sealed = sealed.to_vec();
-        let opened = cipher.open_in_place(nonce(offset), Aad::empty(), &mut sealed).ok();
+        let opened = cipher.open(nonce(offset), &[], &mut sealed);
         match opened.and_then(|plain| postcard::from_bytes::<Frame>(plain).ok()) {
             Some(Frame { stamp, record }) => {
                 contents.stamp = Some(stamp);

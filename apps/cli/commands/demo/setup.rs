@@ -2,6 +2,7 @@
 
 use crate::commands::host::{self, HostedSession};
 use crate::commands::session::RunningSession;
+use crate::compile::describe_sandboxed;
 use crate::session_options::{HostOptions, SessionOptions};
 use crate::terminal::Terminal;
 use anyhow::Result;
@@ -30,7 +31,7 @@ pub(super) struct DemoSession {
 }
 
 impl Demo<'_> {
-    /// Writes an example's bundle, and signs it.
+    /// Writes an example's bundle, with WebAssembly for browsers if this build has that, and signs it.
     pub(super) fn pack(
         &self,
         example: &EmbeddedModule,
@@ -40,6 +41,9 @@ impl Demo<'_> {
         let path = self.folder.join(manifest.module.name.short()).with_extension("bar");
         let mut draft = Draft::new(manifest);
         draft.add_library(library, Content::Bytes(example.library.into()))?;
+        if let Some(code) = madake_page::sandboxed_example(example.crate_name) {
+            draft.add_library(describe_sandboxed(), Content::Bytes(code.into()))?;
+        }
         let digest = draft.write(&path, Some(&signer.key()?))?.signed().digest();
         Ok((path, digest))
     }

@@ -1,7 +1,7 @@
 //! Pairs the kernel's monotonic clock with wall-clock time, for output that other programs read.
 
 use madake_module::{Clock, Time};
-use std::time::{Duration, UNIX_EPOCH};
+use web_time::{Duration, UNIX_EPOCH};
 
 /// One instant, on the kernel's clock and as Unix time.
 #[derive(Clone, Copy, Debug)]

@@ -37,8 +37,14 @@ pub(crate) fn read(files: &Files, path: &str, purpose: Purpose) -> Result<Model>
     parse_model(files, path, purpose).map_err(|why| cannot_read(path, why))
 }
 
-fn cannot_read(path: &str, why: Error) -> Error {
+pub(crate) fn cannot_read(path: &str, why: Error) -> Error {
     format!("cannot read the model {path}: {why}").into()
+}
+
+/// Whether a file's name is that of a model, and not of a texture or another file that a model needs.
+#[cfg(target_family = "wasm")]
+pub fn is_model(path: &str) -> bool {
+    parser_for(path).is_ok()
 }
 
 fn parser_for(path: &str) -> Result<Parser> {

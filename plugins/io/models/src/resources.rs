@@ -13,7 +13,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 const MAX_LEFT_OUT_NAMES: usize = 40;
 
 /// Why a model is read.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Purpose {
     /// A user is bringing the file, and can export it again.
     Import,

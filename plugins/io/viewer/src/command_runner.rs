@@ -111,13 +111,13 @@ impl CommandRunner {
             UserCommand::SetGesture(is_in_gesture) => return editing()?.set_gesture(is_in_gesture),
             UserCommand::Reset(id) => return editing()?.reset(id),
             UserCommand::SetLocked(id, is_locked) => return editing()?.set_locked(id, is_locked),
-            UserCommand::CopyLink => {
+            UserCommand::ShareLink(link_use) => {
                 let (reply, ticket) = host.ticket(self.node);
                 session_summary::service::<Link>(host)?.share(reply)?;
                 let to_display = self.to_display.clone();
                 self.pending.push(Box::new(move || {
                     Some(ticket.redeem()?.map(|link| {
-                        to_display.send(DisplayMessage::CopyToClipboard(link.into()));
+                        to_display.send(DisplayMessage::Link(link.into(), link_use));
                         None
                     }))
                 }));

@@ -10,9 +10,11 @@ use crate::mesh_cache::MeshCache;
 use crate::messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender, OffscreenJob};
 use crate::navigation::{Navigation, NavigationMode};
 use crate::notifications::Notifications;
+use crate::page_dialogs::PageRequest;
 use crate::scene_graph::{self, SceneGraph};
 use crate::session_summary::SessionSummary;
 use crate::settings::Settings;
+use crate::user_command::LinkUse;
 use crate::view::RenderView;
 use madake_files::{FileKind, write_private_file};
 use madake_kit::Timing;
@@ -24,7 +26,7 @@ use nalgebra::{Point3, Similarity3};
 use std::io::Cursor;
 use std::path::Path;
 use std::sync::mpsc::Receiver;
-use std::time::Instant;
+use web_time::Instant;
 
 /// The frames that a benchmark does not time, because they upload the scene and compile the
 /// shaders.
@@ -95,6 +97,7 @@ impl DisplayState {
         }
     }
 
+    #[cfg(not(target_family = "wasm"))]
     pub(crate) fn run_headless(mut self) {
         self.is_on_screen = false;
         while !self.has_stopped {
@@ -142,7 +145,13 @@ impl DisplayState {
             }
             DisplayMessage::HeadPose(head) => self.navigation.head = head.map(|motion| *motion),
             DisplayMessage::Console(word) => self.notifications.receive(word),
-            DisplayMessage::CopyToClipboard(link) => self.notifications.to_copy = Some(link),
+            DisplayMessage::Link(link, LinkUse::Clipboard) if self.settings.is_in_page => {
+                self.to_kernel.send(KernelMessage::Page(PageRequest::CopyLink(link)));
+            }
+            DisplayMessage::Link(link, LinkUse::Clipboard) => {
+                self.notifications.to_copy = Some(link)
+            }
+            DisplayMessage::Link(link, LinkUse::QrCode) => self.notifications.show_qr_code(&link),
             DisplayMessage::UndoConflict(direction, why) => {
                 self.notifications.undo_conflict = Some((direction, why))
             }
@@ -248,6 +257,11 @@ impl DisplayState {
         let mut camera = self.navigation.camera;
         camera.panel_width = 0.0;
         match job {
+            OffscreenJob::Screenshot(_, reply) if cfg!(target_family = "wasm") => {
+                reply.send(Err(
+                    "a page cannot write a file; use the browser's own screenshot".into()
+                ));
+            }
             OffscreenJob::Screenshot(path, reply) => {
                 reply.send(catch_panic(|| self.screenshot(camera, &path)).flatten());
             }

@@ -1,4 +1,4 @@
-//! Mouse gestures. On an object they move or mark it for everyone; elsewhere they move the camera.
+//! Gestures of the mouse, or of one finger. On an object they move or mark it for everyone; elsewhere they move the camera.
 
 use crate::display::DisplayState;
 use crate::grab::GrabbedObject;
@@ -134,6 +134,12 @@ impl MouseGestures {
             }
             _ => {}
         }
+    }
+
+    /// Ends a press or a drag, and takes it for no click.
+    pub(crate) fn cancel(&mut self, display: &mut DisplayState) {
+        self.drag.take_if(|drag| matches!(drag.target, DragTarget::Pressed(_)));
+        self.release(display);
     }
 
     /// Zooms by `steps` notches of the wheel, towards the point under the pointer.

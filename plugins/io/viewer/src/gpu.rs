@@ -40,8 +40,11 @@ pub(crate) struct Gpu {
 }
 
 impl Gpu {
-    pub(crate) const NO_ADAPTER: &str =
-        "there is no graphics adapter (install mesa-vulkan-drivers, or your card's Vulkan driver)";
+    pub(crate) const NO_ADAPTER: &str = if cfg!(target_family = "wasm") {
+        "this browser has no WebGL2; turn on its hardware acceleration, or try another browser"
+    } else {
+        "there is no graphics adapter (install mesa-vulkan-drivers, or your card's Vulkan driver)"
+    };
 
     pub(crate) fn instance() -> wgpu::Instance {
         let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();

@@ -5,6 +5,7 @@ mod inspector;
 mod marks;
 mod model_preview;
 mod panel;
+mod qr_code;
 mod style;
 mod toasts;
 mod toolbar;
@@ -14,13 +15,14 @@ mod units;
 use crate::display::DisplayState;
 use crate::gestures::MouseGestures;
 use crate::gpu::GuiOverlay;
+use crate::page_dialogs::COPIED;
 use crate::user_command::UserCommand;
 use dialogs::Dialogs;
 use egui::{Order, Rect, ViewportId};
 use inspector::Inspector;
 use madake_module::Level;
 use nalgebra::Point2;
-use std::time::Instant;
+use web_time::Instant;
 use winit::{event::WindowEvent, window::Window};
 
 /// The side panel's width, in UI points.
@@ -69,6 +71,15 @@ impl Gui {
         events.any(|event| matches!(event, egui::Event::Key { pressed: true, .. }))
     }
 
+    pub(crate) fn has_unread_clicks(&self) -> bool {
+        let mut events = self.input.egui_input().events.iter();
+        events.any(|event| matches!(event, egui::Event::PointerButton { pressed: false, .. }))
+    }
+
+    pub(crate) fn pixels_per_point(&self) -> f64 {
+        self.input.egui_ctx().pixels_per_point().into()
+    }
+
     pub(crate) fn has_dialog(&self) -> bool {
         self.has_dialog
     }
@@ -82,9 +93,10 @@ impl Gui {
         self.has_dialog || is_on_widget || !self.scene_rect.contains(point)
     }
 
-    /// The width in pixels that the panel covers at the right, or 0 while it is closed.
+    /// The width in pixels that the panel covers at the right, or 0 if the scene is to ignore it.
     pub(crate) fn panel_width(&self) -> f64 {
-        if self.has_panel {
+        // On a phone the panel covers most of the view, and the scene stays where it is behind it.
+        if self.has_panel && self.scene_rect.width() >= PANEL_WIDTH {
             (PANEL_WIDTH * self.input.egui_ctx().pixels_per_point()).into()
         } else {
             0.0
@@ -108,7 +120,7 @@ impl Gui {
         input.screen_rect = Some(Rect::from_min_size(egui::Pos2::ZERO, points));
         if let Some(link) = display.notifications.to_copy.take() {
             self.input.set_clipboard_text(link);
-            display.notifications.toast(Level::Info, "Copied. Whoever has the link can join.");
+            display.notifications.toast(Level::Info, COPIED);
         }
         let expiry = display.notifications.expire(now);
         let output = context.run_ui(input, |ui| self.show(ui, display, gestures));

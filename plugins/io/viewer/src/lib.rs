@@ -2,10 +2,14 @@
 //!
 //! This file, [`session_summary`] and [`command_runner`] run on the kernel's thread, and send
 //! snapshots to the [`display`] on the main thread. So a slow frame never delays a packet, and a
-//! slow network never delays a frame.
+//! slow network never delays a frame. A browser has one thread, on which the two take turns.
 
+#[cfg(target_family = "wasm")]
+mod browser;
 mod camera;
 mod command_runner;
+#[cfg(not(target_family = "wasm"))]
+mod desktop;
 mod display;
 mod draw_list;
 mod draw_list_builder;
@@ -15,11 +19,11 @@ mod gpu;
 mod grab;
 mod gui;
 mod labels;
-mod main_loop;
 mod mesh_cache;
 mod messages;
 mod navigation;
 mod notifications;
+mod page_dialogs;
 mod pick_hit;
 mod primitives;
 mod render_model;
@@ -35,9 +39,13 @@ mod user_command;
 mod view;
 mod window;
 mod xr_controllers;
-mod xr_session;
+mod xr_frame;
 
+#[cfg(target_family = "wasm")]
+use browser as main_loop;
 use command_runner::CommandRunner;
+#[cfg(not(target_family = "wasm"))]
+use desktop as main_loop;
 use display::DisplayState;
 use madake_kit::{Stopwatch, StopwatchProvider, Timing};
 use madake_module::abi::{ROption, RStr};
@@ -46,6 +54,7 @@ use madake_world::environment::{Environment, Posture};
 use madake_world::viewer::{Aim, Outlook, Size, Viewer, ViewerProvider};
 use madake_world::{Motion, console::Console, models::Models, scene::Scene, tracking::Tracking};
 use messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender, OffscreenJob};
+use page_dialogs::PageDialogs;
 use session_summary::SessionSummary;
 use settings::Settings;
 use std::sync::Mutex;
@@ -70,6 +79,8 @@ struct ViewerModule {
     to_display: DisplaySender,
     inbox: Receiver<KernelMessage>,
     commands: CommandRunner,
+    /// None except in a browser.
+    page: Option<PageDialogs>,
     /// Whether the display has asked for a snapshot. It asks at most once a frame, however fast the
     /// scene changes.
     is_snapshot_wanted: bool,
@@ -114,6 +125,7 @@ impl Module for ViewerModule {
         Ok(Self {
             models: host.service()?,
             commands: CommandRunner::new(node, to_display.clone()),
+            page: host.find().map(|page| PageDialogs::new(page, node)),
             summary_throttle: Throttle::new(&host, "roster", SUMMARY_INTERVAL, Self::send_summary)?,
             posture_throttle: Throttle::new(
                 &host,
@@ -169,6 +181,11 @@ impl ViewerModule {
         while let Ok(message) = self.inbox.try_recv() {
             self.handle(message)?;
         }
+        for command in
+            self.page.as_mut().map(PageDialogs::take_commands).transpose()?.unwrap_or_default()
+        {
+            self.handle(KernelMessage::Command(command.into()))?;
+        }
         self.commands.report_finished(&self.host);
         if let Some(has_window) = self.has_window {
             for reply in self.has_window_replies.drain(..) {
@@ -200,6 +217,11 @@ impl ViewerModule {
             KernelMessage::Command(command) => {
                 if let Some(environment) = &self.environment {
                     self.commands.run(&self.host, environment, *command);
+                }
+            }
+            KernelMessage::Page(request) => {
+                if let Some(page) = &mut self.page {
+                    page.handle(&self.host, request)?;
                 }
             }
             KernelMessage::Posture(posture) => {

@@ -4,12 +4,12 @@ use crate::messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender
 use crate::primitives::{self, Primitives};
 use crate::render_model::RenderModel;
 use crate::text_raster;
-use madake_module::Waker;
+use futures_channel::mpsc;
 use madake_module::abi::{RArc, RString};
 use madake_world::bundles::Digest;
 use madake_world::scene::{ModelFile, Triangles};
 use std::collections::HashMap;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
 #[derive(Clone)]
 pub(crate) enum ModelStatus {
@@ -32,19 +32,23 @@ pub(crate) struct MeshCache {
     current: CacheGeneration,
     /// The entries that the last eviction kept. A request moves an entry from here to `current`.
     previous: CacheGeneration,
-    to_read: mpsc::Sender<RArc<ModelFile>>,
+    to_read: mpsc::UnboundedSender<RArc<ModelFile>>,
 }
 
 impl MeshCache {
-    /// Starts the loader thread, which delivers each file as a [`DisplayMessage::ModelLoaded`].
+    /// Starts the loader, which delivers each file as a [`DisplayMessage::ModelLoaded`].
     pub(crate) fn new(to_kernel: KernelSender, to_display: DisplaySender) -> Self {
-        let (to_read, queue) = mpsc::channel();
-        std::thread::spawn(move || {
-            for file in queue {
-                let model = load(&file, &to_kernel);
+        let (to_read, mut queue) = mpsc::unbounded();
+        let loader = async move {
+            while let Ok(file) = queue.recv().await {
+                let model = load(&file, &to_kernel).await;
                 to_display.send(DisplayMessage::ModelLoaded(file, model));
             }
-        });
+        };
+        #[cfg(not(target_family = "wasm"))]
+        std::thread::spawn(move || pollster::block_on(loader));
+        #[cfg(target_family = "wasm")]
+        wasm_bindgen_futures::spawn_local(loader);
         Self {
             primitives: Primitives::default(),
             current: CacheGeneration::default(),
@@ -88,7 +92,7 @@ impl MeshCache {
     pub(crate) fn file(&mut self, file: &RArc<ModelFile>) -> ModelStatus {
         let ask = || {
             self.to_read
-                .send(file.clone())
+                .unbounded_send(file.clone())
                 .map_or(ModelStatus::Unreadable, |()| ModelStatus::Loading)
         };
         let entry = self.current.files.entry((file.bundle, file.path.clone()));
@@ -101,12 +105,10 @@ impl MeshCache {
     }
 }
 
-fn load(file: &RArc<ModelFile>, to_kernel: &KernelSender) -> Option<Arc<RenderModel>> {
-    let (wake, woken) = mpsc::channel();
-    let (reply, ticket) = madake_module::ticket(Waker::new(move || _ = wake.send(())));
+async fn load(file: &RArc<ModelFile>, to_kernel: &KernelSender) -> Option<Arc<RenderModel>> {
+    let (reply, answer) = madake_kit::reply_future();
     to_kernel.send(KernelMessage::ReadModel(file.clone(), reply));
-    woken.recv().ok()?;
-    let model = match ticket.redeem()? {
+    let model = match answer.await {
         Ok(model) => model,
         Err(why) => {
             to_kernel.warn(why);

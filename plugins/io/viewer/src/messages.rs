@@ -1,8 +1,9 @@
 //! The two message channels between the kernel's thread and the display. Sending never blocks.
 
+use crate::page_dialogs::PageRequest;
 use crate::render_model::RenderModel;
 use crate::session_summary::SessionSummary;
-use crate::user_command::UserCommand;
+use crate::user_command::{LinkUse, UserCommand};
 use madake_kit::Timing;
 use madake_module::abi::{RArc, RVec};
 use madake_module::{Reply, Result, Waker};
@@ -21,7 +22,8 @@ pub(crate) enum DisplayMessage {
     Summary(SessionSummary),
     HeadPose(Option<Box<Motion>>),
     Console(Word),
-    CopyToClipboard(String),
+    /// The session's link, for which the user has asked.
+    Link(String, LinkUse),
     /// An undo or redo would overwrite somebody else's change, as this sentence says.
     UndoConflict(Direction, String),
     ModelPreview(PathBuf, Result<ModelSize>),
@@ -43,6 +45,7 @@ pub(crate) enum KernelMessage {
     ReadModel(RArc<ModelFile>, Reply<RArc<Model>>),
     HasWindow(bool),
     Command(Box<UserCommand>),
+    Page(PageRequest),
     Posture(Box<Posture>),
     Warn(String),
     Quit,

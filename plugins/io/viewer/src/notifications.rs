@@ -3,9 +3,10 @@
 use madake_module::{Level, Reply, Result};
 use madake_world::console::{Answer, Question, Word};
 use madake_world::{editing::Direction, units::ModelSize};
+use qrcodegen::{QrCode, QrCodeEcc};
 use std::collections::VecDeque;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use web_time::{Duration, Instant};
 
 const MAX_TOASTS: usize = 4;
 const MAX_TOAST_CHARACTERS: usize = 300;
@@ -23,6 +24,12 @@ pub(crate) struct ProgressToast {
     pub(crate) expires_at: Instant,
 }
 
+pub(crate) struct LinkCode {
+    pub(crate) code: QrCode,
+    /// Whether the link leads to loopback, where no other device can follow it.
+    pub(crate) is_local: bool,
+}
+
 #[derive(Default)]
 pub(crate) struct Notifications {
     pub(crate) toasts: VecDeque<Toast>,
@@ -32,6 +39,8 @@ pub(crate) struct Notifications {
     /// An undo or redo that awaits the user's decision, and what it would overwrite.
     pub(crate) undo_conflict: Option<(Direction, String)>,
     pub(crate) to_copy: Option<String>,
+    /// The link's QR code, while it is being shown.
+    pub(crate) qr_code: Option<LinkCode>,
     /// A model file's path, and the size that it would have if added, or why it cannot be read.
     pub(crate) preview: Option<(PathBuf, Result<ModelSize>)>,
 }
@@ -51,6 +60,18 @@ impl Notifications {
             }
             Word::Ask(question, reply) => self.questions.push_back((question, reply)),
             Word::Failure(text) => self.failure = Some(text.into()),
+        }
+    }
+
+    pub(crate) fn show_qr_code(&mut self, link: &str) {
+        let is_local = ["http://127.", "http://[::1]", "http://localhost"]
+            .iter()
+            .any(|start| link.starts_with(start));
+        match QrCode::encode_text(link, QrCodeEcc::Low) {
+            Ok(code) => self.qr_code = Some(LinkCode { code, is_local }),
+            Err(_) => {
+                self.toast(Level::Warning, "the link is too long for a QR code; copy it instead")
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::camera::PhysicalScreen;
 use crate::stereo_layout::StereoLayout;
-use madake_kit::{Length, Stereo};
+use madake_kit::{Length, Page, Stereo};
 use madake_module::{Host, Result};
 use madake_world::viewer::Size;
 use std::str::FromStr;
@@ -30,8 +30,12 @@ impl FromStr for Background {
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Settings {
+    #[cfg_attr(target_family = "wasm", expect(dead_code, reason = "a page always has a canvas"))]
     pub(crate) window: bool,
+    /// Whether the viewer is in a web page, which has its own dialogs for text and files.
+    pub(crate) is_in_page: bool,
     /// Whether to go on without a warning if no window can be opened.
+    #[cfg_attr(target_family = "wasm", expect(dead_code, reason = "a page always has a canvas"))]
     pub(crate) may_run_without_window: bool,
     pub(crate) size: Size,
     pub(crate) stereo: Stereo,
@@ -60,6 +64,7 @@ impl Settings {
         let default = PhysicalScreen::default();
         Ok(Self {
             window: host.setting("viewer.window")?.unwrap_or(false),
+            is_in_page: host.find::<Page>().is_some(),
             may_run_without_window: host.setting("viewer.optional")?.unwrap_or(false),
             size: host.setting("viewer.size")?.unwrap_or_default(),
             stereo: host.setting("viewer.stereo")?.unwrap_or_default(),

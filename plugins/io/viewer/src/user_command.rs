@@ -6,6 +6,13 @@ use madake_world::tracking::{Calibration, Duty};
 use madake_world::{Colour, Pose, directory::ObjectId, environment::Action};
 use std::path::{Path, PathBuf};
 
+/// What the user wants the session's link for.
+#[derive(Clone, Copy)]
+pub(crate) enum LinkUse {
+    Clipboard,
+    QrCode,
+}
+
 pub(crate) enum UserCommand {
     Act(ObjectId, Action),
     /// Sets an object's angular velocity: an axis whose length is the speed in radians a second.
@@ -29,7 +36,7 @@ pub(crate) enum UserCommand {
     /// Sets a model's unit, in metres.
     SetUnit(ObjectId, f64),
     Save(String),
-    CopyLink,
+    ShareLink(LinkUse),
     /// Gives a duty to the tracked tool with this name.
     AssignTool(String, Duty),
     /// Starts a calibration with the tracked tool with this name.

@@ -1,13 +1,13 @@
-//! The multicast protocol between a gateway, which has neighbours in a tree, and the peers on its LAN.
+//! The multicast protocol between a border node, which has neighbours in a tree, and the peers on its LAN.
 //!
-//! A gateway may forward only packets that are authentic and fresh, and only onto a LAN that hears
-//! it. So a gateway and its LAN peers send beacons and echo each other's, and the peers authenticate
-//! and number their datagrams. On a LAN with no gateway, only a newcomer's first beacons are sent.
+//! A border node may forward only packets that are authentic and fresh, and only onto a LAN that hears
+//! it. So a border node and its LAN peers send beacons and echo each other's, and the peers authenticate
+//! and number their datagrams. On a LAN with no border node, only a newcomer's first beacons are sent.
 
 use crate::lan_packet::{
     Beacon, BeaconEcho, BeaconInfo, HeardList, LAN_KIND, LanBody, LanPacket, VERSION,
 };
-use madake_cbt::{CoreClaim, GatewayRank};
+use madake_cbt::{BorderRank, CoreClaim};
 use madake_kit::ReplayWindow;
 use madake_module::Time;
 use madake_transport::{
@@ -28,20 +28,20 @@ const BEACON_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a triggered beacon is delayed for each participant on the LAN, so that one beacon serves
 /// several changes or new peers. Everybody hears every beacon, so a crowd must send them more rarely.
 const BEACON_COALESCING_DELAY: Duration = Duration::from_millis(10);
-/// How many quick beacons a newcomer sends to discover a gateway, and a new gateway to announce itself.
+/// How many quick beacons a newcomer sends to discover a border node, and a new border node to announce itself.
 const DISCOVERY_BEACONS: u8 = 3;
 const DISCOVERY_INTERVAL: Duration = Duration::from_millis(250);
 /// A LAN peer is dropped this long after its last echo, and an echo of an older beacon is ignored.
 const PEER_TIMEOUT: Duration = Duration::from_secs(10);
-/// For this long after a gateway's last echo, multicast to and from the gateway counts as working.
-const GATEWAY_TIMEOUT: Duration = Duration::from_millis(2500);
-/// After this many consecutive echoes, another gateway is trusted to replace our own tree parent.
-const ECHOES_FOR_STABLE_GATEWAY: u8 = 3;
+/// For this long after a border node's last echo, multicast to and from the border node counts as working.
+const BORDER_TIMEOUT: Duration = Duration::from_millis(2500);
+/// After this many consecutive echoes, another border node is trusted to replace our own tree parent.
+const ECHOES_FOR_STABLE_BORDER: u8 = 3;
 
 /// What an authentic LAN packet means to the transport.
 pub(crate) enum LanEvent<'a> {
     Data {
-        /// The participant that put the packet on the LAN: its origin, or a gateway.
+        /// The participant that put the packet on the LAN: its origin, or a border node.
         sender: PeerId,
         packet: RoutedPacket<'a>,
         /// Whether the packet came from a verified LAN peer and passed its replay window. If not,
@@ -56,10 +56,10 @@ pub(crate) enum LanEvent<'a> {
 }
 
 /// A participant that has echoed one of our beacons, which proves that multicast works both ways.
-/// Peers are tracked only where one of the two is a gateway.
+/// Peers are tracked only where one of the two is a border node.
 struct LanPeer {
     window: ReplayWindow,
-    is_gateway: bool,
+    is_border: bool,
     info: BeaconInfo,
     /// The `sent` of the peer's last beacon, until we have echoed it.
     pending_echo: Option<Time>,
@@ -71,7 +71,7 @@ struct LanPeer {
 impl LanPeer {
     fn handle_beacon(&mut self, now: Time, beacon: Beacon, echoes_ours: bool) {
         self.pending_echo = Some(beacon.sent);
-        self.is_gateway = beacon.is_gateway;
+        self.is_border = beacon.is_border;
         if let Some(info) = beacon.info {
             self.info = info;
         }
@@ -85,7 +85,7 @@ impl LanPeer {
     }
 
     fn has_recent_echo(&self, now: Time) -> bool {
-        now < self.last_echo + GATEWAY_TIMEOUT
+        now < self.last_echo + BORDER_TIMEOUT
     }
 }
 
@@ -99,7 +99,7 @@ pub(crate) struct LanProtocol {
     group: Address,
     /// Whether multicast is in use. Once this is `false`, no beacon is sent and no peer is verified.
     is_enabled: bool,
-    is_gateway: bool,
+    is_border: bool,
     peers: BTreeMap<PeerId, LanPeer>,
     /// How many others are heard by multicast.
     pub(crate) population: usize,
@@ -126,12 +126,12 @@ impl LanProtocol {
             // In a world with cells most peers are never heard, so silence does not show that
             // multicast has failed.
             is_enabled: params.address.ip().is_ipv4() && !params.has_cells,
-            is_gateway: false,
+            is_border: false,
             peers: BTreeMap::new(),
             population: 0,
             pending_replies: BTreeMap::new(),
             next_reply: params.now,
-            next_sequence: 0,
+            next_sequence: params.first_sequence,
             next_beacon: Some(params.now),
             discovery_beacons_left: DISCOVERY_BEACONS,
             scratch: Vec::new(),
@@ -161,26 +161,26 @@ impl LanProtocol {
         filters.fold(ChannelFilter::NONE, ChannelFilter::union)
     }
 
-    /// The trees that we reach through other gateways on the LAN.
+    /// The trees that we reach through other border nodes on the LAN.
     pub(crate) fn reachable_trees(&self, now: Time) -> Vec<CoreClaim> {
-        self.live_gateways(now).map(|(_, rank)| rank.core).collect()
+        self.live_borders(now).map(|(_, rank)| rank.core).collect()
     }
 
-    /// Whether the LAN has a stable gateway to the same tree whose rank is higher than `ours`.
-    pub(crate) fn has_better_gateway(&self, now: Time, ours: GatewayRank) -> bool {
-        self.live_gateways(now).any(|(peer, theirs)| {
-            let is_stable = peer.consecutive_echoes >= ECHOES_FOR_STABLE_GATEWAY;
+    /// Whether the LAN has a stable border node to the same tree whose rank is higher than `ours`.
+    pub(crate) fn has_better_border(&self, now: Time, ours: BorderRank) -> bool {
+        self.live_borders(now).any(|(peer, theirs)| {
+            let is_stable = peer.consecutive_echoes >= ECHOES_FOR_STABLE_BORDER;
             is_stable && theirs.core == ours.core && theirs > ours
         })
     }
 
-    /// Records whether we are a gateway. Returns whether that has changed.
-    pub(crate) fn set_gateway(&mut self, now: Time, is_gateway: bool) -> bool {
-        if self.is_gateway == is_gateway {
+    /// Records whether we are a border node. Returns whether that has changed.
+    pub(crate) fn set_border(&mut self, now: Time, is_border: bool) -> bool {
+        if self.is_border == is_border {
             return false;
         }
-        self.is_gateway = is_gateway;
-        if is_gateway {
+        self.is_border = is_border;
+        if is_border {
             self.discovery_beacons_left = DISCOVERY_BEACONS;
             self.schedule_beacon(now);
         }
@@ -251,9 +251,9 @@ impl LanProtocol {
             if has_timed_out {
                 debug!(peer = %id, "dropped a LAN peer: it has stopped echoing our beacons");
             }
-            !has_timed_out && (peer.is_gateway || self.is_gateway)
+            !has_timed_out && (peer.is_border || self.is_border)
         });
-        if self.discovery_beacons_left == 0 && !self.is_gateway && !self.has_peers() {
+        if self.discovery_beacons_left == 0 && !self.is_border && !self.has_peers() {
             return;
         }
         self.discovery_beacons_left = self.discovery_beacons_left.saturating_sub(1);
@@ -310,8 +310,8 @@ impl LanProtocol {
         beacon: Beacon,
         out: &mut Outbox,
     ) {
-        let involves_gateway = beacon.is_gateway || self.is_gateway;
-        if !self.is_enabled || !involves_gateway {
+        let involves_border = beacon.is_border || self.is_border;
+        if !self.is_enabled || !involves_border {
             self.peers.remove(&from);
             return;
         }
@@ -320,7 +320,7 @@ impl LanProtocol {
             .iter()
             .any(|echo| echo.peer == self.me && echo.sent <= now && now < echo.sent + PEER_TIMEOUT);
         if echoes_ours && !self.peers.contains_key(&from) && self.peers.len() < MAX_LAN_PEERS {
-            debug!(peer = %from, is_gateway = beacon.is_gateway, "verified a LAN peer");
+            debug!(peer = %from, is_border = beacon.is_border, "verified a LAN peer");
             self.add_peer(now, from, sequence);
         }
         if let Some(peer) = self.peers.get_mut(&from) {
@@ -350,18 +350,18 @@ impl LanProtocol {
         BEACON_COALESCING_DELAY.saturating_mul(others).min(BEACON_INTERVAL)
     }
 
-    /// The gateways that have a path to a core and have echoed us lately, each with its rank.
-    fn live_gateways(&self, now: Time) -> impl Iterator<Item = (&LanPeer, GatewayRank)> {
+    /// The border nodes that have a path to a core and have echoed us lately, each with its rank.
+    fn live_borders(&self, now: Time) -> impl Iterator<Item = (&LanPeer, BorderRank)> {
         let peers = self.peers.values();
-        let gateways = peers.filter(move |peer| peer.is_gateway && peer.has_recent_echo(now));
-        gateways.filter_map(|peer| Some((peer, peer.info.rank?)))
+        let borders = peers.filter(move |peer| peer.is_border && peer.has_recent_echo(now));
+        borders.filter_map(|peer| Some((peer, peer.info.rank?)))
     }
 
     /// Adds a peer that has proved itself with the packet numbered `sequence`.
     fn add_peer(&mut self, now: Time, id: PeerId, sequence: u64) {
         let peer = LanPeer {
             window: ReplayWindow::starting_at(sequence.saturating_add(1)),
-            is_gateway: false,
+            is_border: false,
             info: BeaconInfo { rank: None, filter: ChannelFilter::All },
             pending_echo: None,
             last_echo: now,
@@ -383,7 +383,7 @@ impl LanProtocol {
         info: Option<BeaconInfo>,
         out: &mut Outbox,
     ) {
-        let beacon = Beacon { sent: now, is_gateway: self.is_gateway, echoes, info };
+        let beacon = Beacon { sent: now, is_border: self.is_border, echoes, info };
         self.send(self.group, LanBody::Beacon(beacon), MIN_BEACON_LENGTH, out);
     }
 

@@ -1,6 +1,6 @@
 //! The wire format of the packets that `auto` adds to a LAN's multicast traffic.
 
-use madake_cbt::GatewayRank;
+use madake_cbt::BorderRank;
 use madake_module::Time;
 use madake_transport::{ChannelFilter, ProtocolVersion, RoutedPacket};
 use madake_world::PeerId;
@@ -23,7 +23,7 @@ pub(crate) struct LanPacket<'a> {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum LanBody<'a> {
-    /// A datagram with the routing header that a gateway needs in order to forward it.
+    /// A datagram with the routing header that a border node needs in order to forward it.
     Data(#[serde(borrow)] RoutedPacket<'a>),
     Beacon(Beacon),
     HeardList(HeardList),
@@ -35,7 +35,7 @@ pub(crate) struct Beacon {
     /// The time of sending on the sender's clock, for receivers to echo.
     pub(crate) sent: Time,
     /// Whether the sender has neighbours in a tree.
-    pub(crate) is_gateway: bool,
+    pub(crate) is_border: bool,
     pub(crate) echoes: Vec<BeaconEcho>,
     /// `None` in a bare reply to an unverified sender. Such a reply is not replied to.
     pub(crate) info: Option<BeaconInfo>,
@@ -52,8 +52,8 @@ pub(crate) struct BeaconEcho {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct BeaconInfo {
     /// The sender's rank in its tree, if it has a working path to a core.
-    pub(crate) rank: Option<GatewayRank>,
-    /// The channels that a gateway should fetch from its tree for the sender.
+    pub(crate) rank: Option<BorderRank>,
+    /// The channels that a border node should fetch from its tree for the sender.
     pub(crate) filter: ChannelFilter,
 }
 
@@ -81,8 +81,11 @@ mod tests {
         let info = Some(BeaconInfo { rank: Some(rank), filter: ChannelFilter::All });
         let echoes = vec![BeaconEcho { peer: from, sent }];
         let bodies = [
-            ("data", LanBody::Data(OriginTable::new(from).wrap(Destination::Peer(from), b"bytes"))),
-            ("beacon", LanBody::Beacon(Beacon { sent, is_gateway: true, echoes, info })),
+            (
+                "data",
+                LanBody::Data(OriginTable::new(from, 0).wrap(Destination::Peer(from), b"bytes")),
+            ),
+            ("beacon", LanBody::Beacon(Beacon { sent, is_border: true, echoes, info })),
             ("roll", LanBody::HeardList(HeardList { sent, peers: vec![from] })),
         ];
         let packet = |body| LanPacket { version: VERSION.number, from, sequence: 9, body };

@@ -1,7 +1,7 @@
 //! The `auto` transport: IP multicast where that works, and a core-based tree elsewhere.
 //!
 //! Every participant starts as `multicast` does, and joins a tree only to reach a peer that it does
-//! not hear. A participant with tree neighbours is a gateway, and forwards between them and its LAN.
+//! not hear. A participant with tree neighbours is a border node, and forwards between them and its LAN.
 
 mod lan;
 mod lan_packet;
@@ -59,7 +59,7 @@ impl AutoTransport {
         }
     }
 
-    /// Chooses the multicast groups to be a member of. A gateway joins the whole pool, because it
+    /// Chooses the multicast groups to be a member of. A border node joins the whole pool, because it
     /// cannot know what the rest of the tree subscribes to.
     fn update_groups(&self, out: &mut Outbox) {
         out.groups = Some(if !self.lan.is_enabled() {
@@ -87,25 +87,25 @@ impl AutoTransport {
         self.lan.is_enabled() && !self.lan.has_peers() && !is_alone_on_lan
     }
 
-    /// Makes us a gateway while we have tree neighbours.
-    fn update_gateway_role(&mut self, now: Time, out: &mut Outbox) {
-        let is_gateway = self.tree.has_neighbours();
-        if !self.lan.set_gateway(now, is_gateway) {
+    /// Makes us a border node while we have tree neighbours.
+    fn update_border_role(&mut self, now: Time, out: &mut Outbox) {
+        let is_border = self.tree.has_neighbours();
+        if !self.lan.set_border(now, is_border) {
             return;
         }
-        if is_gateway {
+        if is_border {
             debug!("we have tree neighbours, so we forward between them and any peers on our LAN");
         } else {
-            debug!("we have no tree neighbours left, so we are no longer a gateway");
+            debug!("we have no tree neighbours left, so we are no longer a border");
         }
         self.update_groups(out);
     }
 
     /// Tells the tree node what our LAN subscribes to and which trees the LAN reaches. Leaves the
-    /// tree if the LAN has a better gateway to it, since one gateway is enough.
+    /// tree if the LAN has a better border node to it, since one border node is enough.
     fn sync_tree_with_lan(&mut self, now: Time, out: &mut Outbox) {
         self.tree.set_lan_state(now, self.lan.peers_filter(), self.lan.reachable_trees(now));
-        if self.tree.rank(now).is_some_and(|ours| self.lan.has_better_gateway(now, ours)) {
+        if self.tree.rank(now).is_some_and(|ours| self.lan.has_better_border(now, ours)) {
             self.tree.withdraw(now, out);
         }
     }
@@ -220,7 +220,7 @@ impl TransportProtocol for AutoTransport {
                     self.forward(now, Some(address), packet, out);
                     self.deliver(Route::default(), packet, out);
                 }
-                ReceiveOutcome::Handled => self.update_gateway_role(now, out),
+                ReceiveOutcome::Handled => self.update_border_role(now, out),
                 // Any other packet may be a bare datagram, which the consumer authenticates.
                 ReceiveOutcome::Unreadable => out.datagrams.push(route, bytes),
             },
@@ -275,7 +275,7 @@ impl TransportProtocol for AutoTransport {
 
     fn poll(&mut self, now: Time, out: &mut Outbox) {
         self.tree.poll(now, out);
-        self.update_gateway_role(now, out);
+        self.update_border_role(now, out);
         let beacon_info = || {
             let filter = if self.tree.has_neighbours() {
                 ChannelFilter::All

@@ -82,21 +82,21 @@ fn a_joiner_that_hears_nothing_for_a_second_tries_all_its_contacts_at_once() {
 }
 
 #[test]
-fn a_remote_lan_keeps_one_gateway_and_replaces_it_when_it_crashes() {
+fn a_remote_lan_keeps_one_border_and_replaces_it_when_it_crashes() {
     let mut network = separate_lans();
     start_session(&mut network, &[1, 10, 11, 12]);
-    let gateways = |network: &TestNetwork<AutoTransport>, nodes: &[usize]| {
+    let borders = |network: &TestNetwork<AutoTransport>, nodes: &[usize]| {
         Vec::from_iter(
             nodes.iter().copied().filter(|node| network.status(*node).path != "multicast"),
         )
     };
-    let [gateway] = gateways(&network, &[10, 11, 12])[..] else { panic!("not one gateway") };
+    let [border] = borders(&network, &[10, 11, 12])[..] else { panic!("not one border") };
     assert_connected(&mut network, &[0, 1, 10, 11, 12]);
 
-    network.crash(gateway);
+    network.crash(border);
     network.run_for(SECOND * 15);
-    let living = Vec::from_iter([0, 1, 10, 11, 12].into_iter().filter(|node| *node != gateway));
-    assert_eq!(gateways(&network, &living[2..]).len(), 1);
+    let living = Vec::from_iter([0, 1, 10, 11, 12].into_iter().filter(|node| *node != border));
+    assert_eq!(borders(&network, &living[2..]).len(), 1);
     assert_connected(&mut network, &living);
 }
 
@@ -140,7 +140,7 @@ fn isolated_wifi_clients_reach_each_other_through_the_wired_host() {
 }
 
 #[test]
-fn a_gateway_fetches_for_its_subtree_what_its_lan_does_not_subscribe_to() {
+fn a_border_fetches_for_its_subtree_what_its_lan_does_not_subscribe_to() {
     let high_fidelity =
         ChannelId::objects(madake_world::cells::Cell::WHOLE, madake_world::Fidelity::High);
     // Node 20 reaches only node 11, which reaches only node 10, by multicast.
@@ -159,7 +159,7 @@ fn a_gateway_fetches_for_its_subtree_what_its_lan_does_not_subscribe_to() {
 }
 
 #[test]
-fn a_gateway_forwards_nothing_for_an_outsider() {
+fn a_border_forwards_nothing_for_an_outsider() {
     let mut network = separate_lans();
     start_session(&mut network, &[1, 10, 20]);
     let outsider = PacketSource { address: address(5), by_multicast: true };
@@ -195,8 +195,8 @@ fn only_an_authentic_packet_can_cause_a_version_warning() {
 }
 
 #[test]
-fn damaged_packets_of_a_gateway_or_its_lan_peers_cause_no_panic() {
-    fn with_a_gateway() -> TestNetwork<AutoTransport> {
+fn damaged_packets_of_a_border_or_its_lan_peers_cause_no_panic() {
+    fn with_a_border() -> TestNetwork<AutoTransport> {
         let mut network = separate_lans();
         join(&mut network, 0, &[]);
         for node in [1, 2, 10] {
@@ -206,7 +206,7 @@ fn damaged_packets_of_a_gateway_or_its_lan_peers_cause_no_panic() {
         network
     }
     for (from, to) in [(0, 1), (1, 0), (10, 0)] {
-        let mut forger = PacketForger::new(with_a_gateway, from, to);
+        let mut forger = PacketForger::new(with_a_border, from, to);
         madake_fuzz::bytes(&forger.templates(), 400, |template| forger.send(template));
     }
 }

@@ -9,13 +9,13 @@ mod message;
 mod reader;
 
 use downloads::Downloads;
-use madake_module::{Host, Module, NodeId, Place, Remote, Result, Ticket, abi::RVec};
+use madake_module::{Host, Module, NodeId, Place, Remote, Reply, Result, Ticket, abi::RVec};
 use madake_world::blobs::{Blobs, BlobsProvider, Finder};
 use madake_world::bundles::{Bundles, Digest};
 use madake_world::channels::{ChannelId, Channels, Delivery, Envelope, Event};
 use madake_world::{Batch, PeerId};
 use message::{BlobMessage, PIECE_BYTES};
-use reader::{DownloadClient, ReaderRequest};
+use reader::{DownloadClient, MemoryDownload, ReaderRequest};
 use std::{collections::VecDeque, sync::mpsc};
 
 /// While a peer has more than this unacknowledged, its `Get` requests go unanswered. An honest
@@ -45,6 +45,7 @@ struct BlobsModule {
     update: NodeId,
     client: DownloadClient,
     requests: mpsc::Receiver<ReaderRequest>,
+    memory_downloads: Vec<(MemoryDownload, Reply<RVec<u8>>)>,
 }
 
 impl Module for BlobsModule {
@@ -69,6 +70,7 @@ impl Module for BlobsModule {
             update,
             client,
             requests,
+            memory_downloads: Vec::new(),
         })
     }
 }
@@ -183,6 +185,12 @@ impl BlobsModule {
             }
         }
         self.host.wake_at(self.update, self.downloads.poll(now, &mut messages));
+        for (mut download, reply) in std::mem::take(&mut self.memory_downloads) {
+            match download.poll().transpose() {
+                Some(outcome) => reply.send(outcome.map(RVec::from)),
+                None => self.memory_downloads.push((download, reply)),
+            }
+        }
         for (delivery, message) in messages {
             match delivery {
                 Delivery::Unreliable if self.channels.is_large()? => {
@@ -214,6 +222,17 @@ impl BlobsProvider for BlobsModule {
     fn finder(&mut self) -> Result<Finder> {
         let client = self.client.clone();
         Ok(Remote::new(move |digest| client.find(digest)))
+    }
+
+    fn download(
+        &mut self,
+        digest: &Digest,
+        max_bytes: usize,
+        reply: Reply<RVec<u8>>,
+    ) -> Result<()> {
+        self.memory_downloads
+            .push((MemoryDownload::begin(&self.client, *digest, max_bytes), reply));
+        Ok(())
     }
 }
 

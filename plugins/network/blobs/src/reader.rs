@@ -1,4 +1,5 @@
-//! The blocking side of a download, which runs on the thread that wants the bundle.
+//! The consuming side of a download: either on the thread that wants the bundle, which blocks, or on
+//! the kernel's thread, into memory.
 
 use crate::downloads::PieceSender;
 use madake_module::{Remote, Result, Waker};
@@ -36,18 +37,57 @@ impl DownloadClient {
         self.waker.wake();
     }
 
-    /// Blocks until a holder of the bundle is found, and returns the source of its pieces.
-    pub(crate) fn find(&self, digest: Digest) -> Result<Chunks> {
+    fn begin(&self, digest: Digest) -> BlobReader {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (piece_sender, pieces) = mpsc::channel();
         self.send(ReaderRequest::Begin(id, digest, piece_sender));
-        let reader = BlobReader { client: self.clone(), id, pieces: Mutex::new(pieces) };
+        BlobReader { client: self.clone(), id, pieces: Mutex::new(pieces) }
+    }
+
+    /// Blocks until a holder of the bundle is found, and returns the source of its pieces.
+    pub(crate) fn find(&self, digest: Digest) -> Result<Chunks> {
+        let reader = self.begin(digest);
         reader.next()?;
         Ok(Remote::new(move |()| {
             let piece = reader.next()?;
             reader.client.send(ReaderRequest::Read(reader.id));
             Ok(piece.into())
         }))
+    }
+}
+
+/// A download that gathers in memory, and never blocks.
+pub(crate) struct MemoryDownload {
+    reader: BlobReader,
+    max_bytes: usize,
+    /// `None` until a holder has been found.
+    bytes: Option<Vec<u8>>,
+}
+
+impl MemoryDownload {
+    pub(crate) fn begin(client: &DownloadClient, digest: Digest, max_bytes: usize) -> Self {
+        Self { reader: client.begin(digest), max_bytes, bytes: None }
+    }
+
+    /// Takes the pieces that have come. Returns the whole file after the last.
+    pub(crate) fn poll(&mut self) -> Result<Option<Vec<u8>>> {
+        for piece in self.reader.pieces.lock().or(Err(STOPPED))?.try_iter() {
+            let piece = piece?;
+            let Some(bytes) = &mut self.bytes else {
+                self.bytes = Some(Vec::new());
+                continue;
+            };
+            if piece.is_empty() {
+                return Ok(self.bytes.take());
+            }
+            if bytes.len() + piece.len() > self.max_bytes || bytes.try_reserve(piece.len()).is_err()
+            {
+                return Err("it is too large for this device".into());
+            }
+            bytes.extend(piece);
+            self.reader.client.send(ReaderRequest::Read(self.reader.id));
+        }
+        Ok(None)
     }
 }
 

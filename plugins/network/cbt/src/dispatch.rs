@@ -64,10 +64,10 @@ impl CbtNode {
         self.deadline = self.deadline.into_iter().chain(self.book.deadline()).min();
     }
 
-    /// Leaves the tree because a gateway of higher rank serves our LAN. The subtree is flushed, and
+    /// Leaves the tree because a border node of higher rank serves our LAN. The subtree is flushed, and
     /// the node goes on as a tree of one.
     pub fn withdraw(&mut self, now: Time, out: &mut Outbox) {
-        succession::withdraw(self, now, "we left ours, since another gateway serves our LAN", out);
+        succession::withdraw(self, now, "we left ours, since another border serves our LAN", out);
     }
 
     /// Handles any message but `Data`.

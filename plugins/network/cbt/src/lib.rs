@@ -28,7 +28,7 @@ mod succession;
 mod tests;
 
 pub use node::CbtNode;
-pub use position::{CoreClaim, GatewayRank};
+pub use position::{BorderRank, CoreClaim};
 pub use settings::CbtSettings;
 
 madake_module::export_module!(madake_transport::TransportDriver<CbtNode>);

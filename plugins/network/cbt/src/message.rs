@@ -100,7 +100,7 @@ mod tests {
         let refusal = Some(JoinRefusal::Full);
         let offer =
             JoinOffer { echo: sent, incarnation, position, refusal, children: gossip.clone() };
-        let packet = OriginTable::new(peer).wrap(Destination::Peer(peer), b"bytes");
+        let packet = OriginTable::new(peer, 0).wrap(Destination::Peer(peer), b"bytes");
         let messages = [
             ("data", CbtMessage::Data(packet)),
             ("probe", CbtMessage::Probe { sent, position }),

@@ -2,7 +2,7 @@
 
 use crate::message::{CbtMessage, Incarnation, VERSION};
 use crate::neighbours::{Child, DrainingEdge, Parent, SUSPECT_TIMEOUT};
-use crate::position::{CoreClaim, GatewayRank, TreeLabel, TreePosition};
+use crate::position::{BorderRank, CoreClaim, TreeLabel, TreePosition};
 use crate::search::ParentSearch;
 use crate::settings::CbtSettings;
 use madake_module::Time;
@@ -50,9 +50,9 @@ pub struct CbtNode {
     pub(crate) activity: ActivityTimer,
     /// The channels that the local participant subscribes to.
     pub(crate) channels: BTreeSet<ChannelId>,
-    /// The subscriptions of the LAN peers for whom this node is a gateway, under `auto`.
+    /// The subscriptions of the LAN peers for whom this node is a border node, under `auto`.
     lan_filter: ChannelFilter,
-    /// The trees that this node reaches through another gateway on its LAN, and so does not join.
+    /// The trees that this node reaches through another border node on its LAN, and so does not join.
     trees_via_lan: Vec<CoreClaim>,
 
     pub(crate) state: NodeState,
@@ -91,7 +91,7 @@ impl CbtNode {
             settings,
             started: now,
             links: UnicastLinks::new(params, VERSION, SUSPECT_TIMEOUT),
-            origins: OriginTable::new(me),
+            origins: OriginTable::new(me, params.first_sequence),
             book: AddressBook::new(me, ADDRESS_BOOK_CAPACITY, contacts, first_dial),
             activity: ActivityTimer::default(),
             channels: BTreeSet::new(),
@@ -173,15 +173,15 @@ impl CbtNode {
         &self.channels
     }
 
-    /// This node's rank as a gateway, or `None` if it has no working path to a core.
-    pub fn rank(&self, now: Time) -> Option<GatewayRank> {
+    /// This node's rank as a border node, or `None` if it has no working path to a core.
+    pub fn rank(&self, now: Time) -> Option<BorderRank> {
         let position = self.advertised_position(now).filter(|position| position.is_rooted)?;
         let TreeLabel { core, depth, .. } = position.label;
-        Some(GatewayRank { core, depth, peer: self.me })
+        Some(BorderRank { core, depth, peer: self.me })
     }
 
     /// Tells the node about its LAN: what the peers there subscribe to, and which trees other
-    /// gateways there are in already.
+    /// border nodes there are in already.
     pub fn set_lan_state(&mut self, now: Time, filter: ChannelFilter, trees: Vec<CoreClaim>) {
         self.trees_via_lan = trees;
         if self.lan_filter != filter {

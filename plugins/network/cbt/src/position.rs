@@ -106,11 +106,11 @@ impl TreePosition {
     }
 }
 
-/// Decides which of two gateways between one LAN and one tree stays in the tree: the greater rank,
+/// Decides which of two border nodes between one LAN and one tree stays in the tree: the greater rank,
 /// which is the one nearer the core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct GatewayRank {
-    /// Identifies the tree that the gateway is in.
+pub struct BorderRank {
+    /// Identifies the tree that the border node is in.
     pub core: CoreClaim,
     pub(crate) depth: Reverse<u8>,
     pub(crate) peer: PeerId,

@@ -14,9 +14,10 @@ use crate::drops::DropLog;
 use crate::packer::Packer;
 use crate::peer_table::{self, PeerTable};
 use crate::presence::{Presence, SessionScale};
-use crate::seal::SessionSecret;
+use crate::seal::SenderKey;
 use crate::send_stream::SendStream;
 use crate::wire::{Flow, Frame, Salt, peer_id_of};
+use madake_crypto::SessionSecret;
 use madake_module::{Result, Time};
 use madake_world::channels::{
     ChannelId, Delivery, Envelope, Event, MAX_RELIABLE, MAX_UNRELIABLE, Peer, Traffic,
@@ -67,7 +68,7 @@ impl Endpoint {
         let id = peer_id_of(salt);
         Self {
             me: Peer { id, name: peer_table::truncate_name(name).into() },
-            packer: Packer::new(salt, secret.sender_key(salt)),
+            packer: Packer::new(salt, SenderKey::new(&secret, salt)),
             peer_table: PeerTable::new(secret, scale.has_cells),
             retired_streams: BTreeMap::new(),
             send_streams: BTreeMap::new(),

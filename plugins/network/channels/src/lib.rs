@@ -20,6 +20,7 @@ mod tests;
 mod wire;
 
 use endpoint::Endpoint;
+use madake_crypto::SessionSecret;
 use madake_module::abi::{RSlice, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::channels::{
@@ -28,7 +29,6 @@ use madake_world::channels::{
 use madake_world::transport::{Carriage, ChannelId, Destination, Route, Transport};
 use madake_world::{Batch, PeerId, link::Link, relays::Relays};
 use presence::{DEFAULT_CROWD_THRESHOLD, SessionScale};
-use seal::SessionSecret;
 use std::collections::BTreeSet;
 use std::time::Duration;
 use tracing::debug;
@@ -76,14 +76,7 @@ impl Module for ChannelsModule {
         let me = endpoint.me().id;
         let session = format!("{:032x}", u128::from_be_bytes(environment));
         debug!(%me, %session, version = VERSION, has_cells, "joining the session");
-        // With cells it is normal to be alone. An unreachable relay is reported by its transport.
-        if !invitation.contacts.is_empty() && !has_cells && host.find::<Relays>().is_none() {
-            let contacts = Vec::from_iter(invitation.contacts.iter().map(RString::as_str));
-            let contacts = contacts.join(", ");
-            let check = move |this: &mut Self| this.warn_if_alone(&contacts);
-            let alarm = host.add_callback("alone", Place::Root, check)?;
-            host.wake_at(alarm, Some(host.now() + FIRST_CONTACT_TIMEOUT));
-        }
+        let contacts = Vec::from_iter(invitation.contacts.iter().map(RString::as_str)).join(", ");
         transport.open(Carriage {
             environment,
             key,
@@ -92,6 +85,14 @@ impl Module for ChannelsModule {
             has_cells,
         })?;
         transport.subscribe(ChannelId::PRESENCE, true)?;
+        // With cells it is normal to be alone. A relay or a gateway that cannot be reached is reported
+        // by its transport, which has no address of its own.
+        let is_direct = host.find::<Relays>().is_none() && !transport.contacts()?.is_empty();
+        if is_direct && !contacts.is_empty() && !has_cells {
+            let check = move |this: &mut Self| this.warn_if_alone(&contacts);
+            let alarm = host.add_callback("alone", Place::Root, check)?;
+            host.wake_at(alarm, Some(host.now() + FIRST_CONTACT_TIMEOUT));
+        }
 
         let receive =
             host.add_callback("receive", Place::After(transport.node()?), Self::receive_datagrams)?;

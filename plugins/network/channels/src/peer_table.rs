@@ -3,9 +3,10 @@
 
 use crate::drops::DropReason;
 use crate::liveness::{LastHeartbeat, Liveness};
-use crate::seal::{SenderKey, SessionSecret};
+use crate::seal::SenderKey;
 use crate::wire::{ChannelFilter, Flow, Header, Salt, VERSION, Vouch, peer_id_of};
 use crate::{receive_stream::ReceiveStream, send_stream::SendStream};
+use madake_crypto::SessionSecret;
 use madake_kit::ReplayWindow;
 use madake_module::Time;
 use madake_world::{PeerId, cells::Cell, channels::Peer};
@@ -107,7 +108,7 @@ impl PeerTable {
             Some(known) if known.salt != header.salt => (None, None),
             Some(known) => (known.key.open(header, clear, sealed), None),
             None => {
-                let key = self.secret.sender_key(header.salt);
+                let key = SenderKey::new(&self.secret, header.salt);
                 (key.open(header, clear, sealed), Some(key))
             }
         };
@@ -135,7 +136,7 @@ impl PeerTable {
     /// id is taken by another salt.
     pub(crate) fn get_or_insert(&mut self, now: Time, salt: Salt) -> Option<&mut RemotePeer> {
         if self.get(peer_id_of(salt)).is_none() {
-            self.insert(now, salt, self.secret.sender_key(salt));
+            self.insert(now, salt, SenderKey::new(&self.secret, salt));
         }
         self.wake(peer_id_of(salt)).filter(|remote| remote.salt == salt)
     }

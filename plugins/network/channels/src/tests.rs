@@ -4,8 +4,9 @@ mod format;
 
 use crate::endpoint::Endpoint;
 use crate::presence::SessionScale;
-use crate::seal::SessionSecret;
+use crate::seal::SenderKey;
 use crate::wire::{Flow, Header, VERSION};
+use madake_crypto::SessionSecret;
 use madake_module::Time;
 use madake_world::channels::{
     ChannelId, Delivery, Envelope, Event, MAX_RELIABLE, MAX_UNRELIABLE, Parting,
@@ -333,7 +334,7 @@ fn only_a_holder_of_the_link_can_say_that_it_has_another_format() {
         let header =
             Header { version: VERSION + 1, salt: [5; 16], flow: Flow::PRESENCE, counter: 0 };
         let mut datagram = Vec::new();
-        SessionSecret::new(&[1; 32], key).sender_key(header.salt).seal(
+        SenderKey::new(&SessionSecret::new(&[1; 32], key), header.salt).seal(
             &header,
             b"unheard of",
             &mut datagram,

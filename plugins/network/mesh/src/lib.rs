@@ -66,7 +66,7 @@ impl MeshTransport {
             me,
             is_hub,
             links: UnicastLinks::new(&params, VERSION, HELLO_INTERVAL * 2),
-            origins: OriginTable::new(me),
+            origins: OriginTable::new(me, params.first_sequence),
             book: AddressBook::new(me, MAX_NEIGHBOURS, &params.contacts, now),
             activity: ActivityTimer::default(),
             channels: BTreeSet::new(),

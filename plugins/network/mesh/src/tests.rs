@@ -160,7 +160,10 @@ fn damaged_packets_of_a_member_cause_no_panic() {
 fn messages_are_as_released() {
     let peer = PeerId(300);
     let messages = [
-        ("data", MeshMessage::Data(OriginTable::new(peer).wrap(Destination::Peer(peer), b"bytes"))),
+        (
+            "data",
+            MeshMessage::Data(OriginTable::new(peer, 0).wrap(Destination::Peer(peer), b"bytes")),
+        ),
         (
             "hello",
             MeshMessage::Hello(Hello {

@@ -210,6 +210,7 @@ impl<P: TransportProtocol> TransportProvider for TransportDriver<P> {
             secret: session.key,
             contacts: parse_contacts(&session.contacts),
             has_cells: session.has_cells,
+            first_sequence: self.host.setting("transport.first_sequence")?.unwrap_or(0),
         };
         self.protocol = Some(P::open(params, &self.host)?);
         self.flush_outbox()

@@ -411,6 +411,7 @@ mod tests {
             secret: std::array::from_fn(|index| index as u8),
             contacts: Vec::new(),
             has_cells: false,
+            first_sequence: 0,
         };
         let version = ProtocolVersion { protocol: b'x', number: version };
         UnicastLinks::new(&params, version, IDLE_TIMEOUT)
@@ -462,7 +463,7 @@ mod tests {
     fn packets_and_their_parts_are_as_released() {
         let peer = PeerId(300);
         let channel = ChannelId(200);
-        let mut origins = OriginTable::new(PeerId(1));
+        let mut origins = OriginTable::new(PeerId(1), 0);
         let v6 = Address::from("[2001:db8::1]:1000".parse::<SocketAddr>().unwrap());
         let many = Vec::from_iter((0..65).map(|index| ChannelId(index * 99)));
         // The names are the keys of the pinned file, which never changes.

@@ -23,6 +23,9 @@ pub struct TransportParams {
     pub contacts: Vec<Address>,
     /// Whether the world is divided into cells, so that most participants never hear each other.
     pub has_cells: bool,
+    /// The participant's packets are numbered from here. It is above 0 for a browser that has come from
+    /// another gateway, since peers would take the numbers that it had there for replays.
+    pub first_sequence: u64,
 }
 
 /// Where a received packet came from.

@@ -54,9 +54,9 @@ pub struct OriginTable {
 }
 
 impl OriginTable {
-    /// An empty table for the participant `me`.
-    pub fn new(me: PeerId) -> Self {
-        Self { me, last_sequence: 0, origins: BTreeMap::new() }
+    /// An empty table for the participant `me`, whose packets are numbered after `last_sequence`.
+    pub fn new(me: PeerId, last_sequence: u64) -> Self {
+        Self { me, last_sequence, origins: BTreeMap::new() }
     }
 
     /// Gives one of our own datagrams a routing header with the next sequence number.

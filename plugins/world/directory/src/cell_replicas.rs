@@ -65,6 +65,8 @@ pub(crate) struct CellReplicas {
     receiver: HandoffReceiver,
     /// Whether this participant has bundles of a reference that others could not get without it.
     pub(crate) can_hand_off: Box<dyn Fn(&Reference) -> bool>,
+    /// Whether others may entrust their work to this participant. A browser, which keeps nothing, declines.
+    pub(crate) may_be_successor: bool,
     /// The entries that have changed since the last update of the store.
     unkept: BTreeSet<ObjectId>,
     /// Whether there is a store to update.
@@ -113,6 +115,7 @@ impl CellReplicas {
             sender: HandoffSender::default(),
             receiver: HandoffReceiver::default(),
             can_hand_off: Box::new(|_| false),
+            may_be_successor: true,
             unkept: BTreeSet::new(),
             is_kept: journals.is_some(),
             next_write: journals.is_some().then_some(now),

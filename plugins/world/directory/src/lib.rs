@@ -79,6 +79,7 @@ impl Module for DirectoryModule {
         let holder = bundles.clone();
         replicas.can_hand_off =
             Box::new(move |reference| holder.can_hand_off(reference) == Ok(true));
+        replicas.may_be_successor = host.setting("directory.successor")?.unwrap_or(true);
         let mut subscriptions = Subscriptions::default();
         subscriptions.set(&channels, [ChannelId::DIRECTORY].into())?;
         let receive =
@@ -317,6 +318,10 @@ impl DirectoryProvider for DirectoryModule {
 
     fn distant_objects(&mut self) -> Result<RVec<ObjectCopy>> {
         Ok(self.replicas.distant_objects().collect())
+    }
+
+    fn has_unshared_work(&mut self) -> Result<bool> {
+        Ok(self.replicas.has_unshared_work())
     }
 
     fn leave(&mut self, reply: Reply<bool>) -> Result<()> {

@@ -7,13 +7,12 @@ use madake_kit::{
 };
 use madake_module::abi::{RArc, RSome};
 use madake_module::{Error, Reply, Result, Ticket};
-use madake_world::bundles::Files;
+use madake_world::bundles::{Files, LocalFile};
 use madake_world::directory::ObjectId;
 use madake_world::models::Model;
 use madake_world::scene::Shape;
 use madake_world::{Axes, Part, Pose, units::ModelSize};
 use serde_json::Value;
-use std::path::Path;
 
 /// A model that is within this many times its own size of where its file puts it is taken to be
 /// still in the file's frame, so a unit correction scales its position. A model that is further
@@ -25,10 +24,9 @@ const SAME_PATIENT_DISTANCE: f64 = 0.3;
 
 /// Starts to read a local model file on another thread. Also returns the files of its folder.
 pub(crate) fn read_local(services: &Services, path: &str) -> Result<(Ticket<RArc<Model>>, Files)> {
-    let (files, name) = Files::around(Path::new(path));
+    let LocalFile { files, path } = services.bundles.local_file(path.into())?;
     let models = services.host.models()?;
-    let ticket =
-        services.request(|reply| models.import(files.clone(), name.as_str().into(), reply))?;
+    let ticket = services.request(|reply| models.import(files.clone(), path.as_rstr(), reply))?;
     Ok((ticket, files))
 }
 

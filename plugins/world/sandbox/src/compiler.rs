@@ -22,25 +22,33 @@ pub(crate) fn compile(
     object: Program,
     libraries: RVec<Program>,
 ) -> Result<mpsc::Receiver<Result<InstanceGroup>>> {
+    let (result, compiled) = mpsc::channel();
+    let job = CompileJob { object, libraries, result };
+    if cfg!(target_family = "wasm") {
+        // A browser has no threads.
+        job.run();
+        return Ok(compiled);
+    }
     let mut jobs = JOBS.lock().unwrap_or_else(PoisonError::into_inner);
     let jobs = match &mut *jobs {
         Some(jobs) => jobs,
         none => {
             let (jobs, queue) = mpsc::channel();
-            std::thread::Builder::new().name("sandbox".into()).spawn(move || run_jobs(&queue))?;
+            std::thread::Builder::new()
+                .name("sandbox".into())
+                .spawn(move || queue.into_iter().for_each(CompileJob::run))?;
             none.insert(jobs)
         }
     };
-    let (result, compiled) = mpsc::channel();
-    jobs.send(CompileJob { object, libraries, result }).map_err(|_| "the compiler has stopped")?;
+    jobs.send(job).map_err(|_| "the compiler has stopped")?;
     Ok(compiled)
 }
 
-fn run_jobs(queue: &mpsc::Receiver<CompileJob>) {
-    for CompileJob { object, libraries, result } in queue {
-        let instances = catch_panic(|| InstanceGroup::new(&object, &libraries))
+impl CompileJob {
+    fn run(self) {
+        let instances = catch_panic(|| InstanceGroup::new(&self.object, &self.libraries))
             .unwrap_or_else(|panic| Err(format!("it could not be compiled ({panic})").into()));
         // Sending fails only if the guest has been dropped meanwhile.
-        let _ = result.send(instances);
+        let _ = self.result.send(instances);
     }
 }

@@ -12,7 +12,7 @@ use madake_object::records::{self, Query};
 use madake_object::service::{ObjectsProvider, Progress, Queries};
 use std::rc::{Rc, Weak};
 use std::sync::mpsc::{Receiver, TryRecvError};
-use std::time::{Duration, Instant};
+use web_time::{Duration, Instant};
 
 /// How long one guest may run in one turn of the kernel.
 const TIME_SLICE: Duration = Duration::from_millis(8);

@@ -4,7 +4,6 @@
 use crate::limits::{Limit, MEMORY, OUTPUT, TABLE, UNINTERRUPTED_TIME};
 use madake_module::{Error, Result, Time};
 use madake_world::sandbox::ENTRY;
-use rustix::time::{ClockId, clock_gettime};
 use wasmi::errors::LimiterError;
 use wasmi::{
     Caller, CompilationMode, Config, EnforcedLimits, Engine, Linker, Memory, Module,
@@ -165,9 +164,16 @@ fn longest_function(code: &[u8]) -> usize {
 
 /// The CPU time of this thread in milliseconds. It does not advance while the thread is descheduled
 /// or the computer sleeps.
+#[cfg(not(target_family = "wasm"))]
 fn thread_cpu_milliseconds() -> i64 {
-    let time = clock_gettime(ClockId::ThreadCPUTime);
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
     time.tv_sec * 1000 + time.tv_nsec / 1_000_000
+}
+
+/// A browser has no such clock, and by the wall clock a guest would be stopped for a tab that was frozen.
+#[cfg(target_family = "wasm")]
+fn thread_cpu_milliseconds() -> i64 {
+    0
 }
 
 /// Turns an engine error into the reason that the user is given for stopping the guest.

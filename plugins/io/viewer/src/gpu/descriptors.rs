@@ -25,7 +25,10 @@ pub(super) const COMPARISON_SAMPLER: BindingType =
 pub(super) const COLOUR_TEXTURE: BindingType =
     texture_binding(wgpu::TextureSampleType::Float { filterable: true });
 pub(super) const DEPTH_TEXTURE: BindingType = texture_binding(wgpu::TextureSampleType::Depth);
-/// A depth texture that is read texel by texel. WebGL2 allows that only if it is bound as colour.
+pub(super) const NEAREST_SAMPLER: BindingType =
+    BindingType::Sampler(wgpu::SamplerBindingType::NonFiltering);
+/// A depth texture that is read texel by texel. WebGL2 allows that only if it is bound as colour, and
+/// read through a [`NEAREST_SAMPLER`]: with `textureLoad`, every texel is zero there.
 pub(super) const DEPTH_TEXELS: BindingType =
     texture_binding(wgpu::TextureSampleType::Float { filterable: false });
 pub(super) const INTEGER_TEXELS: BindingType = texture_binding(wgpu::TextureSampleType::Uint);

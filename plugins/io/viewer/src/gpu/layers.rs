@@ -5,7 +5,7 @@
 //! its own layer only. The last layer also takes everything behind it, sorted mesh by mesh.
 
 use super::batches::Batches;
-use super::descriptors::{self, DEPTH_FORMAT, DEPTH_TEXELS, UNIFORM};
+use super::descriptors::{self, DEPTH_FORMAT, DEPTH_TEXELS, NEAREST_SAMPLER, UNIFORM};
 use super::upload::{GpuMesh, GpuMeshCache};
 use crate::view::RenderView;
 use madake_world::viewer::Size;
@@ -30,7 +30,10 @@ pub(super) struct DepthLayers {
 
 impl DepthLayers {
     pub(super) fn layout(device: &wgpu::Device) -> wgpu::BindGroupLayout {
-        descriptors::layout(device, &[&[UNIFORM][..], &[DEPTH_TEXELS; LAYERS]].concat())
+        descriptors::layout(
+            device,
+            &[&[UNIFORM][..], &[DEPTH_TEXELS; LAYERS], &[NEAREST_SAMPLER]].concat(),
+        )
     }
 
     pub(super) fn new(
@@ -42,12 +45,14 @@ impl DepthLayers {
         let size = Size { width: eye_size.width * eyes, ..eye_size };
         let depths: [_; LAYERS] =
             std::array::from_fn(|_| descriptors::render_texture(device, size, DEPTH_FORMAT));
+        let sampler = device.create_sampler(&Default::default());
         let layer = |nth: usize| {
             let number = descriptors::buffer(device, BufferUsages::UNIFORM, &[nth as u32, 0, 0, 0]);
             let bind = |maps: [&TextureView; LAYERS]| {
                 let resources = [number.as_entire_binding()]
                     .into_iter()
-                    .chain(maps.map(BindingResource::TextureView));
+                    .chain(maps.map(BindingResource::TextureView))
+                    .chain([BindingResource::Sampler(&sampler)]);
                 descriptors::bind(device, layout, resources)
             };
             DepthLayer {

@@ -2,6 +2,7 @@
 
 // The scene's depth as seen from below: 1 at the ground, and 0 one half-width of the map above it.
 @group(0) @binding(0) var ground_depth: texture_2d<f32>;
+@group(0) @binding(1) var nearest: sampler;
 
 const RINGS = 64.0;
 
@@ -19,7 +20,6 @@ fn vs_main(@builtin(vertex_index) corner: u32) -> VertexOutput {
 // the concentric rings around the point, and adds that ring's share.
 @fragment
 fn fs_main(in: VertexOutput) -> @location(0) vec4f {
-    let side = vec2f(textureDimensions(ground_depth));
     // The tap pattern is rotated by a different angle in each pixel of a 4×4 block. `fs_ground` in
     // `background.wgsl` averages over such a block.
     let turn = dot(floor(in.clip.xy) % 4.0, vec2(4.0, 1.0)) / 16.0;
@@ -28,7 +28,7 @@ fn fs_main(in: VertexOutput) -> @location(0) vec4f {
         let radii = pow(vec2(ring, ring + 1.0) / RINGS, vec2(2.0)) * 0.7;
         let angle = ring * GOLDEN_ANGLE + turn * 6.283;
         let tap = in.on_ground + vec2(cos(angle), sin(angle)) * radii.y;
-        let depth = textureLoad(ground_depth, vec2i(clamp(to_uv(tap) * side, vec2(0.0), side - 1.0)), 0).r;
+        let depth = textureSampleLevel(ground_depth, nearest, to_uv(tap), 0.0).r;
         let height = 1.02 - depth;
         let shares = radii * radii / (radii * radii + height * height);
         occlusion += select(0.0, shares.y - shares.x, depth > 0.0);

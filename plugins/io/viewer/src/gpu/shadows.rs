@@ -5,7 +5,7 @@
 
 use super::descriptors::{
     self, COLOUR_TEXTURE, COMPARISON_SAMPLER, DEPTH_FORMAT, DEPTH_TEXELS, DEPTH_TEXTURE,
-    PassTargets, PipelineSpec, SAMPLER,
+    NEAREST_SAMPLER, PassTargets, PipelineSpec, SAMPLER,
 };
 use crate::geometry::Sphere;
 use crate::scene_graph::SceneExtent;
@@ -109,8 +109,9 @@ impl ShadowMaps {
         let shadow =
             sampled(&[DEPTH_TEXTURE, COMPARISON_SAMPLER], &shadow_map, &comparison_sampler);
         let ground = sampled(&[COLOUR_TEXTURE, SAMPLER], &ground_map, &sampler);
-        let inputs = descriptors::layout(device, &[DEPTH_TEXELS]);
-        let layouts = &[Some(&inputs)];
+        let nearest_sampler = device.create_sampler(&Default::default());
+        let inputs = sampled(&[DEPTH_TEXELS, NEAREST_SAMPLER], &ground_depth, &nearest_sampler);
+        let layouts = &[Some(&inputs.layout)];
         let target = Some(TextureFormat::R8Unorm.into());
         let occlusion = (
             PipelineSpec {
@@ -121,7 +122,7 @@ impl ShadowMaps {
                 ..Default::default()
             }
             .create(device, &descriptors::shader(device, &[include_str!("occlusion.wgsl")])),
-            descriptors::bind(device, &inputs, [BindingResource::TextureView(&ground_depth)]),
+            inputs.group,
         );
         Self { shadow, ground, shadow_map, ground_depth, ground_map, occlusion }
     }

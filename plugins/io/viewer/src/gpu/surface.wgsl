@@ -35,6 +35,7 @@ const TRANSMISSION = 6;
 @group(3) @binding(2) var second_depths: texture_2d<f32>;
 @group(3) @binding(3) var third_depths: texture_2d<f32>;
 @group(3) @binding(4) var fourth_depths: texture_2d<f32>;
+@group(3) @binding(5) var nearest: sampler;
 
 fn has_map(nth: i32) -> bool {
     return HAS_MAPS && has(material.maps[nth].flags, IS_PRESENT);
@@ -161,11 +162,16 @@ fn fs_clipped(in: VertexOutput, @builtin(front_facing) is_front: bool) -> @locat
     return vec4(shade(in, sampled), 1.0);
 }
 
+fn layer_uv(pixel: vec2f) -> vec2f {
+    return pixel / vec2f(textureDimensions(first_depths));
+}
+
 // Leaves the depth of the nearest fragment behind the previous layer, which is in `first_depths`.
 @fragment
 fn fs_peel(in: VertexOutput) {
     let opacity = base_colour(in).a;
-    let is_peeled = layer.x > 0u && in.clip.z >= textureLoad(first_depths, vec2i(in.clip.xy), 0).r * 0.999999;
+    let previous = textureSampleLevel(first_depths, nearest, layer_uv(in.clip.xy), 0.0).r;
+    let is_peeled = layer.x > 0u && in.clip.z >= previous * 0.999999;
     if is_peeled || is_trimmed(in) || opacity < MIN_VISIBLE {
         discard;
     }
@@ -174,12 +180,12 @@ fn fs_peel(in: VertexOutput) {
 // A fragment belongs to the layer whose depth is nearest to its own. That allows for rounding, and
 // for the fragments at an edge that multisampling adds.
 fn layer_of(in: VertexOutput) -> u32 {
-    let pixel = vec2i(in.clip.xy + vec2(in.layer_offset, 0.0));
+    let uv = layer_uv(in.clip.xy + vec2(in.layer_offset, 0.0));
     let depths = vec4(
-        textureLoad(first_depths, pixel, 0).r,
-        textureLoad(second_depths, pixel, 0).r,
-        textureLoad(third_depths, pixel, 0).r,
-        textureLoad(fourth_depths, pixel, 0).r,
+        textureSampleLevel(first_depths, nearest, uv, 0.0).r,
+        textureSampleLevel(second_depths, nearest, uv, 0.0).r,
+        textureSampleLevel(third_depths, nearest, uv, 0.0).r,
+        textureSampleLevel(fourth_depths, nearest, uv, 0.0).r,
     );
     let is_behind = vec3u(vec3(in.clip.z) < (depths.xyz + depths.yzw) / 2.0);
     return is_behind.x + is_behind.y + is_behind.z;

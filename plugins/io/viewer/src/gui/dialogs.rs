@@ -1,10 +1,12 @@
 //! Modal dialogs, shown one at a time: a fatal error, the trust question, confirmations and text prompts.
 
 use super::model_preview::ModelPreview;
+use super::qr_code;
 use super::style::{self, WARNING, primary_button};
 use crate::display::DisplayState;
 use crate::gestures::MouseGestures;
 use crate::messages::KernelMessage;
+use crate::page_dialogs::{PIN_PROMPT, PageRequest};
 use crate::pick_hit::PickHit;
 use crate::user_command::UserCommand;
 use egui::{Align, Id, Key, Label, Layout, Modal, RichText, TextEdit, Ui};
@@ -12,7 +14,7 @@ use madake_module::abi::RSome;
 use madake_world::console::{Answer, Question};
 use madake_world::editing::OnConflict;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use web_time::{Duration, Instant};
 
 /// How long the trust question ignores input after it appears. It can appear at any time, and a
 /// click that was meant for something else must not answer it.
@@ -57,8 +59,12 @@ impl Dialogs {
         display: &mut DisplayState,
         gestures: &mut MouseGestures,
     ) -> bool {
-        if let Some(hit) = gestures.pending_pin.take() {
-            self.prompt(PromptKind::Pin(hit));
+        match gestures.pending_pin.take() {
+            Some(hit) if display.settings.is_in_page => {
+                display.to_kernel.send(KernelMessage::Page(PageRequest::AskForPinText(hit.into())));
+            }
+            Some(hit) => self.prompt(PromptKind::Pin(hit)),
+            None => {}
         }
         let DisplayState { notifications, to_kernel, .. } = display;
         if let Some(text) = &notifications.failure {
@@ -88,6 +94,15 @@ impl Dialogs {
             }
             notifications.undo_conflict = None;
             ui.request_repaint();
+        } else if let Some(code) = &notifications.qr_code {
+            let is_closed = modal(ui, "qr code", |ui| {
+                qr_code::show(ui, code);
+                buttons(ui, |ui| primary_button(ui, "Close").clicked())
+            });
+            if is_closed || ui.input(|input| input.key_pressed(Key::Escape)) {
+                notifications.qr_code = None;
+                ui.request_repaint();
+            }
         } else if let Some(path) = &self.to_replace {
             match modal(ui, "replace", |ui| ask_to_replace(ui, path)) {
                 None => return true,
@@ -255,7 +270,7 @@ fn prompt(
     details: impl FnOnce(&mut Ui, &str),
 ) -> Option<bool> {
     let (title, help, verb) = match kind {
-        PromptKind::Pin(_) => ("New pin", "Everyone will see this text.", "Pin"),
+        PromptKind::Pin(_) => PIN_PROMPT.into(),
         PromptKind::Save => {
             ("Save the session", "As a bundle that opens later, marks and all.", "Save")
         }

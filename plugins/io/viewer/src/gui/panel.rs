@@ -7,10 +7,12 @@ use super::style::{ROW_HEIGHT, WARNING, dot, row, small_text};
 use super::tracked_tools;
 use crate::display::DisplayState;
 use crate::draw_list_builder;
+use crate::messages::KernelMessage;
 use crate::navigation::NavigationMode;
+use crate::page_dialogs::PageRequest;
 use crate::scene_graph::{NodeShape, UNTINTED};
 use crate::session_summary::{ObjectRow, ParticipantRow};
-use crate::user_command::UserCommand;
+use crate::user_command::{LinkUse, UserCommand};
 use egui::{CollapsingHeader, Label, RichText, ScrollArea, Sense, Ui};
 use madake_world::{directory::Grip, environment::Condition};
 
@@ -26,12 +28,21 @@ pub(super) fn show(
 ) {
     ui.horizontal(|ui| {
         if ui.button("Copy link").clicked() {
-            display.to_kernel.send_command(UserCommand::CopyLink);
+            display.to_kernel.send_command(UserCommand::ShareLink(LinkUse::Clipboard));
         }
-        for (name, kind) in [("Add…", PromptKind::Add), ("Save…", PromptKind::Save)] {
-            if ui.button(name).clicked() {
-                dialogs.prompt(kind);
+        if display.settings.is_in_page {
+            if ui.button("Add…").clicked() {
+                display.to_kernel.send(KernelMessage::Page(PageRequest::ChooseFiles));
             }
+        } else {
+            for (name, kind) in [("Add…", PromptKind::Add), ("Save…", PromptKind::Save)] {
+                if ui.button(name).clicked() {
+                    dialogs.prompt(kind);
+                }
+            }
+        }
+        if ui.button("QR").on_hover_text("Show the link as a QR code").clicked() {
+            display.to_kernel.send_command(UserCommand::ShareLink(LinkUse::QrCode));
         }
     });
     let marks = ObjectMarks::of(&display.scene);

@@ -64,7 +64,10 @@ fn progress(ui: &mut Ui, progress: &ProgressToast) {
     ui.label(&progress.text);
     if let Some(fraction) = progress.fraction {
         ui.add(
-            ProgressBar::new(fraction).desired_width(300.0).desired_height(6.0).fill(style::ACCENT),
+            ProgressBar::new(fraction)
+                .desired_width(ui.available_width().min(300.0))
+                .desired_height(6.0)
+                .fill(style::ACCENT),
         );
     }
 }

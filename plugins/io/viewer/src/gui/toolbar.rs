@@ -18,6 +18,12 @@ const TOOLS: [(MouseTool, &str, Key, &str); 3] = [
     (MouseTool::Measure, "Measure", Key::M, "Click on two points for their distance."),
 ];
 
+const MARGIN: f32 = 12.0;
+/// In a view that is narrower than this, in UI points, the buttons are made to fit a phone and a finger.
+const MIN_FULL_WIDTH: f32 = 500.0;
+/// Where the panel leaves less room than this, the toolbar has only the button that closes the panel.
+const MIN_WIDTH_FOR_TOOLS: f32 = 300.0;
+
 /// Shows the toolbar, and returns whether the user toggled the side panel.
 pub(super) fn show(
     ui: &Ui,
@@ -34,6 +40,9 @@ pub(super) fn show(
             || (takes_keys && ui.input(|input| input.key_pressed(key) && input.modifiers.is_none()))
     };
     let buttons = |ui: &mut Ui| {
+        if has_panel && scene_rect.width() < MIN_WIDTH_FOR_TOOLS {
+            return button(ui, true, "Close", Key::N, "Close the panel.");
+        }
         for (tool, name, key, help) in TOOLS {
             if button(ui, gestures.tool() == tool, name, key, help) {
                 gestures.select_tool(tool);
@@ -47,13 +56,20 @@ pub(super) fn show(
         }
         button(ui, has_panel, "Panel", Key::N, "People, objects and modules.")
     };
-    let bar =
-        Area::new(egui::Id::unique("toolbar")).fixed_pos(scene_rect.left_top() + vec2(12.0, 12.0));
-    let toggles = bar
-        .show(ui, |ui| style::card().inner_margin(5).show(ui, |ui| ui.horizontal(buttons)))
-        .inner
-        .inner
-        .inner;
+    let is_narrow = scene_rect.width() < MIN_FULL_WIDTH;
+    let margin = if is_narrow { MARGIN / 3.0 } else { MARGIN };
+    let row = |ui: &mut Ui| {
+        if is_narrow {
+            let spacing = ui.spacing_mut();
+            spacing.item_spacing.x = 1.0;
+            spacing.button_padding.x = 5.0;
+            spacing.interact_size.y = 36.0;
+        }
+        ui.horizontal(buttons).inner
+    };
+    let bar = Area::new(egui::Id::unique("toolbar"))
+        .fixed_pos(scene_rect.left_top() + vec2(margin, margin));
+    let toggles = bar.show(ui, |ui| style::card().inner_margin(5).show(ui, row).inner).inner;
     if gestures.tool() != MouseTool::Move && takes_keys && !ui.is_pointer_over_egui() {
         ui.set_cursor_icon(CursorIcon::Crosshair);
     }

@@ -1,5 +1,6 @@
 //! Routes each window event to the GUI or to the scene's mouse gestures.
 
+use super::touch::TouchGestures;
 use crate::display::DisplayState;
 use crate::gestures::{DragMode, MouseGestures};
 use crate::gui::Gui;
@@ -19,6 +20,7 @@ pub(super) struct InputRouter {
     /// which its drag began.
     eye_origin: Vector2<f64>,
     is_panel_pressed: bool,
+    touches: TouchGestures,
 }
 
 impl InputRouter {
@@ -72,6 +74,9 @@ impl InputRouter {
             }
             WindowEvent::MouseWheel { delta: MouseScrollDelta::PixelDelta(pixels), .. } => {
                 self.gestures.zoom(pixels.y / PIXELS_PER_STEP, display);
+            }
+            WindowEvent::Touch(touch) => {
+                self.touches.handle(touch, gui, &mut self.gestures, display)
             }
             WindowEvent::ModifiersChanged(keys) => self.modifiers = keys.state(),
             WindowEvent::DroppedFile(path) => {

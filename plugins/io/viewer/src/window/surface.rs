@@ -9,7 +9,7 @@ use std::sync::Arc;
 use wgpu::{CurrentSurfaceTexture as Acquired, PresentMode};
 use winit::dpi::PhysicalSize;
 use winit::event_loop::ActiveEventLoop;
-use winit::window::Window;
+use winit::window::{Window, WindowAttributes};
 
 pub(super) enum AcquiredFrame {
     Ready(wgpu::SurfaceTexture),
@@ -27,11 +27,11 @@ pub(super) struct WindowSurface {
 
 impl WindowSurface {
     /// Opens the window. Also selects the display's GPU, unless a headset has already done so.
-    pub(super) fn open(events: &ActiveEventLoop, display: &mut DisplayState) -> Result<Self> {
-        let Size { width, height } = display.settings.size;
-        let attributes = Window::default_attributes()
-            .with_title("Madake")
-            .with_inner_size(PhysicalSize::new(width, height));
+    pub(super) fn open(
+        events: &ActiveEventLoop,
+        attributes: WindowAttributes,
+        display: &mut DisplayState,
+    ) -> Result<Self> {
         let window = Arc::new(events.create_window(attributes).map_err(Error::new)?);
         let instance =
             display.gpu.as_ref().map_or_else(Gpu::instance, |gpu| gpu.handles.instance.clone());
@@ -43,7 +43,7 @@ impl WindowSurface {
 
     /// The window's size in pixels, clamped to the GPU's texture limit. None while it is minimised.
     pub(super) fn size(&self) -> Option<Size> {
-        let size = self.window.inner_size();
+        let size = physical_size(&self.window);
         let limit = self.handles.device.limits().max_texture_dimension_2d;
         let size = Size { width: size.width.min(limit), height: size.height.min(limit) };
         (size.width > 0 && size.height > 0 && self.window.is_minimized() != Some(true))
@@ -87,9 +87,29 @@ impl WindowSurface {
         let offered = self.surface.get_capabilities(adapter).formats;
         wanted.format =
             offered.into_iter().find(|format| format.is_srgb()).unwrap_or(wanted.format);
-        wanted.view_formats.push(wanted.format.add_srgb_suffix());
+        if !wanted.format.is_srgb() {
+            wanted.view_formats.push(wanted.format.add_srgb_suffix());
+        }
         wanted.present_mode = mode;
         self.surface.configure(device, &wanted);
         Ok(())
     }
+}
+
+#[cfg(not(target_family = "wasm"))]
+fn physical_size(window: &Window) -> PhysicalSize<u32> {
+    window.inner_size()
+}
+
+/// While a browser's developer tools emulate a phone, winit's size is that on the real screen. So this
+/// scales the canvas's own size, unless winit's differs only by being rounded more exactly.
+#[cfg(target_family = "wasm")]
+fn physical_size(window: &Window) -> PhysicalSize<u32> {
+    use winit::{dpi::LogicalSize, platform::web::WindowExtWebSys};
+    let exact = window.inner_size();
+    let Some(canvas) = window.canvas() else { return exact };
+    let scale = window.scale_factor();
+    let scaled: PhysicalSize<u32> =
+        LogicalSize::new(canvas.client_width(), canvas.client_height()).to_physical(scale);
+    if f64::from(scaled.width.abs_diff(exact.width)) <= scale.ceil() { exact } else { scaled }
 }

@@ -5,7 +5,7 @@ use madake_kernel::Kernel;
 use madake_module::abi::{RNone, RSome, RStr, RString, RVec};
 use madake_module::{Host, ModuleId, Reply, Result};
 use madake_world::bundles::{
-    Archive, Bundles, BundlesProvider, Digest, Files, Lease, Loaded, Reference,
+    Archive, Bundles, BundlesProvider, Digest, Files, Lease, Loaded, LocalFile, Reference,
 };
 use madake_world::link::{Invitation, Link, LinkProvider, Listing};
 use madake_world::{Pose, cells::Grid, directory::Description};
@@ -117,6 +117,10 @@ impl BundlesProvider for StubServices {
 
     fn import(&mut self, source: RStr<'_>, reply: Reply<Loaded>) -> Result<()> {
         self.load(Reference::standard(&source), reply)
+    }
+
+    fn local_file(&mut self, _: RStr<'_>) -> Result<LocalFile> {
+        Err(NO_FILES.into())
     }
 
     fn pack(&mut self, _: RStr<'_>, _: RVec<RString>, _: Files, _: Reply<Loaded>) -> Result<()> {

@@ -126,7 +126,8 @@ impl Endpoint {
 mod tests {
     use super::*;
     use crate::wire::{Flow, Segment};
-    use crate::{presence::SessionScale, receive_stream::StreamOutput, seal::SessionSecret};
+    use crate::{presence::SessionScale, receive_stream::StreamOutput};
+    use madake_crypto::SessionSecret;
     use madake_world::PeerId;
     use madake_world::channels::{Delivery, Envelope, MAX_RELIABLE};
 

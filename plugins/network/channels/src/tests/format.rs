@@ -1,8 +1,9 @@
 //! Tests of the wire format: the pinned bytes of released versions, and fuzzing.
 
 use super::{CHANNEL, DELAY, KEY, SECOND, TestNetwork};
-use crate::seal::SessionSecret;
+use crate::seal::SenderKey;
 use crate::wire::{ChannelFilter, Flow, Frame, Header, Salt, Segment, VERSION, Vouch, peer_id_of};
+use madake_crypto::SessionSecret;
 use madake_kit::encode;
 use madake_module::Time;
 use madake_world::channels::{ChannelId, Delivery};
@@ -57,7 +58,7 @@ fn seal(salt: Salt, counter: u64, plaintext: &[u8]) -> Option<Vec<u8>> {
     let (flow, frames) = postcard::take_from_bytes(plaintext).ok()?;
     let header = Header { version: VERSION, salt, flow, counter };
     let mut datagram = Vec::new();
-    secret().sender_key(salt).seal(&header, frames, &mut datagram);
+    SenderKey::new(&secret(), salt).seal(&header, frames, &mut datagram);
     Some(datagram)
 }
 
@@ -69,7 +70,7 @@ fn unseal(datagram: &[u8]) -> Vec<u8> {
     let (header, sealed) = postcard::take_from_bytes::<Header>(datagram).unwrap();
     let clear = &datagram[..datagram.len() - sealed.len()];
     let mut sealed = sealed.to_vec();
-    let frames = secret().sender_key(header.salt).open(&header, clear, &mut sealed).unwrap();
+    let frames = SenderKey::new(&secret(), header.salt).open(&header, clear, &mut sealed).unwrap();
     [plaintext(header.flow, &[]), frames.to_vec()].concat()
 }
 

@@ -99,6 +99,7 @@ impl<P: TransportProtocol> TestNetwork<P> {
     ) {
         let protocol = open(TransportParams {
             has_cells: false,
+            first_sequence: 0,
             now: self.now,
             me: peer(node),
             address: address(node),

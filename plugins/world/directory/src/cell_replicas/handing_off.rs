@@ -31,6 +31,10 @@ impl CellReplicas {
         self.sender.may_leave().then(|| !self.edits.has_unshared())
     }
 
+    pub(crate) fn has_unshared_work(&self) -> bool {
+        self.edits.has_unshared()
+    }
+
     /// The bundles that peers have handed off. Report each to [`handle_fetched`](Self::handle_fetched).
     pub(crate) fn take_wanted_bundles(&mut self) -> Vec<WantedBundle> {
         std::mem::take(&mut self.receiver.wanted_bundles)
@@ -52,7 +56,7 @@ impl CellReplicas {
                 let whole = self.held.get(&Cell::WHOLE);
                 let hashes =
                     whole.map(|held| held.replica.table().bucket_hashes()).unwrap_or_default();
-                let answer = if self.sender.is_leaving() {
+                let answer = if self.sender.is_leaving() || !self.may_be_successor {
                     HandoffMessage::Refusal
                 } else {
                     HandoffMessage::Offer(hashes.into())

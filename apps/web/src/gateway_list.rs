@@ -1,0 +1,103 @@
+//! The gateways that the page knows of, which it tries in turn.
+
+use crate::dom;
+use madake_bundle::{Link, participant_path};
+use madake_gateway::PATH;
+use madake_signing::Digest;
+use madake_world::PeerId;
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use url::{Host, Url};
+
+pub(crate) struct GatewayList {
+    page_link: Link,
+    session: Digest,
+    /// The session's link at the server of the latest gateway that has admitted the page.
+    pub(crate) live_link: Link,
+    /// The gateway of the page's own server, and then those of the link's contacts.
+    of_link: Vec<Url>,
+    /// The gateways that participants have offered.
+    pub(crate) offered: BTreeMap<PeerId, Url>,
+    last_tried: Option<Url>,
+}
+
+/// Whether a URL leads to this device itself, or only to its own cable.
+fn is_local(url: &Url) -> bool {
+    let ip = match url.host() {
+        Some(Host::Ipv4(ip)) => IpAddr::V4(ip),
+        Some(Host::Ipv6(ip)) => ip.to_canonical(),
+        _ => {
+            return url
+                .domain()
+                .is_none_or(|name| name.trim_end_matches('.').ends_with("localhost"));
+        }
+    };
+    ip.is_loopback()
+        || ip.is_unspecified()
+        || match ip {
+            IpAddr::V4(ip) => ip.is_link_local(),
+            IpAddr::V6(ip) => ip.is_unicast_link_local(),
+        }
+}
+
+impl GatewayList {
+    pub(crate) fn new(link: &Link, session: Digest) -> Self {
+        let mut list = Self {
+            page_link: link.clone(),
+            session,
+            live_link: link.clone(),
+            of_link: Vec::new(),
+            offered: BTreeMap::new(),
+            last_tried: None,
+        };
+        // The path is relative, since a proxy may serve the page below a prefix.
+        let own = link.url.join(&format!(".{PATH}")).ok();
+        let own = own.and_then(|url| Url::parse(&url.as_str().replacen("http", "ws", 1)).ok());
+        let of_contacts = link.via.iter().filter_map(|contact| list.gateway_at(contact));
+        list.of_link = own.into_iter().chain(of_contacts).collect();
+        list
+    }
+
+    /// The URL of the gateway at `HOST:PORT`, if `authority` is no more than that. Only the link of a
+    /// local page may lead to a local gateway.
+    pub(crate) fn gateway_at(&self, authority: &str) -> Option<Url> {
+        let url = Url::parse(&format!("ws://{authority}{PATH}")).ok()?;
+        let is_plain = !authority.contains(['@', '/', '\\', '?', '#']);
+        (is_plain && (!is_local(&url) || is_local(&self.page_link.url))).then_some(url)
+    }
+
+    /// Notes that the gateway that was tried last has admitted the page.
+    pub(crate) fn note_admission(&mut self) {
+        self.live_link = self.page_link.clone();
+        if let Some(gateway) =
+            self.last_tried.as_ref().filter(|url| Some(*url) != self.of_link.first())
+            && let Ok(url) =
+                format!("http://{}{}", gateway.authority(), participant_path(self.session)).parse()
+        {
+            self.live_link.url = url;
+            self.live_link.via.insert(0, gateway.authority().into());
+        }
+        dom::set_for_rejoining("link", &self.live_link.to_string());
+    }
+
+    /// Each gateway once. Those that were offered come before the link's contacts, which may be old.
+    pub(crate) fn all(&self) -> Vec<&Url> {
+        let mut all = Vec::new();
+        let of_link = self.of_link.iter();
+        for url in of_link.clone().take(1).chain(self.offered.values()).chain(of_link) {
+            if !all.contains(&url) {
+                all.push(url);
+            }
+        }
+        all
+    }
+
+    /// The gateway after the one that was tried last.
+    pub(crate) fn next(&mut self) -> Option<Url> {
+        let all = self.all();
+        let last = all.iter().position(|url| Some(*url) == self.last_tried.as_ref());
+        let next = all.get(last.map_or(0, |index| (index + 1) % all.len())).copied().cloned();
+        self.last_tried.clone_from(&next);
+        next
+    }
+}
