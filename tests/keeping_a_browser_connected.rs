@@ -32,7 +32,12 @@ fn ten_browsers_and_two_native_participants_agree_after_the_host_is_killed() {
         &mut BrowserSession::start("crowd", &[]);
     let colleagues = [1, 2].map(|nth| lan.user(nth));
     let mut natives = colleagues.each_ref().map(|user| user.join(native_link));
-    let mut tabs = [(); 10].map(|()| chromium.join(link, Device::TINY));
+    let mut tabs = [(); 10].map(|()| {
+        let tab = chromium.join(link, Device::TINY);
+        // A hidden tab draws nothing. Ten that did would queue for one software renderer.
+        tab.set_window_state("minimized");
+        tab
+    });
     for tab in &mut tabs {
         eventually("it knows everyone", || (peer_count(tab) == 12).then_some(()));
         tab.await_live(&["jaw"]);

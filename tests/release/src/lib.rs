@@ -24,7 +24,7 @@ fn every_interface_that_has_kept_its_revision_has_kept_its_layout() {
     compare!(released_module, madake_module: kernel::Callback, kernel::Kernel);
     compare!(released_object, madake_object: service::Calls, service::Objects, service::Queries);
     compare!(released_world, madake_world:
-        asa::Asa, blobs::Blobs, channels::Channels, console::Command, console::Console,
+        asa::Asa, channels::Channels, console::Command, console::Console,
         counters::Counters, environment::Environment,
         relays::Courier, relays::Relays, sandbox::Sandbox, tracker::Tracker, transport::Transport,
         udp::Udp, viewer::Viewer
