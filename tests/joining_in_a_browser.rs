@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 const PIN_BUTTON: [f64; 2] = [95.0, 30.0];
 const MEASURE_BUTTON: [f64; 2] = [155.0, 30.0];
 /// The toolbar's button on [`Device::PHONE`].
-const PIN_BUTTON_ON_A_PHONE: [f64; 2] = [70.0, 28.0];
+const PIN_BUTTON_ON_A_PHONE: [f64; 2] = [65.0, 28.0];
 const MARKUP: &str = "<img src=x onerror=report(1)> 下顎";
 
 /// The eye and the target.

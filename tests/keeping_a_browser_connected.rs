@@ -85,7 +85,7 @@ fn a_page_catches_up_after_sleep_and_delays_nobody_meanwhile() {
         x += 1.0;
         host.place("jaw", x);
         awake.await_place("jaw", x);
-        host.has_seen(json!({ "event": "peer", "peer": id, "state": "left" })).then_some(())
+        host.has_come(&json!({ "event": "peer", "peer": id, "state": "left" })).then_some(())
     });
 
     set_state(&sleeper, "active");

@@ -37,6 +37,7 @@ mod opening_a_world;
 mod opening_ordinary_models;
 mod outliving_servers;
 mod placing_a_patient;
+mod planning_a_case;
 mod playing_handball;
 mod reading_a_tracker;
 mod reading_the_log;

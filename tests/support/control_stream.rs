@@ -60,6 +60,12 @@ impl ControlStream {
         self.unclaimed.iter().any(|line| fits(line, &pattern))
     }
 
+    /// Whether an unclaimed line that fits `pattern` has come by now.
+    pub(crate) fn has_come(&mut self, pattern: &Value) -> bool {
+        self.unclaimed.extend(self.lines.try_iter());
+        self.has_seen(pattern.clone())
+    }
+
     pub(crate) fn link(&mut self) -> String {
         self.expect(json!({ "event": "joined" }));
         self.expect(json!({ "event": "link" }))["url"].as_str().unwrap().to_owned()

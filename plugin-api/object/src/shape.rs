@@ -126,6 +126,14 @@ pub enum Shape {
         /// The point of the file that `centred` takes as its centre, in place of the default.
         centre: Option<[f64; 3]>,
     },
+    /// Two measuring lines, from the part's origin to a vertex and on from there, labelled with the
+    /// angle between them.
+    Angle {
+        /// The part of the same object at whose origin the lines meet.
+        vertex: Part,
+        /// The part of the same object at whose origin the second line ends.
+        to: Part,
+    },
 }
 
 /// The horizontal alignment of a line of text, relative to its part's origin.

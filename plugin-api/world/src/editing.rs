@@ -1,9 +1,9 @@
-//! The service `editing/1`: undo, redo, and resetting and locking objects.
+//! The service `editing/1`: undo, redo, and resetting, locking and splitting objects.
 
-use crate::directory::ObjectId;
+use crate::{Pose, directory::ObjectId};
 use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RString, RVec};
-use madake_module::interface;
+use madake_module::{Reply, interface};
 
 /// Which way to go through the local user's steps.
 #[repr(u8)]
@@ -37,6 +37,16 @@ pub enum Outcome {
     Conflict(RString),
 }
 
+/// The objects that have replaced a model that was split.
+#[repr(C)]
+#[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
+pub struct Split {
+    /// The names of the piece behind the plane, and of the piece that its normal points to.
+    pub names: [RString; 2],
+    /// Whether the model was a closed surface, so that both pieces are.
+    pub is_closed: bool,
+}
+
 interface! {
     /// Keeps the history of the local user's changes. An undo is a new change, for everyone.
     pub struct Editing = "editing/1";
@@ -52,6 +62,9 @@ interface! {
         fn reset(&mut self, id: ObjectId) -> Result<()>;
         /// Stops an object and keeps everyone from moving or removing it, or ends that.
         fn set_locked(&mut self, id: ObjectId, is_locked: bool) -> Result<()>;
+        /// Replaces a model by two pieces, in one step. `plane` is in the world, with its normal along Y.
+        /// By default it is the cutting plane that clips the model.
+        fn split(&mut self, id: ObjectId, plane: ROption<Pose>, reply: Reply<Split>) -> Result<()>;
         /// Lists the locked objects, in the order of their ids.
         fn locked(&mut self) -> Result<RVec<ObjectId>>;
         /// Returns, for the current run of the environment's `node`, the changes of the local user

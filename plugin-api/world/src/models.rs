@@ -307,6 +307,47 @@ impl Model {
     }
 }
 
+/// A plane along which to split a model, in its file's axes and units.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+#[derive(Serialize, Deserialize, StableAbi)]
+pub struct SplitPlane {
+    /// The point of the file from which `point` is measured, if not the model's default centre.
+    pub origin: ROption<[f64; 3]>,
+    /// A point of the plane.
+    pub point: [f64; 3],
+    /// The plane's normal, of unit length.
+    pub normal: [f64; 3],
+}
+
+/// One side of a model that has been split.
+#[repr(C)]
+#[derive(Clone, Debug)]
+#[derive(Serialize, Deserialize, StableAbi)]
+pub struct ModelPiece {
+    /// A PLY file, in the coordinates of the model's own file.
+    pub file: RVec<u8>,
+    /// The centre of the piece's bounding box.
+    pub centre: [f64; 3],
+}
+
+/// The result of splitting a model.
+#[repr(C)]
+#[derive(Clone, Debug)]
+#[derive(Serialize, Deserialize, StableAbi)]
+pub struct SplitModel {
+    /// The piece behind the plane, and the piece that its normal points to.
+    pub pieces: [ModelPiece; 2],
+    /// The point of the file from which the plane was measured.
+    pub origin: [f64; 3],
+    /// The edges of the whole model's bounding box.
+    pub edges: [f64; 3],
+    /// Whether the model is a closed surface, so that both pieces are.
+    pub is_closed: bool,
+    /// Whether the model has textures, lines or points, which the pieces lack.
+    pub has_lost_details: bool,
+}
+
 interface! {
     /// Reads model files on a background thread.
     pub struct Models = "models/2";
@@ -317,5 +358,8 @@ interface! {
         /// Like `read`, for a file that a user is bringing and can still export again. It fails if
         /// the model's shape might be wrong.
         fn import(&mut self, files: Files, path: RStr<'_>, reply: Reply<RArc<Model>>) -> Result<()>;
+        /// Reads a session's model, splits it in two, and closes the cut faces. It fails if the plane
+        /// misses the model.
+        fn split(&mut self, files: Files, path: RStr<'_>, plane: SplitPlane, reply: Reply<SplitModel>) -> Result<()>;
     }
 }

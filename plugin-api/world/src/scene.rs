@@ -29,6 +29,9 @@ pub enum Shape {
     Pin,
     /// A measuring line to this part of the same object, labelled with its length.
     Ruler(Part),
+    /// Measuring lines to the first of these parts of the same object and on to the second, labelled
+    /// with the angle between them.
+    Angle(Part, Part),
     /// A clipping plane that hides what is on its +Y side. It clips the object of its anchor, or
     /// every object if it has no anchor.
     Cut,
@@ -122,6 +125,8 @@ pub struct Piece {
     pub is_personal: bool,
     /// Whether the part is its object's handle, which moves when a user grabs the object.
     pub is_handle: bool,
+    /// The pose in the world at which the body of the part's object began.
+    pub start: Pose,
 }
 
 impl Piece {
@@ -139,6 +144,7 @@ impl Piece {
             avatar_of: ROption::RNone,
             is_personal: false,
             is_handle: false,
+            start: Pose::default(),
         }
     }
 
@@ -194,6 +200,8 @@ pub enum Change {
         /// Whether the object is personal to one participant.
         is_personal: bool,
     },
+    /// Sets the pose at which the body of the part's object began.
+    Start(Pose),
     /// Makes the part its object's handle.
     Handle,
     /// Removes the part. Removing the body removes the whole object.
@@ -228,7 +236,7 @@ impl Change {
             Self::Motion(motion) => motion.is_valid(),
             Self::Weights(weights) => are_finite(weights),
             Self::Shape(_) | Self::Label(_) | Self::Remove => true,
-            Self::Attach(..) | Self::Identity { .. } | Self::Handle => true,
+            Self::Attach(..) | Self::Identity { .. } | Self::Start(_) | Self::Handle => true,
         };
         if is_valid { Ok(()) } else { Err("a number is not finite, or is out of range".into()) }
     }

@@ -17,6 +17,13 @@ pub fn number_namesakes<'a>(names: impl IntoIterator<Item = &'a mut String>) {
     }
 }
 
+/// Guards against CSV injection: any participant can name an object, and a spreadsheet would run a
+/// name that looks like a formula.
+pub fn escape_formula(name: &str) -> String {
+    let name = name.replace(char::is_control, " ");
+    if name.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{name}") } else { name }
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

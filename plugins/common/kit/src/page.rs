@@ -16,6 +16,8 @@ interface! {
         /// Takes the paths of the models and bundles that the user has chosen or dropped. `reader` is
         /// woken when there are more.
         fn take_chosen_files(&mut self, reader: NodeId) -> Result<RVec<RString>>;
+        /// Gives the user a file, as a download.
+        fn download(&mut self, name: RStr<'_>, contents: RSlice<'_, u8>) -> Result<()>;
         /// Has a web worker answer a request of the `models` module. It takes one request at a time, and
         /// fails if the worker dies.
         fn run_model_worker(&mut self, request: RSlice<'_, u8>, reply: Reply<RVec<u8>>) -> Result<()>;

@@ -4,6 +4,9 @@ use crate::sizes::{is_plausible, is_small_part, may_inherit_scale};
 use madake_world::{Axes, models::Model, units::ModelSize};
 use serde::{Deserialize, Serialize};
 
+/// The name of the model file of each piece that a split makes.
+pub const PIECE_FILE: &str = "split-piece.ply";
+
 /// Whether a file's format specifies metres with Y up, as glTF and VRML do. The usual unit of the
 /// other formats is the millimetre.
 pub fn has_own_conventions(path: &str) -> bool {
@@ -31,8 +34,9 @@ impl UnitAndAxes {
     /// has chosen, and the models' common axes. If any model is in patient space, a file that
     /// states no axes is taken as LPS, as 3D Slicer does.
     pub fn among(models: &[ModelConfig]) -> Self {
-        // A 3MF file states its own unit, which says nothing about other files.
-        let mut guides = models.iter().filter(|model| !has_extension(&model.model, &[".3mf"]));
+        // A 3MF file states its own unit, and a piece may have such a file's. That says nothing about other files.
+        let mut guides =
+            models.iter().filter(|model| !has_extension(&model.model, &[".3mf", PIECE_FILE]));
         let unusual = guides.clone().find(|model| model.scale != model.usual_scale());
         let stated = unusual.or_else(|| guides.find(|model| model.unit_stated));
         let mut axes = models.iter().filter_map(|model| model.axes);

@@ -1,5 +1,6 @@
-//! Computes the length that a ruler shows, for both the window and the control stream.
+//! Computes what a ruler or an angle shows, for both the window and the control stream.
 
+use crate::lengths::length;
 use madake_world::{Pose, directory::ObjectId};
 
 /// One end of a ruler.
@@ -36,4 +37,13 @@ pub fn ruler_length([start, end]: [RulerEnd; 2]) -> Result<f64, NoLength> {
     } else {
         Err(NoLength::Rescaled)
     }
+}
+
+/// The angle at `vertex` between the directions to two points, in degrees. None if either is at the vertex.
+pub fn angle_degrees([start, vertex, end]: [[f64; 3]; 3]) -> Option<f64> {
+    let [first, second] =
+        [start, end].map(|point| [0, 1, 2].map(|axis| point[axis] - vertex[axis]));
+    let lengths = length(first) * length(second);
+    let dot: f64 = (0..3).map(|axis| first[axis] * second[axis]).sum();
+    lengths.is_normal().then(|| (dot / lengths).clamp(-1.0, 1.0).acos().to_degrees())
 }

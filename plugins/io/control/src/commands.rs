@@ -1,12 +1,13 @@
 //! Executes the control stream's commands through the session's services.
 
 use crate::lookup::{find_object, find_peer};
-use crate::requests::{Command, Step, View};
-use crate::{measurements::Measurements, reports, stats::stats, tools};
+use crate::requests::{Command, Step, View, direction};
+use crate::{reports, stats::stats, tools};
 use madake_kit::Unit;
 use madake_module::{Host, NodeId, Reply, Result, Ticket, abi::RString};
+use madake_results::{Export, Measurer};
 use madake_world::bundles::{Bundles, Lease, Loaded};
-use madake_world::editing::{Direction, Editing, Outcome};
+use madake_world::editing::{Direction, Editing, Outcome, Split};
 use madake_world::environment::{Action, Environment, ObjectInfo, Posture};
 use madake_world::viewer::{Aim, Outlook, Viewer};
 use madake_world::{Motion, Part, Pose, link::Link, relays::Relays, scene::Scene, units::Units};
@@ -35,6 +36,9 @@ pub(crate) enum PendingCommand {
     Completion(Ticket<()>),
     /// The model files that `measurements` needs.
     Measurements,
+    /// The pieces of a model that is being split.
+    Split(Ticket<Split>),
+    Export(Export),
 }
 
 /// A command for the viewer. A headless session loads the viewer only when it gets one of these.
@@ -61,7 +65,7 @@ pub(crate) struct CommandRunner<M> {
     pub(crate) held: BTreeMap<ObjectId, RString>,
     /// Keeps the viewer loaded, if it was loaded for a command.
     viewer: Option<Lease>,
-    measurements: Measurements,
+    measurer: Measurer,
 }
 
 impl<M: 'static> CommandRunner<M> {
@@ -76,7 +80,7 @@ impl<M: 'static> CommandRunner<M> {
             has_quit: false,
             held: BTreeMap::new(),
             viewer: None,
-            measurements: Measurements::default(),
+            measurer: Measurer::default(),
         })
     }
 
@@ -125,12 +129,8 @@ impl<M: 'static> CommandRunner<M> {
                 return self.wait(PendingCommand::Link, |reply| link.share(reply));
             }
             Command::Spin { object, part, axis, degrees_per_second } => {
-                let length = madake_kit::length(axis);
-                if !length.is_normal() {
-                    return Err("the axis must have a direction, such as [0,1,0]".into());
-                }
-                let spin =
-                    axis.map(|component| component / length * degrees_per_second.to_radians());
+                let spin = direction(axis, "axis")?
+                    .map(|component| component * degrees_per_second.to_radians());
                 return self.change_motion(&object, part, |motion| Motion { spin, ..motion });
             }
             Command::Slide { object, part, velocity } => {
@@ -153,6 +153,31 @@ impl<M: 'static> CommandRunner<M> {
                         Pose { position, rotation: rotation.unwrap_or(motion.pose.rotation) };
                     Motion { pose, ..motion.stopped_at(now) }
                 });
+            }
+            Command::Move(movement) => {
+                let id = self.find(&movement.object)?.id;
+                let part = self.part_of(id, None)?;
+                let motion = self.environment.onward(id, part)?.stopped_at(now);
+                let moved = Motion { pose: movement.apply(motion.pose)?, ..motion };
+                return self.environment.act(id, Action::Move(part, moved)).map(|()| DONE);
+            }
+            Command::Split { object, position, normal } => {
+                let id = self.find(&object)?.id;
+                let plane = match (position, normal) {
+                    (Some(position), Some(normal)) => {
+                        Some(Pose::standing(position, direction(normal, "normal")?))
+                    }
+                    (None, None) => None,
+                    _ => return Err(r#"give both "position" and "normal", or neither"#.into()),
+                };
+                return self.wait(PendingCommand::Split, |reply| {
+                    self.editing.split(id, plane.into(), reply)
+                });
+            }
+            Command::Export { object, path } => {
+                let id = object.map(|name| self.find(&name)).transpose()?.map(|found| found.id);
+                let export = Export::begin(&self.host, &self.environment, self.node, id, path)?;
+                return self.resume(PendingCommand::Export(export));
             }
             Command::Grab { object, part } => {
                 let ObjectInfo { id, name, motion, .. } = self.find(&object)?;
@@ -229,8 +254,8 @@ impl<M: 'static> CommandRunner<M> {
     }
 
     /// Continues an asynchronous command, which stays pending if its answer has not come.
-    pub(crate) fn resume(&mut self, wait: PendingCommand) -> Result<CommandOutcome> {
-        let outcome = match &wait {
+    pub(crate) fn resume(&mut self, mut wait: PendingCommand) -> Result<CommandOutcome> {
+        let outcome = match &mut wait {
             PendingCommand::Addition(ticket) => {
                 ticket.redeem().map(|id| Ok(CommandOutcome::Done(json!({ "id": id?.to_string() }))))
             }
@@ -246,6 +271,11 @@ impl<M: 'static> CommandRunner<M> {
             PendingCommand::Link(ticket) => {
                 ticket.redeem().map(|url| Ok(CommandOutcome::Done(json!({ "url": url? }))))
             }
+            PendingCommand::Split(ticket) => ticket.redeem().map(|split| {
+                let Split { names, is_closed } = split?;
+                Ok(CommandOutcome::Done(json!({ "pieces": names, "closed": is_closed })))
+            }),
+            PendingCommand::Export(export) => export.poll(&self.host, &self.environment)?.then_some(Ok(DONE)),
             PendingCommand::Measurements => Some(self.measure()),
             PendingCommand::Completion(ticket) => ticket.redeem().map(|result| result.map(|()| DONE)),
         };
@@ -301,9 +331,10 @@ impl<M: 'static> CommandRunner<M> {
     }
 
     fn measure(&mut self) -> Result<CommandOutcome> {
-        let report = self.measurements.poll_report(&self.host, &self.environment, self.node)?;
-        Ok(report
-            .map_or(CommandOutcome::Waiting(PendingCommand::Measurements), CommandOutcome::Done))
+        Ok(match self.measurer.poll(&self.host, &self.environment, self.node)? {
+            Some(marks) => CommandOutcome::Done(json!({ "marks": marks })),
+            None => CommandOutcome::Waiting(PendingCommand::Measurements),
+        })
     }
 
     /// Where a `view` command points the camera, or `None` if the command only asks for a report.

@@ -3,7 +3,6 @@
 
 mod commands;
 mod lookup;
-mod measurements;
 mod reports;
 mod requests;
 mod stats;

@@ -47,6 +47,16 @@ pub(crate) enum Command {
         position: Option<[f64; 3]>,
         rotation: Option<[f64; 4]>,
     },
+    Move(Move),
+    Split {
+        object: String,
+        position: Option<[f64; 3]>,
+        normal: Option<[f64; 3]>,
+    },
+    Export {
+        object: Option<String>,
+        path: String,
+    },
     Grab {
         object: String,
         part: Option<Part>,
@@ -113,6 +123,17 @@ pub(crate) struct Add {
     position: Option<[f64; 3]>,
 }
 
+/// The fields of `move`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Move {
+    pub(crate) object: String,
+    by: Option<[f64; 3]>,
+    degrees: Option<f64>,
+    axis: Option<[f64; 3]>,
+    pivot: Option<[f64; 3]>,
+}
+
 /// The fields of `undo` and `redo`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -159,6 +180,37 @@ pub(crate) fn parse(line: &str) -> (Value, Result<Command>) {
         format!(r#"this is no command: {why}; write one like {{"do":"objects"}}"#).into()
     });
     (name, command)
+}
+
+/// Scales a vector that the user has given as `field` to unit length.
+pub(crate) fn direction(vector: [f64; 3], field: &str) -> Result<[f64; 3]> {
+    let length = madake_kit::length(vector);
+    if !length.is_normal() {
+        return Err(format!("the {field} must have a direction, such as [0,1,0]").into());
+    }
+    Ok(vector.map(|component| component / length))
+}
+
+impl Move {
+    /// Turns `pose` about the pivot, and then shifts it.
+    pub(crate) fn apply(&self, pose: Pose) -> Result<Pose> {
+        let turn = match (self.degrees, self.axis) {
+            (Some(degrees), Some(axis)) => {
+                direction(axis, "axis")?.map(|component| component * degrees.to_radians())
+            }
+            (None, None) if self.by.is_some() && self.pivot.is_none() => [0.0; 3],
+            _ => {
+                return Err(
+                    r#"give "by", or "degrees" with "axis" and perhaps a "pivot", or both"#.into(),
+                );
+            }
+        };
+        let pivot = Pose::at(self.pivot.unwrap_or(pose.position));
+        Ok(Pose::at(self.by.unwrap_or_default())
+            .then(pivot.turned(turn))
+            .then(pivot.inverse())
+            .then(pose))
+    }
 }
 
 impl Step {

@@ -1,12 +1,12 @@
 //! The module in a browser, where the page's web worker reads the models, one at a time.
 
 use crate::worker_job::{Request, Response};
-use crate::{formats::cannot_read, memory, resources::Purpose};
+use crate::{formats::cannot_read, job_reply::JobReply, memory, resources::Purpose};
 use madake_kit::{Page, encoded};
 use madake_module::abi::{RArc, RStr, RVec};
 use madake_module::{Error, Host, Module, NodeId, Place, Reply, Result, Ticket};
 use madake_world::bundles::{Digest, Files};
-use madake_world::models::{Model, Models, ModelsProvider};
+use madake_world::models::{Model, Models, ModelsProvider, SplitModel, SplitPlane};
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
 /// A model needs this many times the bytes of the worker's response, while it is decoded and drawn.
@@ -15,7 +15,7 @@ const RESPONSE_FACTOR: usize = 3;
 struct ReadJob {
     files: Files,
     request: Request,
-    reply: Reply<RArc<Model>>,
+    reply: JobReply,
 }
 
 impl ReadJob {
@@ -51,23 +51,28 @@ impl Module for ModelsModule {
 
 impl ModelsProvider for ModelsModule {
     fn read(&mut self, files: Files, path: RStr<'_>, reply: Reply<RArc<Model>>) -> Result<()> {
-        self.queue(files, &path, Purpose::Display, reply)
+        self.queue(files, &path, Purpose::Display, JobReply::Whole(reply))
     }
 
     fn import(&mut self, files: Files, path: RStr<'_>, reply: Reply<RArc<Model>>) -> Result<()> {
-        self.queue(files, &path, Purpose::Import, reply)
+        self.queue(files, &path, Purpose::Import, JobReply::Whole(reply))
+    }
+
+    fn split(
+        &mut self,
+        files: Files,
+        path: RStr<'_>,
+        plane: SplitPlane,
+        reply: Reply<SplitModel>,
+    ) -> Result<()> {
+        self.queue(files, &path, Purpose::Display, JobReply::Split(plane, reply))
     }
 }
 
 impl ModelsModule {
-    fn queue(
-        &mut self,
-        files: Files,
-        path: &str,
-        purpose: Purpose,
-        reply: Reply<RArc<Model>>,
-    ) -> Result<()> {
-        let request = Request { path: path.into(), purpose, files: BTreeMap::new() };
+    fn queue(&mut self, files: Files, path: &str, purpose: Purpose, reply: JobReply) -> Result<()> {
+        let plane = if let JobReply::Split(plane, _) = reply { Some(plane) } else { None };
+        let request = Request { path: path.into(), purpose, plane, files: BTreeMap::new() };
         self.waiting.push_back(ReadJob { files, request, reply });
         self.host.wake(self.advance);
         Ok(())
@@ -96,7 +101,7 @@ impl ModelsModule {
         });
         match submitted {
             Ok(()) => self.running = Some((job, ticket)),
-            Err(why) => job.reply.send(Err(cannot_read(&job.request.path, why))),
+            Err(why) => job.reply.fail(cannot_read(&job.request.path, why)),
         }
     }
 
@@ -119,10 +124,17 @@ impl ModelsModule {
                         self.host.warn(warning);
                     }
                 }
-                job.reply.send(Ok(RArc::new(model)));
+                if let JobReply::Whole(reply) = job.reply {
+                    reply.send(Ok(RArc::new(model)));
+                }
             }
-            Ok(Response::Failure(why)) => job.reply.send(Err(why.into())),
-            Err(why) => job.reply.send(Err(cannot_read(&job.request.path, why))),
+            Ok(Response::Split(pieces)) => {
+                if let JobReply::Split(_, reply) = job.reply {
+                    reply.send(Ok(*pieces));
+                }
+            }
+            Ok(Response::Failure(why)) => job.reply.fail(why.into()),
+            Err(why) => job.reply.fail(cannot_read(&job.request.path, why)),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The `models` module: reads model files into meshes, and offers `madake models`.
+//! The `models` module: reads model files into meshes, splits them, and offers `madake models`.
 
 mod bounds;
 mod colour;
@@ -10,6 +10,7 @@ mod formats;
 mod images;
 #[cfg(target_family = "wasm")]
 mod in_worker;
+mod job_reply;
 mod memory;
 mod mesh_assembly;
 mod module_nodes;
@@ -21,6 +22,7 @@ mod polygon;
 mod raw_mesh;
 mod resources;
 mod scalar;
+mod splitting;
 #[cfg(test)]
 mod tests;
 mod text;

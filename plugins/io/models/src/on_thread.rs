@@ -1,12 +1,14 @@
 //! The module in a native program, where a thread of its own reads the models.
 
-use crate::{command::ModelsArguments, formats, resources::Purpose};
+use crate::{
+    command::ModelsArguments, formats, job_reply::JobReply, resources::Purpose, splitting::split,
+};
 use madake_command::parse;
 use madake_module::abi::{RArc, RStr, RString, RVec};
-use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket, Waker};
+use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket, Waker, catch_panic};
 use madake_world::bundles::Files;
 use madake_world::console::{Command, CommandProvider, Console};
-use madake_world::models::{Model, Models, ModelsProvider};
+use madake_world::models::{Model, Models, ModelsProvider, SplitModel, SplitPlane};
 use std::collections::HashSet;
 use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
@@ -15,7 +17,7 @@ struct ReadJob {
     files: Files,
     path: String,
     purpose: Purpose,
-    reply: Reply<RArc<Model>>,
+    reply: JobReply,
 }
 
 struct PendingInfo {
@@ -46,11 +48,32 @@ impl Module for ModelsModule {
 
 impl ModelsProvider for ModelsModule {
     fn read(&mut self, files: Files, path: RStr<'_>, reply: Reply<RArc<Model>>) -> Result<()> {
-        self.queue(ReadJob { files, path: path.into(), purpose: Purpose::Display, reply })
+        self.queue(ReadJob {
+            files,
+            path: path.into(),
+            purpose: Purpose::Display,
+            reply: JobReply::Whole(reply),
+        })
     }
 
     fn import(&mut self, files: Files, path: RStr<'_>, reply: Reply<RArc<Model>>) -> Result<()> {
-        self.queue(ReadJob { files, path: path.into(), purpose: Purpose::Import, reply })
+        self.queue(ReadJob {
+            files,
+            path: path.into(),
+            purpose: Purpose::Import,
+            reply: JobReply::Whole(reply),
+        })
+    }
+
+    fn split(
+        &mut self,
+        files: Files,
+        path: RStr<'_>,
+        plane: SplitPlane,
+        reply: Reply<SplitModel>,
+    ) -> Result<()> {
+        let reply = JobReply::Split(plane, reply);
+        self.queue(ReadJob { files, path: path.into(), purpose: Purpose::Display, reply })
     }
 }
 
@@ -98,7 +121,16 @@ fn read_models(queue: &mpsc::Receiver<ReadJob>, warnings: &mpsc::Sender<RString>
             }
             waker.wake();
         }
-        reply.send(model.map(RArc::new));
+        match (model, reply) {
+            (Err(why), reply) => reply.fail(why),
+            (Ok(model), JobReply::Whole(reply)) => reply.send(Ok(RArc::new(model))),
+            (Ok(model), JobReply::Split(plane, reply)) => {
+                reply.send(
+                    catch_panic(|| split(&model, plane))
+                        .unwrap_or_else(|panic| Err(panic.to_string().into())),
+                );
+            }
+        }
     }
 }
 

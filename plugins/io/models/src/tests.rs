@@ -4,6 +4,7 @@ mod damage;
 mod gltf;
 mod obj;
 mod ply;
+mod splitting;
 mod stl;
 mod threemf;
 mod vtk;

@@ -3,11 +3,11 @@
 //!
 //! A worker cannot wait for a file. So it names the files that it lacked, and is asked again with those.
 
-use crate::{formats, resources::Purpose};
+use crate::{formats, resources::Purpose, splitting::split};
 use madake_kit::encoded;
 use madake_module::abi::{RArc, RVec};
 use madake_world::bundles::Files;
-use madake_world::models::{Model, Texture};
+use madake_world::models::{Model, SplitModel, SplitPlane, Texture};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -17,6 +17,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 pub(crate) struct Request {
     pub(crate) path: String,
     pub(crate) purpose: Purpose,
+    /// Where to split the model, if its pieces are wanted.
+    pub(crate) plane: Option<SplitPlane>,
     /// The contents of each file that has been asked for, or why it cannot be read.
     pub(crate) files: BTreeMap<String, Result<ByteBuf, String>>,
 }
@@ -26,6 +28,7 @@ pub(crate) enum Response {
     MissingFiles(BTreeSet<String>),
     Failure(String),
     Model(Box<PackedModel>),
+    Split(Box<SplitModel>),
 }
 
 /// A model in which each texture stands once, however many meshes share it.
@@ -75,7 +78,7 @@ pub fn answer_request(request: Vec<u8>) -> Vec<u8> {
     encoded(&decoded.map_or_else(|why| Response::Failure(why.to_string()), read))
 }
 
-fn read(Request { path, purpose, files }: Request) -> Response {
+fn read(Request { path, purpose, plane, files }: Request) -> Response {
     let missing = Arc::<Mutex<BTreeSet<String>>>::default();
     let noted = missing.clone();
     let files = Files::new(move |path| match files.get(path) {
@@ -87,9 +90,12 @@ fn read(Request { path, purpose, files }: Request) -> Response {
     });
     let model = formats::read_catching_panics(&files, &path, purpose);
     let missing = std::mem::take(&mut *missing.lock().unwrap_or_else(PoisonError::into_inner));
-    match model {
-        _ if !missing.is_empty() => Response::MissingFiles(missing),
-        Ok(model) => Response::Model(PackedModel::new(model).into()),
-        Err(why) => Response::Failure(why.to_string()),
-    }
+    let response = match (model, plane) {
+        _ if !missing.is_empty() => Ok(Response::MissingFiles(missing)),
+        (Ok(model), Some(plane)) => {
+            split(&model, plane).map(|pieces| Response::Split(pieces.into()))
+        }
+        (model, _) => model.map(|model| Response::Model(PackedModel::new(model).into())),
+    };
+    response.unwrap_or_else(|why| Response::Failure(why.to_string()))
 }

@@ -2,6 +2,7 @@
 
 use madake_files::{FileError, FileKind, keep_under_numbered_name, open_private_file};
 use madake_kit::ClockReading;
+use madake_kit::escape_formula;
 use madake_module::Result;
 use madake_world::{Motion, scene::PieceId};
 use std::fs::File;
@@ -104,11 +105,4 @@ fn write_batches(file: File, batches: &mpsc::Receiver<RowBatch>) -> csv::Result<
         writer.flush()?;
     }
     Ok(())
-}
-
-/// Guards against CSV injection: any participant can name an object, and a spreadsheet would run a
-/// name that looks like a formula.
-fn escape_formula(name: &str) -> String {
-    let name = name.replace(char::is_control, " ");
-    if name.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{name}") } else { name }
 }

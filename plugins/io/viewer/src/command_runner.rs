@@ -6,6 +6,7 @@ use crate::session_summary::{self, MARKS_MODULE};
 use crate::user_command::{UserCommand, is_bundle};
 use madake_module::abi::RNone;
 use madake_module::{Host, NodeId, Result, Ticket};
+use madake_results::Export;
 use madake_world::editing::{Editing, Outcome};
 use madake_world::environment::{Action, Addition, Environment, ObjectInfo, Source, Tenure};
 use madake_world::tracking::Tracking;
@@ -23,6 +24,7 @@ pub(crate) struct CommandRunner {
     node: NodeId,
     to_display: DisplaySender,
     pending: Vec<PendingReply>,
+    exports: Vec<(Export, Environment)>,
     /// The object that the user is holding.
     grabbed: Option<ObjectId>,
     /// Whether the current drag could not begin, or lost its object to another participant. The
@@ -33,7 +35,14 @@ pub(crate) struct CommandRunner {
 impl CommandRunner {
     /// Creates a runner that wakes `node` when [`Self::report_finished`] has an outcome to report.
     pub(crate) fn new(node: NodeId, to_display: DisplaySender) -> Self {
-        Self { node, to_display, pending: Vec::new(), grabbed: None, is_drag_refused: false }
+        Self {
+            node,
+            to_display,
+            pending: Vec::new(),
+            exports: Vec::new(),
+            grabbed: None,
+            is_drag_refused: false,
+        }
     }
 
     pub(crate) fn run<M: 'static>(
@@ -65,6 +74,14 @@ impl CommandRunner {
             match outcome {
                 Ok(Some(message)) => host.info(message),
                 Ok(None) => {}
+                Err(why) => host.warn(why),
+            }
+            false
+        });
+        self.exports.retain_mut(|(export, environment)| {
+            match export.poll(host, environment) {
+                Ok(false) => return true,
+                Ok(true) => host.info(format!("Exported {}", export.path())),
                 Err(why) => host.warn(why),
             }
             false
@@ -129,6 +146,17 @@ impl CommandRunner {
                 self.await_reply(ticket, Some(format!("Saved {path}")));
                 return Ok(());
             }
+            UserCommand::Split(id) => {
+                let (reply, ticket) = host.ticket(self.node);
+                editing()?.split(id, RNone, reply)?;
+                self.await_reply(ticket, None);
+                return Ok(());
+            }
+            UserCommand::Export(object, path) => {
+                let export = Export::begin(host, environment, self.node, object, path)?;
+                self.exports.push((export, environment.clone()));
+                return Ok(());
+            }
             UserCommand::PreviewModel(path) => {
                 let (reply, ticket) = host.ticket(self.node);
                 session_summary::service::<Units>(host)?.preview(as_text(&path)?.into(), reply)?;
@@ -171,6 +199,10 @@ impl CommandRunner {
             }
             UserCommand::AddRuler(at, to) => {
                 mark("ruler", json!({ "at": anchor_json(at), "to": anchor_json(to) }))
+            }
+            UserCommand::AddAngle(points) => {
+                let [at, vertex, to] = points.map(anchor_json);
+                mark("angle", json!({ "at": at, "vertex": vertex, "to": to }))
             }
             UserCommand::AddTint(id, colour) => {
                 mark("tint", json!({ "at": { "object": id.to_string() }, "colour": colour }))

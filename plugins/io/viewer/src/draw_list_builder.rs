@@ -7,7 +7,7 @@ use crate::primitives::Primitives;
 use crate::scene_graph::{NodePlacement, NodeShape, SceneGraph, SceneNode};
 use crate::session_summary::SessionSummary;
 use crate::view::RenderView;
-use madake_kit::NoLength;
+use madake_kit::{NoLength, angle_degrees};
 use madake_world::directory::{Grip, ObjectId};
 use madake_world::{Colour, Part};
 use nalgebra::{Point3, Vector3};
@@ -32,8 +32,8 @@ const HEAD_RADIUS: f64 = 0.2;
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Highlights {
     pub(crate) selected: Option<ObjectId>,
-    /// The ends of the ruler that the user is placing, in world space.
-    pub(crate) ruler: Option<[Point3<f64>; 2]>,
+    /// The ends of the lines of the ruler or the angle that the user is placing, in world space.
+    pub(crate) unfinished_lines: [Option<[Point3<f64>; 2]>; 2],
     /// For each controller, its position and the end of its ray, in world space.
     pub(crate) controller_rays: [Option<[Point3<f64>; 2]>; 2],
 }
@@ -56,6 +56,11 @@ pub(crate) fn describe_length(length: Result<f64, NoLength>) -> String {
     }
 }
 
+pub(crate) fn describe_angle(points: [Point3<f64>; 3]) -> String {
+    angle_degrees(points.map(Into::into))
+        .map_or("No angle".into(), |degrees| format!("{degrees:.1}°"))
+}
+
 impl DrawListBuilder<'_> {
     pub(crate) fn add_scene(&mut self, highlights: &Highlights) {
         for (node, placement) in self.scene.placed() {
@@ -71,12 +76,13 @@ impl DrawListBuilder<'_> {
                         );
                     }
                 }
+                NodeShape::Angle(..) => self.add_angle(node),
                 NodeShape::Cut => self.add_cut_outline(node, placement),
                 _ if node.avatar_of.is_some() => self.add_avatar(node, placement),
                 _ => self.add_object(node, placement, highlights.selected == Some(node.id.object)),
             }
         }
-        if let Some(ends) = highlights.ruler {
+        for ends in highlights.unfinished_lines.into_iter().flatten() {
             self.add_ruler(ends, RULER_COLOUR, "");
         }
         for [controller, tip] in highlights.controller_rays.into_iter().flatten() {
@@ -222,6 +228,16 @@ impl DrawListBuilder<'_> {
         if !text.is_empty() {
             self.labels.push(Label::above(Sphere { centre: middle, radius: 2.0 * point }, text));
         }
+    }
+
+    fn add_angle(&mut self, node: &SceneNode) {
+        let Some(points) = self.scene.angle_points(node) else { return };
+        for ends in points.array_windows() {
+            self.add_ruler(*ends, node.colour.unwrap_or(RULER_COLOUR), "");
+        }
+        let text = format!("{} {}", node.label, describe_angle(points));
+        let vertex = Sphere { centre: points[1], radius: 6.0 * self.view.point_size_at(points[1]) };
+        self.labels.push(Label::above(vertex, text.trim()));
     }
 
     /// Outlines a cutting plane with a square, sized to the bounds of what the plane cuts.

@@ -7,7 +7,7 @@ use crate::user_command::UserCommand;
 use nalgebra::{Point2, Point3, Vector2};
 
 /// A press is a click, and not a drag, if the pointer moves no more than this many pixels.
-const CLICK_TOLERANCE: f64 = 3.0;
+const CLICK_TOLERANCE: f64 = 8.0;
 /// The factor by which one notch of the wheel multiplies the camera's distance.
 const ZOOM_STEP: f64 = 0.88;
 
@@ -18,6 +18,7 @@ pub(crate) enum MouseTool {
     Move,
     Pin,
     Measure,
+    Angle,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,7 +49,8 @@ pub(crate) struct MouseGestures {
     pointer: Option<Point2<f64>>,
     /// The drag in progress. Its `last` is the pointer position up to which it has been applied.
     drag: Option<Drag>,
-    ruler_start: Option<PickHit>,
+    /// The points of an unfinished ruler or angle.
+    picked: Vec<PickHit>,
     /// The place where the user has clicked to add a pin, until the dialog for its text opens.
     pub(crate) pending_pin: Option<PickHit>,
 }
@@ -60,7 +62,7 @@ impl MouseGestures {
 
     pub(crate) fn select_tool(&mut self, tool: MouseTool) {
         self.tool = tool;
-        self.ruler_start = None;
+        self.picked.clear();
     }
 
     pub(crate) fn is_dragging(&self) -> bool {
@@ -151,7 +153,7 @@ impl MouseGestures {
         display.navigation.take_control().zoom(ZOOM_STEP.powf(steps), about);
     }
 
-    /// Updates the unfinished ruler, and publishes the user's head pose and pointer to the others.
+    /// Updates the unfinished ruler or angle, and publishes the user's head pose and pointer to the others.
     pub(crate) fn update_pointer(&self, display: &mut DisplayState) {
         let placed = |hit: PickHit| display.scene.current_position(hit);
         let tip = match self.drag.as_ref().map(|drag| &drag.target) {
@@ -160,8 +162,11 @@ impl MouseGestures {
             Some(DragTarget::Camera) => None,
             _ => self.pick(display).map(|hit| hit.point),
         };
-        display.highlights.ruler =
-            self.ruler_start.and_then(placed).map(|start| [start, tip.unwrap_or(start)]);
+        let points = Vec::from_iter(self.picked.iter().copied().filter_map(placed));
+        display.highlights.unfinished_lines = [0, 1].map(|nth| {
+            let start = *points.get(nth)?;
+            Some([start, points.get(nth + 1).copied().or(tip).unwrap_or(start)])
+        });
         // The pointer starts below and to the right of the head, so that a follower does not see it
         // end on.
         let head = display.navigation.camera.avatar_head();
@@ -196,12 +201,18 @@ impl MouseGestures {
                 }
             }
             (MouseTool::Pin, _) => self.pending_pin = hit,
-            (MouseTool::Measure, _) => match self.ruler_start.take().zip(hit) {
-                Some((start, end)) => {
-                    display.to_kernel.send_command(UserCommand::AddRuler(start, end))
-                }
-                None => self.ruler_start = hit,
-            },
+            (MouseTool::Measure | MouseTool::Angle, None) => self.picked.clear(),
+            (MouseTool::Measure | MouseTool::Angle, Some(hit)) => {
+                let command = match (self.tool, &self.picked[..]) {
+                    (MouseTool::Measure, &[start]) => UserCommand::AddRuler(start, hit),
+                    (MouseTool::Angle, &[start, vertex]) => {
+                        UserCommand::AddAngle([start, vertex, hit].into())
+                    }
+                    _ => return self.picked.push(hit),
+                };
+                self.picked.clear();
+                display.to_kernel.send_command(command);
+            }
         }
     }
 }

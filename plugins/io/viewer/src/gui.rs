@@ -4,6 +4,7 @@ mod dialogs;
 mod inspector;
 mod marks;
 mod model_preview;
+mod movement;
 mod panel;
 mod qr_code;
 mod style;
@@ -11,11 +12,12 @@ mod toasts;
 mod toolbar;
 mod tracked_tools;
 mod units;
+mod views;
 
 use crate::display::DisplayState;
 use crate::gestures::MouseGestures;
 use crate::gpu::GuiOverlay;
-use crate::page_dialogs::COPIED;
+use crate::notifications::describe_copied;
 use crate::user_command::UserCommand;
 use dialogs::Dialogs;
 use egui::{Order, Rect, ViewportId};
@@ -119,8 +121,8 @@ impl Gui {
             / egui_winit::pixels_per_point(&context, window);
         input.screen_rect = Some(Rect::from_min_size(egui::Pos2::ZERO, points));
         if let Some(link) = display.notifications.to_copy.take() {
+            display.notifications.toast(Level::Info, describe_copied(&link));
             self.input.set_clipboard_text(link);
-            display.notifications.toast(Level::Info, COPIED);
         }
         let expiry = display.notifications.expire(now);
         let output = context.run_ui(input, |ui| self.show(ui, display, gestures));
@@ -143,6 +145,8 @@ impl Gui {
         gestures: &mut MouseGestures,
     ) {
         let is_in_session = !display.summary.participants.is_empty();
+        // A field may take its last keys and lose the focus in one frame.
+        let was_typing = ui.egui_wants_keyboard_input();
         let is_pressed = is_in_session && ui.input(|input| input.pointer.any_down());
         if is_pressed && !self.is_in_gesture {
             display.to_kernel.send_command(UserCommand::SetGesture(true));
@@ -162,7 +166,7 @@ impl Gui {
         self.scene_rect = ui.available_rect_before_wrap();
         self.has_dialog = self.dialogs.show(ui, display, gestures);
         if is_in_session {
-            let takes_keys = !self.has_dialog && !ui.egui_wants_keyboard_input();
+            let takes_keys = !self.has_dialog && !was_typing && !ui.egui_wants_keyboard_input();
             if toolbar::show(ui, self.scene_rect, has_panel, takes_keys, display, gestures) {
                 self.wants_panel = Some(!has_panel);
             }

@@ -30,6 +30,19 @@ pub(crate) struct LinkCode {
     pub(crate) is_local: bool,
 }
 
+fn is_local(link: &str) -> bool {
+    ["http://127.", "http://[::1]", "http://localhost"].iter().any(|start| link.starts_with(start))
+}
+
+/// Says who can use a link that has been copied.
+pub(crate) fn describe_copied(link: &str) -> &'static str {
+    if is_local(link) && !link.contains(madake_kit::RELAY_PREFIX) {
+        "Copied. This link works only on this computer; host with --lan to reach others."
+    } else {
+        "Copied. Whoever has the link and can reach its address can join."
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Notifications {
     pub(crate) toasts: VecDeque<Toast>,
@@ -64,11 +77,8 @@ impl Notifications {
     }
 
     pub(crate) fn show_qr_code(&mut self, link: &str) {
-        let is_local = ["http://127.", "http://[::1]", "http://localhost"]
-            .iter()
-            .any(|start| link.starts_with(start));
         match QrCode::encode_text(link, QrCodeEcc::Low) {
-            Ok(code) => self.qr_code = Some(LinkCode { code, is_local }),
+            Ok(code) => self.qr_code = Some(LinkCode { code, is_local: is_local(link) }),
             Err(_) => {
                 self.toast(Level::Warning, "the link is too long for a QR code; copy it instead")
             }

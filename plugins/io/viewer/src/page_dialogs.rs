@@ -1,12 +1,11 @@
 //! In a browser, has the page ask for text and files, and turns the answers into commands.
 
-use crate::{pick_hit::PickHit, user_command::UserCommand};
+use crate::{notifications::describe_copied, pick_hit::PickHit, user_command::UserCommand};
 use madake_kit::Page;
 use madake_module::{Host, NodeId, Result, Ticket, abi::RString};
 
 /// The title, the help and the button of the prompt for a pin's text.
 pub(crate) const PIN_PROMPT: [&str; 3] = ["New pin", "Everyone will see this text.", "Pin"];
-pub(crate) const COPIED: &str = "Copied. Whoever has the link can join.";
 
 /// Something that only the page can do.
 pub(crate) enum PageRequest {
@@ -44,7 +43,7 @@ impl PageDialogs {
             }
             PageRequest::ChooseFiles => self.page.choose_files()?,
             PageRequest::CopyLink(link) => match self.page.copy_text(link.as_str().into()) {
-                Ok(()) => host.info(COPIED),
+                Ok(()) => host.info(describe_copied(&link)),
                 Err(why) => host.warn(why),
             },
         }

@@ -11,7 +11,7 @@ use crate::render_model::RenderModel;
 use madake_kit::{NoLength, RulerEnd, has_known_unit, ruler_length};
 use madake_module::Time;
 use madake_world::scene::{Piece, PieceId};
-use madake_world::{Axes, Motion, Part, PeerId, directory::ObjectId, units::ModelSize};
+use madake_world::{Axes, Motion, Part, PeerId, Pose, directory::ObjectId, units::ModelSize};
 use nalgebra::{Matrix4, Point3, Similarity3, Vector3};
 use std::sync::Arc;
 
@@ -202,6 +202,22 @@ impl SceneGraph {
             has_known_unit: !node.is_on_unknown_unit,
         });
         Some((end.bounds.centre, ruler_length(ends)))
+    }
+
+    /// The three points of an angle in world space, with its vertex in the middle. None if the node is not
+    /// an angle, or a point is not placed.
+    pub(crate) fn angle_points(&self, angle: &SceneNode) -> Option<[Point3<f64>; 3]> {
+        let NodeShape::Angle(vertex, to) = angle.shape else { return None };
+        let point = |part| Some(self.get(PieceId { part, ..angle.id })?.1.bounds.centre);
+        Some([point(angle.id.part)?, point(vertex)?, point(to)?])
+    }
+
+    /// Whether some model is in patient space, so that the world's axes have anatomical names.
+    pub(crate) fn has_patient(&self) -> bool {
+        self.nodes.iter().any(|node| {
+            let is_upright = node.start.rotation == Pose::default().rotation;
+            matches!(node.shape, NodeShape::Solid { axes, .. } if axes.is_patient_space() && is_upright)
+        })
     }
 
     /// The models whose unit is not known.

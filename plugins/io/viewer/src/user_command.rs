@@ -19,6 +19,8 @@ pub(crate) enum UserCommand {
     Spin(ObjectId, [f64; 3]),
     AddPin(PickHit, String),
     AddRuler(PickHit, PickHit),
+    /// Adds an angle, whose vertex is the second point.
+    AddAngle(Box<[PickHit; 3]>),
     /// Adds a cutting plane to an object, at a pose relative to the object's body.
     AddCut(ObjectId, Pose),
     AddTint(ObjectId, Colour),
@@ -36,6 +38,10 @@ pub(crate) enum UserCommand {
     /// Sets a model's unit, in metres.
     SetUnit(ObjectId, f64),
     Save(String),
+    /// Splits a model along its cutting plane.
+    Split(ObjectId),
+    /// Exports one object, or else the session, in the format that the path ends in.
+    Export(Option<ObjectId>, String),
     ShareLink(LinkUse),
     /// Gives a duty to the tracked tool with this name.
     AssignTool(String, Duty),

@@ -1,5 +1,5 @@
 //! The `marks` object: an annotation that a participant puts on another object. It is a pin, a
-//! ruler, a cutting plane or a tint.
+//! ruler, an angle, a cutting plane or a tint.
 //!
 //! Anyone can move or paint a mark. Each message is the mark's whole state.
 
@@ -8,8 +8,9 @@ use madake_object::{
 };
 use serde::{Deserialize, Serialize};
 
-/// The part that is a ruler's second end.
+/// The part that is the second end of a ruler or an angle.
 const FAR_END: Part = Part(1);
+const VERTEX: Part = Part(2);
 const UNTINTED: Colour = [1.0; 4];
 
 #[derive(Deserialize)]
@@ -17,8 +18,10 @@ const UNTINTED: Colour = [1.0; 4];
 struct Config {
     kind: Kind,
     at: Spot,
-    /// The second end of a ruler. Other kinds of mark ignore it.
+    /// The second end of a ruler or an angle. Other kinds of mark ignore it.
     to: Option<Spot>,
+    /// Where the two lines of an angle meet.
+    vertex: Option<Spot>,
     #[serde(default)]
     text: String,
     colour: Option<Colour>,
@@ -29,6 +32,7 @@ struct Config {
 enum Kind {
     Pin,
     Ruler,
+    Angle,
     Cut,
     Tint,
 }
@@ -73,6 +77,16 @@ impl Spot {
         context.set_motion(part, Motion::still(shown));
         Ok(pose)
     }
+
+    /// Puts a further part of the mark at this spot. `start` is the spot of the mark's body.
+    fn place_after(&self, start: &Self, context: &mut Context, part: Part) -> Result<()> {
+        let pose = self.place(context, part)?;
+        if self.object.is_none() {
+            let body = start.place(context, Part::BODY)?;
+            context.set_motion(part, Motion::still(body.inverse().then(pose)));
+        }
+        Ok(())
+    }
 }
 
 /// A mark's state, which is also its message.
@@ -99,26 +113,34 @@ impl Mark {
 
 impl Object for Mark {
     fn create(context: &mut Context, setup: Setup) -> Result<Self> {
-        let Config { kind, at, to, text, colour } = setup.config()?;
+        let Config { kind, at, to, vertex, text, colour } = setup.config()?;
         // A part cannot lose its colour, so a tint starts with one for an undo to go back to.
         let colour = colour.or(matches!(kind, Kind::Tint).then_some(UNTINTED));
-        let shape = match (kind, to) {
-            (Kind::Ruler, Some(to)) if to.object.is_some() == at.object.is_some() => {
-                let end = to.place(context, FAR_END)?;
-                if to.object.is_none() {
-                    let start = at.place(context, Part::BODY)?;
-                    context.set_motion(FAR_END, Motion::still(start.inverse().then(end)));
-                }
+        let is_like_start = |spot: &Spot| spot.object.is_some() == at.object.is_some();
+        let shape = match (kind, to.filter(is_like_start), vertex.filter(is_like_start)) {
+            (Kind::Ruler, Some(to), _) => {
+                to.place_after(&at, context, FAR_END)?;
                 Shape::Ruler { to: FAR_END }
             }
-            (Kind::Ruler, _) => {
+            (Kind::Angle, Some(to), Some(vertex)) => {
+                to.place_after(&at, context, FAR_END)?;
+                vertex.place_after(&at, context, VERTEX)?;
+                Shape::Angle { vertex: VERTEX, to: FAR_END }
+            }
+            (Kind::Ruler, ..) => {
                 return Err(
                     r#"bad config: a ruler needs "at" and "to", both on objects or neither"#.into(),
                 );
             }
-            (Kind::Pin, _) => Shape::Pin,
-            (Kind::Cut, _) => Shape::Cut,
-            (Kind::Tint, _) => Shape::Tint,
+            (Kind::Angle, ..) => {
+                return Err(
+                    r#"bad config: an angle needs "at", "vertex" and "to", all on objects or none"#
+                        .into(),
+                );
+            }
+            (Kind::Pin, ..) => Shape::Pin,
+            (Kind::Cut, ..) => Shape::Cut,
+            (Kind::Tint, ..) => Shape::Tint,
         };
         let mark =
             Self { pose: at.place(context, Part::BODY)?, colour, unit_ratio: at.unit_ratio() };

@@ -3,13 +3,13 @@
 //! An undo is a new change like any other: it saves an earlier state again, or adds a copy of a
 //! removed object. So the directory's merge rules know nothing of it.
 
-use crate::history::{EditBaseline, History, RemovedObject, Reversal, Step};
+use crate::history::{EditBaseline, History, RemovedObject, Replacement, Reversal, Step};
 use crate::{marks, object_table::ObjectTable, services::Services};
 use madake_module::{
     Result,
     abi::{RString, RVec},
 };
-use madake_world::directory::{Edit, Grip, LostWork, ObjectCopy, ObjectId};
+use madake_world::directory::{Description, Edit, Grip, LostWork, ObjectCopy, ObjectId};
 use madake_world::editing::{Direction, OnConflict, Outcome};
 use madake_world::environment::Action;
 use std::collections::{BTreeMap, BTreeSet};
@@ -92,16 +92,22 @@ fn distant_name(services: &Services, id: ObjectId) -> Result<Option<RString>> {
     Ok(found.map(|object| object.description.name))
 }
 
-/// Removes an object and its marks, and returns what would add them again.
-fn remove_with_marks(
+/// Removes objects and their marks, and returns what would add them again: the objects first.
+pub(crate) fn remove_with_marks(
     services: &mut Services,
     table: &mut ObjectTable,
-    id: ObjectId,
-) -> Result<Reversal> {
-    table.expect_unlocked(services, id)?;
-    let objects = to_add_again(services, table, id)?;
-    table.remove(services, id)?;
-    Ok(Reversal::AddAgain(objects))
+    ids: &[ObjectId],
+) -> Result<Vec<RemovedObject>> {
+    for id in ids {
+        table.expect_unlocked(services, *id)?;
+    }
+    let mut removed = Vec::new();
+    for id in ids {
+        removed.extend(to_add_again(services, table, *id)?);
+        table.remove(services, *id)?;
+    }
+    removed.sort_by_key(|object| !ids.contains(&object.id));
+    Ok(removed)
 }
 
 impl Editor {
@@ -178,7 +184,7 @@ impl Editor {
         else {
             return table.remove(services, id);
         };
-        let reversal = remove_with_marks(services, table, id)?;
+        let reversal = Reversal::AddAgain(remove_with_marks(services, table, &[id])?);
         self.history.record(Step {
             object: id,
             label,
@@ -186,6 +192,15 @@ impl Editor {
             reversal,
         });
         Ok(())
+    }
+
+    pub(crate) fn note_split(&mut self, name: &str, replacement: Replacement) {
+        self.history.record(Step {
+            object: replacement.present[0],
+            label: format!("splitting {name}"),
+            baseline: EditBaseline::Seen(None),
+            reversal: Reversal::Replace(replacement),
+        });
     }
 
     pub(crate) fn reset(
@@ -246,7 +261,7 @@ impl Editor {
             let subject = if missing == id { "it" } else { "the object that it was on" };
             return Err(format!("cannot {verb} {label}: {subject} has been removed since").into());
         }
-        match (on_conflict, conflict(services, table, step)?) {
+        match (on_conflict, self.conflict(services, table, step)?) {
             (OnConflict::Skip, _) => {
                 self.take_step(services, direction, object)?;
                 return Ok(Outcome::Done(format!("Skipped {label}").into()));
@@ -264,14 +279,32 @@ impl Editor {
                 table.set_state(services, id, state)?;
                 Reversal::SetState(present.into())
             }
-            Reversal::Remove => remove_with_marks(services, table, id)?,
+            Reversal::Remove => Reversal::AddAgain(remove_with_marks(services, table, &[id])?),
             Reversal::AddAgain(_) => Reversal::Remove,
+            Reversal::Replace(Replacement { absent, .. }) => {
+                let (marks, models): (Vec<_>, Vec<_>) =
+                    absent.iter().partition(|object| marks::is_mark(&object.listing.description));
+                let mut remaining = self.objects_of(step);
+                remaining.retain(|id| table.description(*id).is_ok());
+                Reversal::Replace(Replacement {
+                    present: models.iter().map(|object| object.id).collect(),
+                    present_marks: marks.iter().map(|object| object.id).collect(),
+                    absent: remove_with_marks(services, table, &remaining)?,
+                })
+            }
         };
         let step = self.take_step(services, direction, object)?;
-        if let Reversal::AddAgain(objects) = step.reversal {
+        if let Reversal::AddAgain(objects)
+        | Reversal::Replace(Replacement { absent: objects, .. }) = step.reversal
+        {
             self.add_again(services, table, objects)?;
         }
-        let object = self.history.present_id(id);
+        let object = self.history.present_id(match &reversal {
+            Reversal::Replace(Replacement { present, .. }) => {
+                present.first().copied().unwrap_or(id)
+            }
+            _ => id,
+        });
         let baseline = baseline(services, object)?;
         if let Reversal::SetState(_) = reversal {
             self.history.note_overwritten(object, step.baseline, baseline);
@@ -296,6 +329,16 @@ impl Editor {
         Ok(step)
     }
 
+    /// The objects that a step changes or removes.
+    fn objects_of(&self, step: &Step) -> Vec<ObjectId> {
+        match &step.reversal {
+            Reversal::Replace(Replacement { present, .. }) => {
+                present.iter().map(|id| self.history.present_id(*id)).collect()
+            }
+            _ => vec![step.object],
+        }
+    }
+
     /// An object that a step needs and that is not here, if there is one.
     fn missing_object(
         &self,
@@ -306,6 +349,12 @@ impl Editor {
         let needed = match &step.reversal {
             Reversal::AddAgain(objects) => {
                 marks::anchors_of(services, &objects.first()?.listing.description)
+            }
+            // The step has the only copy of what it adds, so it outlasts the removal of a piece.
+            Reversal::Replace(_) => {
+                let is_distant =
+                    |id: &ObjectId| distant_name(services, *id).is_ok_and(|name| name.is_some());
+                self.objects_of(step).into_iter().filter(is_distant).collect()
             }
             _ => vec![step.object],
         };
@@ -332,25 +381,54 @@ impl Editor {
         }
         Ok(())
     }
-}
 
-/// What somebody else has done since `step` that applying it would overwrite.
-fn conflict(services: &Services, table: &ObjectTable, step: &Step) -> Result<Option<String>> {
-    let id = step.object;
-    if let Reversal::AddAgain(objects) = &step.reversal {
-        let removed = objects.first().filter(|_| step.baseline == EditBaseline::Outdated);
-        let name = removed.map(|object| &object.listing.description.name);
-        return Ok(name.map(|name| format!("{UNKNOWN_EDITOR} has removed {name}")));
+    /// What somebody else has done since `step` that applying it would overwrite.
+    fn conflict(
+        &self,
+        services: &Services,
+        table: &ObjectTable,
+        step: &Step,
+    ) -> Result<Option<String>> {
+        let (baseline_then, marks_then) = match &step.reversal {
+            Reversal::AddAgain(objects) => {
+                let removed = objects.first().filter(|_| step.baseline == EditBaseline::Outdated);
+                let name = removed.map(|object| &object.listing.description.name);
+                return Ok(name.map(|name| format!("{UNKNOWN_EDITOR} has removed {name}")));
+            }
+            Reversal::SetState(_) => (step.baseline, None),
+            Reversal::Remove => (step.baseline, Some(&[][..])),
+            Reversal::Replace(replacement) => {
+                (EditBaseline::Seen(None), Some(&replacement.present_marks[..]))
+            }
+        };
+        for id in self.objects_of(step) {
+            let Ok(Description { name, .. }) = table.description(id) else {
+                return Ok(Some(format!(
+                    "{UNKNOWN_EDITOR} has removed or split a part of it since"
+                )));
+            };
+            if services.directory.ownership(id)?.grip_of(services.me.id) != Grip::None {
+                return Err(format!("let go of {name} first").into());
+            } else if baseline_then != baseline(services, id)? {
+                return Ok(Some(format!(
+                    "{} has changed {name} since",
+                    editor_name(services, id)?
+                )));
+            }
+            let Some(marks_then) = marks_then else { continue };
+            let known =
+                BTreeSet::from_iter(marks_then.iter().map(|mark| self.history.present_id(*mark)));
+            for mark in &table.with_shared_marks(id)[1..] {
+                if !known.contains(mark) {
+                    return Ok(Some(format!("marks have been put on {name} since")));
+                } else if foreign_edit(services, *mark)?.is_some() {
+                    return Ok(Some(format!(
+                        "{} has changed a mark on {name} since",
+                        editor_name(services, *mark)?
+                    )));
+                }
+            }
+        }
+        Ok(None)
     }
-    let name = &table.description(id)?.name;
-    if services.directory.ownership(id)?.grip_of(services.me.id) != Grip::None {
-        return Err(format!("let go of {name} first").into());
-    }
-    Ok(if step.baseline != baseline(services, id)? {
-        Some(format!("{} has changed {name} since", editor_name(services, id)?))
-    } else if matches!(step.reversal, Reversal::Remove) && table.with_shared_marks(id).len() > 1 {
-        Some(format!("marks have been put on {name} since"))
-    } else {
-        None
-    })
 }

@@ -42,6 +42,17 @@ pub(crate) enum Reversal {
     Remove,
     /// Adds these again: the object, and then its marks.
     AddAgain(Vec<RemovedObject>),
+    /// Exchanges a model and its pieces.
+    Replace(Replacement),
+}
+
+pub(crate) struct Replacement {
+    /// The objects to remove, which nobody else has edited, by ids that they have had.
+    pub(crate) present: Vec<ObjectId>,
+    /// The marks that were added with those objects, likewise.
+    pub(crate) present_marks: Vec<ObjectId>,
+    /// What to add again in their place: objects, and then their marks.
+    pub(crate) absent: Vec<RemovedObject>,
 }
 
 pub(crate) struct Step {
@@ -60,7 +71,10 @@ impl Step {
         match &self.reversal {
             Reversal::SetState(state) => state.len(),
             Reversal::Remove => 0,
-            Reversal::AddAgain(objects) => objects.iter().map(size).sum(),
+            Reversal::AddAgain(objects)
+            | Reversal::Replace(Replacement { absent: objects, .. }) => {
+                objects.iter().map(size).sum()
+            }
         }
     }
 }

@@ -28,6 +28,7 @@ mod queries;
 mod services;
 mod shapes;
 mod solitude;
+mod splitting;
 mod units;
 
 use additions::Additions;
@@ -40,7 +41,9 @@ use madake_module::{Host, Module, NodeId, Place, Reply, Result, Time};
 use madake_object::service::Objects;
 use madake_world::channels::{self, Channels, Parting};
 use madake_world::directory::{self, Directory, ObjectId};
-use madake_world::editing::{Direction, Editing, EditingProvider, OnConflict, Outcome, Overruled};
+use madake_world::editing::{
+    Direction, Editing, EditingProvider, OnConflict, Outcome, Overruled, Split,
+};
 use madake_world::environment::{
     Action, Addition, Environment, EnvironmentProvider, Event, Handle, ObjectInfo, Posture,
 };
@@ -49,6 +52,7 @@ use madake_world::{Fidelity, Motion, Part, PeerId, Pose, cells::Cell, link::Link
 use object_channels::ObjectInbox;
 use object_table::ObjectTable;
 use services::Services;
+use splitting::Splits;
 use std::{collections::BTreeSet, rc::Rc, time::Duration};
 use tracing::debug;
 use units::UnitRequests;
@@ -85,6 +89,7 @@ struct EnvironmentModule {
     editor: Editor,
     losses: Losses,
     units: UnitRequests,
+    splits: Splits,
     avatar: LocalAvatar,
     /// Interest management, which only a world with cells has.
     interest: Option<AreaOfInterest>,
@@ -142,6 +147,7 @@ impl Module for EnvironmentModule {
             losses: Losses::default(),
             overruled: RVec::new(),
             units: UnitRequests::default(),
+            splits: Splits::default(),
             avatar: LocalAvatar::new(host.setting("environment.avatar")?),
             host,
             services,
@@ -267,6 +273,7 @@ impl EnvironmentModule {
             self.editor.note_added(&self.services, &self.table, id);
         }
         self.units.advance(&mut self.services, &mut self.table);
+        self.splits.advance(&mut self.services, &mut self.table, &mut self.editor);
         Ok(())
     }
 
@@ -431,6 +438,10 @@ impl EditingProvider for EnvironmentModule {
     fn set_locked(&mut self, id: ObjectId, is_locked: bool) -> Result<()> {
         self.services.host.wake(self.update);
         self.table.set_locked(&mut self.services, id, is_locked)
+    }
+
+    fn split(&mut self, id: ObjectId, plane: ROption<Pose>, reply: Reply<Split>) -> Result<()> {
+        self.splits.begin(&self.services, &self.table, id, plane.into(), reply)
     }
 
     fn locked(&mut self) -> Result<RVec<ObjectId>> {

@@ -1,7 +1,7 @@
-//! Binds each mark (a pin, ruler, cut or tint) to its anchor, the object that it was put on, by id
+//! Binds each mark (a pin, ruler, angle, cut or tint) to its anchor, the object that it was put on, by id
 //! and not by name.
 //!
-//! A mark's config has up to two spots, `at` and `to`, and each may name an `object`. When a mark
+//! A mark's config has up to three spots, and each may name an `object`. When a mark
 //! is added, that name is replaced by the object's id. A saved session has names again, since its
 //! objects get new ids. So a name in a config always means the object that the session's bundle
 //! lists under that name.
@@ -14,11 +14,13 @@
 use crate::{model_config::model_config, services::Services};
 use madake_module::Result;
 use madake_world::directory::{Description, ObjectId};
-use serde_json::{Map, Value};
+use madake_world::{Part, Pose, scene::PieceId};
+use serde_json::{Map, Value, json};
 use std::collections::HashMap;
 
 const MODULE: &str = "madake/marks";
-const SPOTS: [&str; 2] = ["at", "to"];
+/// The spots of a config, in the order of the numbers of their parts.
+const SPOTS: [&str; 3] = ["at", "to", "vertex"];
 const ID_PREFIX: &str = "id:";
 const SCALE: &str = "scale";
 const PRESENT_SCALE: &str = "present_scale";
@@ -94,6 +96,27 @@ pub(crate) fn rebind(
         Ok(())
     });
     rebound.is_ok()
+}
+
+/// Rewrites each spot of a mark. `new_spot` gives a part's anchor, and its pose on that anchor at the
+/// present unit. Returns false if it gives none for some spot.
+pub(crate) fn move_spots(
+    services: &Services,
+    config: &mut Value,
+    new_spot: impl Fn(Part) -> Option<(PieceId, Pose)>,
+) -> bool {
+    for (part, key) in (0..).map(Part).zip(SPOTS) {
+        let Some(spot) = config.get_mut(key).filter(|spot| spot.is_object()) else { continue };
+        let Some((anchor, pose)) = new_spot(part) else { return false };
+        *spot = json!({
+            "object": format!("{ID_PREFIX}{}", anchor.object),
+            "part": anchor.part,
+            "position": pose.position,
+            "normal": Pose { position: [0.0; 3], ..pose }.place([0.0, 1.0, 0.0]),
+            SCALE: present_scale(services, anchor.object),
+        });
+    }
+    true
 }
 
 /// Adds `present_scale` to each spot whose model's unit has been corrected since the mark was made.

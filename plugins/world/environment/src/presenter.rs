@@ -58,6 +58,7 @@ impl Presenter {
             is_personal,
         };
         services.scene.change(self.id, Part::BODY, identity)?;
+        services.scene.change(self.id, Part::BODY, Change::Start(description.pose))?;
         services.scene.change(self.id, Part::BODY, Change::Motion(Motion::still(pose)))
     }
 

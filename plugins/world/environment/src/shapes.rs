@@ -30,6 +30,7 @@ pub(crate) fn to_scene_shape(
         Shape::Morphing { positions, triangles, targets } => mesh(positions, triangles, targets),
         Shape::Pin => scene::Shape::Pin,
         Shape::Ruler { to } => scene::Shape::Ruler(to),
+        Shape::Angle { vertex, to } => scene::Shape::Angle(vertex, to),
         Shape::Cut => scene::Shape::Cut,
         Shape::Tint => scene::Shape::Tint,
         Shape::Text { text, height, align } => scene::Shape::Text(text.into(), height, align),

@@ -21,6 +21,7 @@ struct SceneObject {
     name: RString,
     avatar_of: ROption<PeerId>,
     is_personal: bool,
+    start: Pose,
     handle: Option<Part>,
     /// The body is stored inline, apart from the other parts, since most changes are to it and each
     /// indirection is a cache miss.
@@ -114,6 +115,7 @@ impl SceneProvider for SceneStore {
                 entry.avatar_of = avatar_of;
                 entry.is_personal = is_personal;
             }
+            Change::Start(pose) => entry.start = pose,
             Change::Handle => entry.handle = Some(part),
             Change::Remove if part == Part::BODY => _ = self.objects.remove(object),
             Change::Remove => {
@@ -165,7 +167,16 @@ impl SceneProvider for SceneStore {
         let mut pieces = RVec::with_capacity(objects.len());
         for (
             _,
-            SceneObject { avatar_of, is_personal, handle, body, other_parts, attachments, .. },
+            SceneObject {
+                avatar_of,
+                is_personal,
+                start,
+                handle,
+                body,
+                other_parts,
+                attachments,
+                ..
+            },
         ) in &objects
         {
             pieces.extend(body.iter().chain(other_parts.values().map(Box::as_ref)).filter_map(
@@ -180,6 +191,7 @@ impl SceneProvider for SceneStore {
                         anchor: anchor.into(),
                         avatar_of: *avatar_of,
                         is_personal: *is_personal,
+                        start: *start,
                         is_handle: *handle == Some(piece.part),
                         ..Piece::clone(piece)
                     })

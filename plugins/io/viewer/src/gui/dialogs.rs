@@ -12,7 +12,7 @@ use crate::user_command::UserCommand;
 use egui::{Align, Id, Key, Label, Layout, Modal, RichText, TextEdit, Ui};
 use madake_module::abi::RSome;
 use madake_world::console::{Answer, Question};
-use madake_world::editing::OnConflict;
+use madake_world::{directory::ObjectId, editing::OnConflict};
 use std::path::Path;
 use web_time::{Duration, Instant};
 
@@ -25,6 +25,8 @@ const DIALOG_WIDTH: f32 = 460.0;
 pub(super) enum PromptKind {
     Pin(PickHit),
     Save,
+    /// Asks where to export this object, or else the session.
+    Export(Option<ObjectId>),
     Add,
 }
 
@@ -33,23 +35,57 @@ pub(super) struct Dialogs {
     prompt: Option<(PromptKind, String)>,
     question_shown_at: Option<Instant>,
     preview: ModelPreview,
-    /// The path of an existing file, while the user is being asked whether to overwrite it.
-    to_replace: Option<String>,
+    /// The path of an existing file and what is to be written there, while the user is being asked
+    /// whether to overwrite it.
+    to_replace: Option<(PromptKind, String)>,
+}
+
+/// A numbered path in the user's home folder at which there is no file.
+fn unused_path(stem: &str, extension: &str) -> String {
+    let folder = std::env::home_dir().unwrap_or_default();
+    let mut paths = (1..).map(|nth| folder.join(format!("{stem}-{nth}{extension}")));
+    paths.find(|path| !path.exists()).unwrap_or_default().display().to_string()
+}
+
+fn write_command(kind: PromptKind, path: String) -> UserCommand {
+    match kind {
+        PromptKind::Export(object) => UserCommand::Export(object, path),
+        _ => UserCommand::Save(path),
+    }
 }
 
 impl Dialogs {
     pub(super) fn prompt(&mut self, kind: PromptKind) {
-        let folder = || std::env::home_dir().unwrap_or_default();
         let text = match kind {
-            PromptKind::Pin(_) => Default::default(),
-            PromptKind::Save => {
-                let mut paths = (1..).map(|nth| folder().join(format!("session-{nth}.bar")));
-                paths.find(|path| !path.exists()).unwrap_or_default()
+            PromptKind::Pin(_) | PromptKind::Export(_) => String::new(),
+            PromptKind::Save => unused_path("session", ".bar"),
+            PromptKind::Add => {
+                std::env::home_dir().unwrap_or_default().join("").display().to_string()
             }
-            PromptKind::Add => folder().join(""),
         };
         self.preview = ModelPreview::default();
-        self.prompt = Some((kind, text.display().to_string()));
+        self.prompt = Some((kind, text));
+    }
+
+    /// Asks where to export to. A page downloads the file, and leaves that question to the browser.
+    pub(super) fn export(
+        &mut self,
+        object: Option<ObjectId>,
+        name: &str,
+        extension: &str,
+        display: &DisplayState,
+    ) {
+        // Anyone can name an object, and the name must not lead to another folder.
+        let stem =
+            name.replace(|letter: char| !letter.is_alphanumeric() && !"-_ ".contains(letter), "_");
+        if display.settings.is_in_page {
+            display.to_kernel.send_command(UserCommand::Export(object, stem + extension));
+        } else {
+            self.prompt = Some((
+                PromptKind::Export(object),
+                unused_path(&format!("{stem}-export"), extension),
+            ));
+        }
     }
 
     /// Shows the most urgent pending dialog, and returns whether there was one.
@@ -103,11 +139,11 @@ impl Dialogs {
                 notifications.qr_code = None;
                 ui.request_repaint();
             }
-        } else if let Some(path) = &self.to_replace {
+        } else if let Some((kind, path)) = &self.to_replace {
             match modal(ui, "replace", |ui| ask_to_replace(ui, path)) {
                 None => return true,
-                Some(true) => to_kernel.send_command(UserCommand::Save(path.clone())),
-                Some(false) => self.prompt = Some((PromptKind::Save, path.clone())),
+                Some(true) => to_kernel.send_command(write_command(*kind, path.clone())),
+                Some(false) => self.prompt = Some((*kind, path.clone())),
             }
             self.to_replace = None;
         } else if let Some((kind, text)) = &mut self.prompt {
@@ -124,10 +160,12 @@ impl Dialogs {
                 PromptKind::Pin(hit) => {
                     to_kernel.send_command(UserCommand::AddPin(hit, text.into()))
                 }
-                PromptKind::Save if Path::new(text).is_file() => {
-                    self.to_replace = Some(text.into())
+                PromptKind::Save | PromptKind::Export(_) if Path::new(text).is_file() => {
+                    self.to_replace = Some((*kind, text.into()))
                 }
-                PromptKind::Save => to_kernel.send_command(UserCommand::Save(text.into())),
+                PromptKind::Save | PromptKind::Export(_) => {
+                    to_kernel.send_command(write_command(*kind, text.into()))
+                }
                 PromptKind::Add => {
                     to_kernel.send_command(UserCommand::AddFile(text.into(), self.preview.unit))
                 }
@@ -252,7 +290,9 @@ fn ask_approval(ui: &mut Ui, question: &Question, is_enabled: bool) -> Option<An
 fn ask_to_replace(ui: &mut Ui, path: &str) -> Option<bool> {
     ui.heading("Replace this file?");
     ui.add(Label::new(path).wrap());
-    ui.weak("What it holds will be lost. Only a saved session can be replaced.");
+    ui.weak(
+        "What it holds will be lost. Madake replaces only a file of the kind that it is writing.",
+    );
     let (replaces, keeps) = buttons(ui, |ui| {
         let keeps = primary_button(ui, "Choose another name").clicked();
         (ui.button("Replace").clicked(), keeps)
@@ -273,6 +313,9 @@ fn prompt(
         PromptKind::Pin(_) => PIN_PROMPT.into(),
         PromptKind::Save => {
             ("Save the session", "As a bundle that opens later, marks and all.", "Save")
+        }
+        PromptKind::Export(_) => {
+            ("Export", "The end of the file's name chooses its format.", "Export")
         }
         PromptKind::Add => (
             "Add for everyone",

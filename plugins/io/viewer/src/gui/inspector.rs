@@ -1,10 +1,10 @@
-//! The panel's controls for the selected object: unit, place, spin, colour, cutting plane and removal.
+//! The panel's controls for the selected object: unit, place, spin, colour, cutting plane, export and removal.
 //!
 //! Each control changes the object for every participant.
 
 use super::marks::ObjectMarks;
-use super::style::{WARNING, dot, row};
-use super::units;
+use super::style::{WARNING, dot, field, row};
+use super::{dialogs::Dialogs, movement, units};
 use crate::display::DisplayState;
 use crate::geometry::{Sphere, isometry};
 use crate::messages::KernelSender;
@@ -31,7 +31,7 @@ const PALETTE: [[f32; 3]; 6] = [
 
 pub(super) struct Inspector {
     degrees_per_second: f64,
-    /// The object for which "Remove" has been pressed once. A second press removes it.
+    /// The object for which "Remove" has been pressed once. A second press removes it, and any other cancels.
     pending_removal: Option<ObjectId>,
 }
 
@@ -42,7 +42,13 @@ impl Default for Inspector {
 }
 
 impl Inspector {
-    pub(super) fn show(&mut self, ui: &mut Ui, marks: &ObjectMarks, display: &DisplayState) {
+    pub(super) fn show(
+        &mut self,
+        ui: &mut Ui,
+        marks: &ObjectMarks,
+        dialogs: &mut Dialogs,
+        display: &DisplayState,
+    ) {
         let selected = display.highlights.selected.and_then(|id| display.summary.object(id));
         self.pending_removal
             .take_if(|pending_removal| selected.is_none_or(|row| row.id != *pending_removal));
@@ -54,17 +60,25 @@ impl Inspector {
             "Remove"
         })
         .small();
-        if row(ui, |ui| ui.strong(&info.name), |ui| ui.button(question)).1.clicked()
-            && self.pending_removal.replace(info.id).is_some()
-        {
+        let (_, remove) = row(ui, |ui| ui.strong(&info.name), |ui| ui.button(question));
+        if remove.clicked() && self.pending_removal.replace(info.id).is_some() {
             display.to_kernel.send_command(UserCommand::Remove(info.id));
+        } else if remove.clicked_elsewhere() {
+            self.pending_removal = None;
         }
-        Grid::new("inspector").num_columns(2).min_col_width(52.0).show(ui, |ui| {
-            size_and_unit(ui, info.id, display);
-            place(ui, info, &display.to_kernel);
-            self.spin(ui, info.id, display);
-            colour(ui, info.id, marks, &display.to_kernel);
-            cut(ui, info.id, marks, display);
+        // Each object has its own fields, so that a number typed for one never goes to the next.
+        ui.push_id(info.id, |ui| {
+            Grid::new("inspector").num_columns(2).min_col_width(52.0).show(ui, |ui| {
+                size_and_unit(ui, info.id, display);
+                place(ui, info, &display.to_kernel);
+                movement::show(ui, info.id, info.is_locked, display);
+                self.spin(ui, info.id, display);
+                colour(ui, info.id, marks, &display.to_kernel);
+                cut(ui, info.id, marks, display);
+                if display.scene.body(info.id).is_some_and(|(body, _)| body.model.is_some()) {
+                    split_and_export(ui, info, marks, dialogs, display);
+                }
+            });
         });
     }
 
@@ -92,13 +106,6 @@ impl Inspector {
     }
 }
 
-fn field<T>(ui: &mut Ui, caption: &str, contents: impl FnOnce(&mut Ui) -> T) -> T {
-    ui.weak(caption);
-    let inner = ui.horizontal(contents).inner;
-    ui.end_row();
-    inner
-}
-
 /// Shows the buttons Off, X, Y and Z, and returns the clicked choice: `Some(None)` for Off, or else
 /// an axis. Clicking the current axis reverses it.
 fn axis_buttons(ui: &mut Ui, current: Option<Vector3<f64>>) -> Option<Option<Vector3<f64>>> {
@@ -115,6 +122,32 @@ fn axis_buttons(ui: &mut Ui, current: Option<Vector3<f64>>) -> Option<Option<Vec
         }
     }
     chosen
+}
+
+fn split_and_export(
+    ui: &mut Ui,
+    model: &ObjectRow,
+    marks: &ObjectMarks,
+    dialogs: &mut Dialogs,
+    display: &DisplayState,
+) {
+    field(ui, "Model", |ui| {
+        let split = ui.add_enabled(
+            marks.cut_of(model.id).is_some() && !model.is_locked,
+            Button::new("Split"),
+        );
+        let split = split.on_hover_text("Make two pieces of it, along the cut");
+        if split.on_disabled_hover_text("It needs a cut, and must not be locked").clicked() {
+            display.to_kernel.send_command(UserCommand::Split(model.id));
+        }
+        if ui
+            .button("Export STL…")
+            .on_hover_text("Where it now is, in its file's coordinates")
+            .clicked()
+        {
+            dialogs.export(Some(model.id), &model.name, ".stl", display);
+        }
+    });
 }
 
 fn size_and_unit(ui: &mut Ui, object: ObjectId, display: &DisplayState) {

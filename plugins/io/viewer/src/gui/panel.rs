@@ -53,11 +53,12 @@ pub(super) fn show(
         list(ui, "Objects", display.summary.objects.len(), true, |ui, nth| {
             object_row(ui, display.summary.objects[nth].clone(), &marks, display)
         });
-        inspector.show(ui, &marks, display);
+        inspector.show(ui, &marks, dialogs, display);
         list(ui, "Tools", display.summary.tools.len(), true, |ui, nth| {
             tracked_tools::tool_row(ui, &display.summary.tools[nth], display)
         });
         marks_list(ui, display);
+        export_buttons(ui, dialogs, display);
         list(ui, "Modules", display.summary.modules.len(), false, |ui, nth| {
             let module = &display.summary.modules[nth];
             let is_ok = module.reason.is_empty();
@@ -75,6 +76,22 @@ pub(super) fn show(
             );
             name.on_hover_text(format!("{signers}\n{}", module.reason).trim());
         });
+    });
+}
+
+fn export_buttons(ui: &mut Ui, dialogs: &mut Dialogs, display: &DisplayState) {
+    ui.separator();
+    ui.horizontal(|ui| {
+        ui.weak("Export");
+        for (name, stem, extension, help) in [
+            ("Table…", "marks", ".csv", "The marks and the movements, for a spreadsheet"),
+            ("Slicer…", "marks", ".mrk.json", "The marks, for 3D Slicer"),
+            ("Scene…", "scene", ".glb", "All the models where they are, as GLB"),
+        ] {
+            if ui.button(name).on_hover_text(help).clicked() {
+                dialogs.export(None, stem, extension, display);
+            }
+        }
     });
 }
 
@@ -192,17 +209,19 @@ fn object_row(ui: &mut Ui, info: ObjectRow, marks: &ObjectMarks, display: &mut D
 fn marks_list(ui: &mut Ui, DisplayState { scene, to_kernel, summary, .. }: &DisplayState) {
     let marks = Vec::from_iter(scene.placed().filter(|(node, _)| {
         summary.is_mark(node.id.object)
-            && matches!(node.shape, NodeShape::Pin | NodeShape::Ruler(_))
+            && matches!(node.shape, NodeShape::Pin | NodeShape::Ruler(_) | NodeShape::Angle(..))
     }));
     list(ui, "Marks", marks.len(), true, |ui, nth| {
         let (node, placement) = marks[nth];
-        let (colour, text) = match scene.measure(node, placement) {
-            Some((_, length)) => {
-                (draw_list_builder::RULER_COLOUR, draw_list_builder::describe_length(length))
-            }
-            None if node.label.is_empty() => (draw_list_builder::PIN_COLOUR, "Pin".into()),
-            None => (draw_list_builder::PIN_COLOUR, node.label.to_string()),
-        };
+        let length = scene
+            .measure(node, placement)
+            .map(|(_, length)| draw_list_builder::describe_length(length));
+        let (colour, text) =
+            match length.or(scene.angle_points(node).map(draw_list_builder::describe_angle)) {
+                Some(reading) => (draw_list_builder::RULER_COLOUR, reading),
+                None if node.label.is_empty() => (draw_list_builder::PIN_COLOUR, "Pin".into()),
+                None => (draw_list_builder::PIN_COLOUR, node.label.to_string()),
+            };
         let left = |ui: &mut Ui| {
             (
                 dot(ui, node.colour.or(Some(colour)), DOT_RADIUS, Sense::hover()),

@@ -88,3 +88,11 @@ pub(super) fn dot(ui: &mut Ui, colour: Option<Colour>, radius: f32, sense: Sense
     };
     response
 }
+
+/// Adds a row with a caption to a grid of two columns.
+pub(super) fn field<T>(ui: &mut Ui, caption: &str, contents: impl FnOnce(&mut Ui) -> T) -> T {
+    ui.weak(caption);
+    let inner = ui.horizontal(contents).inner;
+    ui.end_row();
+    inner
+}

@@ -1,13 +1,13 @@
 //! The toolbar and its keyboard shortcuts.
 
-use super::style;
+use super::{style, views};
 use crate::display::DisplayState;
 use crate::gestures::{MouseGestures, MouseTool};
 use crate::user_command::UserCommand;
 use egui::{Area, Button, CursorIcon, Key, Modifiers, Rect, Ui, vec2};
 use madake_world::editing::{Direction, OnConflict};
 
-const TOOLS: [(MouseTool, &str, Key, &str); 3] = [
+const TOOLS: [(MouseTool, &str, Key, &str); 4] = [
     (
         MouseTool::Move,
         "Move",
@@ -16,11 +16,12 @@ const TOOLS: [(MouseTool, &str, Key, &str); 3] = [
     ),
     (MouseTool::Pin, "Pin", Key::P, "Click on an object to put a pin there."),
     (MouseTool::Measure, "Measure", Key::M, "Click on two points for their distance."),
+    (MouseTool::Angle, "Angle", Key::A, "Click on three points for the angle at the second."),
 ];
 
 const MARGIN: f32 = 12.0;
 /// In a view that is narrower than this, in UI points, the buttons are made to fit a phone and a finger.
-const MIN_FULL_WIDTH: f32 = 500.0;
+const MIN_FULL_WIDTH: f32 = 540.0;
 /// Where the panel leaves less room than this, the toolbar has only the button that closes the panel.
 const MIN_WIDTH_FOR_TOOLS: f32 = 300.0;
 
@@ -39,6 +40,12 @@ pub(super) fn show(
         response.clicked()
             || (takes_keys && ui.input(|input| input.key_pressed(key) && input.modifiers.is_none()))
     };
+    let is_narrow = scene_rect.width() < MIN_FULL_WIDTH;
+    let separate = |ui: &mut Ui| {
+        if !is_narrow {
+            ui.separator();
+        }
+    };
     let buttons = |ui: &mut Ui| {
         if has_panel && scene_rect.width() < MIN_WIDTH_FOR_TOOLS {
             return button(ui, true, "Close", Key::N, "Close the panel.");
@@ -48,21 +55,18 @@ pub(super) fn show(
                 gestures.select_tool(tool);
             }
         }
-        ui.separator();
+        separate(ui);
         undo_and_redo(ui, takes_keys, display);
-        ui.separator();
-        if button(ui, false, "Frame", Key::F, "Bring everything into view.") {
-            display.fit_all();
-        }
+        separate(ui);
+        views::menu(ui, takes_keys, display);
         button(ui, has_panel, "Panel", Key::N, "People, objects and modules.")
     };
-    let is_narrow = scene_rect.width() < MIN_FULL_WIDTH;
     let margin = if is_narrow { MARGIN / 3.0 } else { MARGIN };
     let row = |ui: &mut Ui| {
         if is_narrow {
             let spacing = ui.spacing_mut();
             spacing.item_spacing.x = 1.0;
-            spacing.button_padding.x = 5.0;
+            spacing.button_padding.x = 3.0;
             spacing.interact_size.y = 36.0;
         }
         ui.horizontal(buttons).inner

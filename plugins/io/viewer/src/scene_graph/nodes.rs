@@ -7,7 +7,7 @@ use madake_kit::has_known_unit;
 use madake_module::abi::{RSome, RString};
 use madake_world::scene::{Piece, PieceId, Shape, Weights};
 use madake_world::{
-    Align, Axes, Colour, Motion, Part, PeerId, directory::ObjectId, units::ModelSize,
+    Align, Axes, Colour, Motion, Part, PeerId, Pose, directory::ObjectId, units::ModelSize,
 };
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -28,6 +28,8 @@ pub(crate) enum NodeShape {
     Placeholder(Arc<RenderModel>),
     Pin,
     Ruler(Part),
+    /// An angle, with the parts that are its vertex and its far end.
+    Angle(Part, Part),
     Cut,
     Tint,
     /// A camera viewpoint, with the radius around the part to keep in view.
@@ -57,6 +59,8 @@ pub(crate) struct SceneNode {
     pub(crate) label: RString,
     pub(crate) weights: Weights,
     pub(crate) motion: Motion,
+    /// The pose at which the body of the node's object began.
+    pub(crate) start: Pose,
     /// The object that this part is attached to, as a mark is.
     pub(crate) anchor: Option<ObjectId>,
     pub(crate) avatar_of: Option<PeerId>,
@@ -103,6 +107,7 @@ pub(crate) fn snapshots_equal(these: &[Piece], those: &[Piece]) -> bool {
         (Some(Shape::Viewpoint(a)), Some(Shape::Viewpoint(b))) => a == b,
         (Some(Shape::Text(a, c, e)), Some(Shape::Text(b, d, f))) => (a, c, e) == (b, d, f),
         (Some(Shape::Cylinder(a, c)), Some(Shape::Cylinder(b, d))) => (a, c) == (b, d),
+        (Some(Shape::Angle(a, c)), Some(Shape::Angle(b, d))) => (a, c) == (b, d),
         (Some(Shape::Ruler(a)), Some(Shape::Ruler(b))) => a == b,
         _ => a.map(std::mem::discriminant) == b.map(std::mem::discriminant),
     };
@@ -115,6 +120,7 @@ pub(crate) fn snapshots_equal(these: &[Piece], those: &[Piece]) -> bool {
             piece.anchor,
             piece.avatar_of,
             piece.is_handle,
+            piece.start,
         )
     };
     let is_same = |(a, b): (&Piece, &Piece)| {
@@ -146,6 +152,7 @@ pub(super) fn build_nodes(pieces: &[Piece], mesh_cache: &mut MeshCache) -> Vec<S
             label,
             weights: piece.weights,
             motion: piece.motion,
+            start: piece.start,
             anchor: anchor.map(|anchor| anchor.object),
             avatar_of: piece.avatar_of.into(),
             is_personal: piece.is_personal,
@@ -230,6 +237,7 @@ fn shape_and_label(piece: &Piece, mesh_cache: &mut MeshCache) -> (NodeShape, RSt
         },
         Some(Shape::Pin) => NodeShape::Pin,
         Some(Shape::Ruler(to)) => NodeShape::Ruler(*to),
+        Some(Shape::Angle(vertex, to)) => NodeShape::Angle(*vertex, *to),
         Some(Shape::Cut) => NodeShape::Cut,
         Some(Shape::Tint) => NodeShape::Tint,
         Some(Shape::Text(text, height, align)) => {

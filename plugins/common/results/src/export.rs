@@ -1,0 +1,215 @@
+//! The state machine of one export: gathers what the file needs, and then writes it.
+
+use crate::measurements::{Measurement, Measurer};
+use crate::placed_model::{ModelPlace, PlacedModel};
+use crate::snapshot::{FileSpace, SceneSnapshot};
+use crate::{glb, markups, stl, table};
+use madake_files::{FileKind, write_private_file};
+use madake_kit::{Page, has_extension};
+use madake_module::abi::{RArc, RSome};
+use madake_module::{Error, Host, NodeId, Result, Ticket};
+use madake_world::models::{Model, Models};
+use madake_world::scene::{Piece, Shape};
+use madake_world::{Colour, Part, directory::ObjectId, environment::Environment};
+use std::path::PathBuf;
+
+/// An object that is within this many metres and radians of where it began has not been moved.
+const MIN_MOVEMENT: f64 = 1e-7;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Stl,
+    Glb,
+    Table,
+    Markups,
+}
+
+enum ExportStep {
+    Measuring(Measurer),
+    /// Some models are being read, in order, and the others have been.
+    Reading(Vec<(ModelPlace, Ticket<RArc<Model>>)>, Vec<PlacedModel>),
+    Writing(Ticket<()>),
+}
+
+/// An export in progress.
+pub struct Export {
+    path: String,
+    format: Format,
+    node: NodeId,
+    step: ExportStep,
+}
+
+impl Export {
+    /// Starts to export in the format that `path` ends in. `node` is woken when [`poll`](Self::poll) can go on.
+    pub fn begin<M: 'static>(
+        host: &Host<M>,
+        environment: &Environment,
+        node: NodeId,
+        object: Option<ObjectId>,
+        path: String,
+    ) -> Result<Self> {
+        let formats = [
+            (".stl", Format::Stl),
+            (".glb", Format::Glb),
+            (".csv", Format::Table),
+            (".mrk.json", Format::Markups),
+        ];
+        let found = formats.into_iter().find(|(extension, _)| has_extension(&path, &[extension]));
+        let (_, format) =
+            found.ok_or("the file's name must end in .stl, .glb, .csv or .mrk.json")?;
+        let step = match (format, object) {
+            (Format::Stl, None) => {
+                return Err("an STL file holds one object; name that object".into());
+            }
+            (Format::Table | Format::Markups, Some(_)) => {
+                return Err("that file holds all the marks; name no object".into());
+            }
+            (Format::Table | Format::Markups, None) => ExportStep::Measuring(Measurer::default()),
+            (Format::Stl | Format::Glb, _) => {
+                let scene = SceneSnapshot::take(host, environment)?;
+                let is_missing = |piece: &&Piece| {
+                    !piece.is_personal && matches!(piece.shape, RSome(Shape::Placeholder))
+                };
+                for piece in scene.pieces.iter().filter(is_missing).filter(|_| object.is_none()) {
+                    let name = scene.names.get(&piece.object).map_or("an object", String::as_str);
+                    host.warn(format!("{name} has not loaded here, so {path} will lack it"));
+                }
+                let models: Models = host.service()?;
+                let mut reading = Vec::new();
+                for place in places(&scene, object) {
+                    let (reply, ticket) = host.ticket(node);
+                    models.read(place.file.files.clone(), place.file.path.as_rstr(), reply)?;
+                    reading.push((place, ticket));
+                }
+                ExportStep::Reading(reading, Vec::new())
+            }
+        };
+        host.wake(node);
+        Ok(Self { path, format, node, step })
+    }
+
+    /// The path that the user gave.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// Goes on as far as it can, and returns whether the file has been written.
+    pub fn poll<M: 'static>(&mut self, host: &Host<M>, environment: &Environment) -> Result<bool> {
+        match &mut self.step {
+            ExportStep::Measuring(measurer) => {
+                let Some(mut rows) = measurer.poll(host, environment, self.node)? else {
+                    return Ok(false);
+                };
+                let scene = SceneSnapshot::take(host, environment)?;
+                if self.format == Format::Table {
+                    rows.extend(movements(&scene));
+                }
+                let rotation = scene.space().rotation_from_world();
+                for point in rows.iter_mut().flat_map(|row| &mut row.points) {
+                    *point = rotation.place(*point).map(|metres| metres * 1e3);
+                }
+                match self.format {
+                    Format::Table => self.write(host, table::KIND, move || table::encode(&rows)),
+                    _ => self.write(host, markups::KIND, move || Ok(markups::encode(&rows))),
+                }
+            }
+            ExportStep::Reading(reading, read) => {
+                while let Some(model) = reading.first().and_then(|(_, ticket)| ticket.redeem()) {
+                    read.push(PlacedModel { place: reading.remove(0).0, model: model? });
+                }
+                if !reading.is_empty() {
+                    return Ok(false);
+                }
+                let mut models = std::mem::take(read);
+                models.retain(|placed| placed.model.triangles() > 0);
+                if models.is_empty() {
+                    return Err(
+                        "only a model file with triangles can be exported, once it has loaded here"
+                            .into(),
+                    );
+                }
+                match self.format {
+                    Format::Stl => self.write(host, stl::KIND, move || Ok(stl::encode(&models))),
+                    _ => self.write(host, glb::KIND, move || Ok(glb::encode(&models))),
+                }
+            }
+            ExportStep::Writing(ticket) => Ok(ticket.redeem().transpose()?.is_some()),
+        }
+    }
+
+    /// A page offers the file as a download. Elsewhere a thread writes it, so that the session never waits.
+    fn write<M: 'static>(
+        &mut self,
+        host: &Host<M>,
+        kind: FileKind,
+        encode: impl FnOnce() -> Result<Vec<u8>> + Send + 'static,
+    ) -> Result<bool> {
+        if let Some(page) = host.find::<Page>() {
+            return page
+                .download(self.path.as_str().into(), encode()?.as_slice().into())
+                .map(|()| true);
+        }
+        let path = PathBuf::from(&self.path);
+        let write = move || {
+            kind.check(&path).map_err(Error::new)?;
+            write_private_file(&path, &encode()?).map_err(Error::new)
+        };
+        let (done, ticket) = host.ticket(self.node);
+        std::thread::Builder::new().name("export".into()).spawn(move || done.send(write()))?;
+        self.step = ExportStep::Writing(ticket);
+        Ok(false)
+    }
+}
+
+/// The colour of the tint on an object, if it has one.
+fn tint_of(scene: &SceneSnapshot, object: ObjectId) -> Option<Colour> {
+    let is_on_it = |piece: &&Piece| piece.anchor.map(|anchor| anchor.object) == RSome(object);
+    let tint = scene
+        .pieces
+        .iter()
+        .filter(is_on_it)
+        .rfind(|piece| matches!(piece.shape, RSome(Shape::Tint)));
+    tint?.colour.into()
+}
+
+/// The models of one object, or else all those that are not hidden.
+fn places(scene: &SceneSnapshot, object: Option<ObjectId>) -> Vec<ModelPlace> {
+    let mut places = Vec::new();
+    for (piece, file) in scene.models() {
+        let tint = tint_of(scene, piece.object);
+        let is_shown = tint.is_none_or(|[.., opacity]| opacity > 0.0);
+        if object.map_or(is_shown, |id| id == piece.object)
+            && let Some((pose, scale)) = scene.locate(piece)
+        {
+            places.push(ModelPlace {
+                name: scene.names.get(&piece.object).cloned().unwrap_or_default(),
+                file: file.clone(),
+                space: FileSpace::of(piece, file),
+                pose,
+                scale,
+                colour: tint.filter(|colour| colour[..3] != [1.0; 3]).or(piece.colour.into()),
+            });
+        }
+    }
+    places
+}
+
+/// A row for each model that has been moved, with where its centre began and where it is.
+fn movements(scene: &SceneSnapshot) -> impl Iterator<Item = Measurement> {
+    scene.models().filter(|(piece, _)| piece.part == Part::BODY).filter_map(|(piece, _)| {
+        let (pose, _) = scene.locate(piece)?;
+        let metres = pose.distance_to(piece.start);
+        let radians = pose.angle_to(piece.start);
+        let name = scene.names.get(&piece.object)?;
+        (metres.max(radians) > MIN_MOVEMENT).then(|| Measurement {
+            id: piece.object.to_string(),
+            name: name.clone(),
+            kind: "movement",
+            text: String::new(),
+            objects: vec![Some(name.clone())],
+            points: vec![piece.start.position, pose.position],
+            metres: Some(metres),
+            degrees: Some(radians.to_degrees()),
+        })
+    })
+}
