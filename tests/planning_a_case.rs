@@ -5,7 +5,6 @@ use crate::support::browser_session::BrowserSession;
 use crate::support::control_stream::ControlStream;
 use crate::support::participant::pose;
 use crate::support::{FinishedCommand, User, eventually, pictures, screen::Screen};
-use madake_world::Pose;
 use serde_json::{Value, json};
 
 /// The colour of a button that is switched on.
@@ -26,23 +25,8 @@ fn spot(millimetres: [f64; 3]) -> Value {
 }
 
 #[track_caller]
-fn await_position(session: &mut ControlStream, object: &str, position: [f64; 3]) {
-    session.await_live(&[object]);
-    eventually(&format!("{object} is at {position:?}"), || {
-        (pose(&session.object(object)).distance_to(Pose::at(position)) < 1e-7).then_some(())
-    });
-}
-
-#[track_caller]
 fn await_names(session: &mut ControlStream, names: &[&str]) {
     eventually(&format!("the objects are {names:?}"), || (session.names() == names).then_some(()));
-}
-
-#[track_caller]
-fn await_reading(session: &mut ControlStream, mark: &str, field: &str, value: f64) {
-    eventually(&format!("{mark} reads {value}"), || {
-        session.measurement(mark)[field].as_f64().filter(|reading| (reading - value).abs() < 1e-6)
-    });
 }
 
 #[test]
@@ -57,16 +41,16 @@ fn marks_follow_their_pieces_and_a_split_is_one_step_that_lasts() {
     );
     let corner = json!({ "kind": "angle", "at": spot([0.0, 30.0, 0.0]), "vertex": spot([0.0; 3]), "to": spot([30.0, 0.0, 0.0]) });
     host.mark("corner", corner);
-    await_reading(&mut guest, "corner", "degrees", 90.0);
+    guest.await_reading("corner", "degrees", 90.0);
 
     let reply = split_jaw(&mut host);
     assert_eq!((&reply["pieces"], &reply["closed"]), (&json!(["jaw-1", "jaw-2"]), &json!(true)));
-    await_position(&mut guest, "jaw-2", [0.05, 0.03, 0.03]);
+    guest.await_position("jaw-2", [0.05, 0.03, 0.03]);
     host.tell(json!({ "do": "move", "object": "jaw-2", "by": [0, 0.03, 0] }));
     let is_planned = |session: &mut ControlStream| {
         await_names(session, &["corner", "gap", "jaw-1", "jaw-2"]);
-        await_reading(session, "corner", "degrees", 45.0);
-        await_reading(session, "gap", "metres", 0.02_f64.hypot(0.03));
+        session.await_reading("corner", "degrees", 45.0);
+        session.await_reading("gap", "metres", 0.02_f64.hypot(0.03));
     };
     is_planned(&mut guest);
 
@@ -78,7 +62,7 @@ fn marks_follow_their_pieces_and_a_split_is_one_step_that_lasts() {
             "round {round}"
         );
         await_names(&mut guest, &["corner", "gap", "jaw"]);
-        await_reading(&mut guest, "gap", "metres", 0.02);
+        guest.await_reading("gap", "metres", 0.02);
         host.await_live(&["jaw", "gap", "corner"]);
         host.tell(json!({ "do": "redo" }));
         host.await_live(&["jaw-1", "jaw-2", "gap", "corner"]);
@@ -93,7 +77,7 @@ fn marks_follow_their_pieces_and_a_split_is_one_step_that_lasts() {
     let (mut reopened, _) = surgeon.host(&["plan.bar"]);
     is_planned(&mut reopened);
     reopened.tell(json!({ "do": "reset", "object": "jaw-2" }));
-    await_position(&mut reopened, "jaw-2", [0.05, 0.03, 0.03]);
+    reopened.await_position("jaw-2", [0.05, 0.03, 0.03]);
 }
 
 #[test]
@@ -110,7 +94,7 @@ fn a_moved_model_is_split_where_it_is_and_undo_respects_a_colleagues_move() {
     host.mark("cut", json!({ "kind": "cut", "at": { "object": "jaw", "position": [-0.02, 0, 0], "normal": [1, 0, 0] } }));
     host.tell(json!({ "do": "split", "object": "jaw" }));
     await_names(&mut guest, &["jaw-1", "jaw-2"]);
-    await_position(&mut guest, "jaw-2", [-0.03, 0.05, 1.03]);
+    guest.await_position("jaw-2", [-0.03, 0.05, 1.03]);
 
     guest.place("jaw-2", 1.0);
     host.await_place("jaw-2", 1.0);
@@ -241,11 +225,11 @@ fn in_the_window_a_piece_is_split_off_advanced_measured_and_exported() {
     });
     screen.press("ctrl+a 5 Return");
     let advanced = [rest[0], rest[1], rest[2] + 0.005];
-    await_position(&mut guest, "jaw-1", advanced);
+    guest.await_position("jaw-1", advanced);
     screen.press("ctrl+z");
-    await_position(&mut guest, "jaw-1", rest);
+    guest.await_position("jaw-1", rest);
     screen.press("ctrl+shift+z");
-    await_position(&mut guest, "jaw-1", advanced);
+    guest.await_position("jaw-1", advanced);
 
     screen.press("a");
     eventually("three clicks have laid an angle", || {
@@ -280,7 +264,7 @@ fn a_browser_splits_a_model_and_downloads_a_piece() {
     tab.await_live(&["jaw"]);
     split_jaw(&mut tab);
     tab.tell(json!({ "do": "move", "object": "jaw-2", "by": [0, 0, 0.005] }));
-    await_position(host, "jaw-2", [0.05, 0.03, 0.035]);
+    host.await_position("jaw-2", [0.05, 0.03, 0.035]);
     tab.tell(json!({ "do": "export", "object": "jaw-2", "path": "piece.stl" }));
     eventually("the file has come", || guest.path("piece.stl").exists().then_some(()));
     let lowest = guest.report(&["models", "info", "piece.stl"])["min"][2].as_f64().unwrap();

@@ -11,14 +11,19 @@ use madake_signing::ModuleName;
 use std::path::PathBuf;
 
 /// Shared 3D sessions from a link, built of signed modules.
+///
+/// With no command it shows the start window. `madake FILE…` stands for `host`, and `madake LINK` for `open`.
 #[derive(Parser)]
 #[command(name = "madake", version)]
 pub(crate) struct Arguments {
     #[command(subcommand)]
-    pub(crate) command: Command,
+    pub(crate) command: Option<Command>,
     /// Report in JSON; in a session, also take commands in JSON on standard input
     #[arg(long, global = true)]
     pub(crate) json: bool,
+    /// Go back to the start window if the command fails
+    #[arg(long, hide = true)]
+    pub(crate) from_start_window: bool,
 }
 
 #[derive(Subcommand)]
@@ -101,7 +106,7 @@ pub(crate) enum Command {
     /// The bundles that have been downloaded
     #[command(subcommand)]
     Cache(CacheCommand),
-    /// Have this desktop open .bar files and madake: links with Madake
+    /// Put Madake in this desktop's menu, and have it open .bar files and madake: links
     Register,
     /// Check that Madake can work here
     Doctor(LocalOptions),
@@ -116,14 +121,22 @@ pub(crate) fn parse(words: Vec<std::ffi::OsString>) -> Arguments {
     let commands = standard::modules().iter().flat_map(|module| &module.manifest().commands);
     let help: String = commands.map(|(name, about)| format!("\n  {name:8} {about}")).collect();
     let mut definition = Arguments::command().after_help(format!("Commands from modules:{help}"));
+    let is_command = |word: &str| {
+        definition.find_subcommand(word).is_some() || standard::offering_command(word).is_some()
+    };
+    let words = crate::shorthand::expand(words, is_command);
     let matches = definition.try_get_matches_from_mut(words).unwrap_or_else(|error| error.exit());
     let arguments = Arguments::from_arg_matches(&matches);
     match arguments.unwrap_or_else(|error| error.exit()) {
-        Arguments { command: Command::FromModule(words), .. }
+        Arguments { command: Some(Command::FromModule(words)), .. }
             if standard::offering_command(&words[0]).is_none() =>
         {
             let message = format!("there is no command {:?}", words[0]);
             definition.error(clap::error::ErrorKind::InvalidSubcommand, message).exit()
+        }
+        Arguments { command: None, .. } if !crate::desktop::has_display() => {
+            eprint!("{}", definition.render_help());
+            std::process::exit(2)
         }
         arguments => arguments,
     }

@@ -60,7 +60,12 @@ fn register(terminal: &Terminal) -> Result<()> {
         terminal.warn(format!("{tools} did not run; install xdg-utils, shared-mime-info and desktop-file-utils, and register again"));
     }
     let json = serde_json::json!({ "entry": entry.to_string_lossy(), "failed": failed });
-    terminal
-        .report(json, format!("registered .bar files and madake: links in {}", entry.display()));
+    terminal.report(
+        json,
+        format!(
+            "Madake is in the menu, and opens .bar files and madake: links, by {}",
+            entry.display()
+        ),
+    );
     Ok(())
 }

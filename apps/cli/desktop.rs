@@ -1,4 +1,4 @@
-//! The handler of links and `.bar` files, by the freedesktop.org conventions.
+//! The entry in the desktop's menu, which also handles links and `.bar` files, by the freedesktop.org conventions.
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
@@ -10,9 +10,15 @@ const ENTRY: &str = "madake.desktop";
 const TYPES: [&str; 2] = ["application/x-bamboo-archive", "x-scheme-handler/madake"];
 const LAUNCHER: &str = include_str!("../../packaging/madake.desktop");
 const MIME_INFO: &str = include_str!("../../packaging/madake.xml");
+const ICON: &str = include_str!("../web/page/icon.svg");
 
 fn data_folder() -> Result<PathBuf> {
     Ok(etcetera::choose_base_strategy()?.data_dir())
+}
+
+pub(crate) fn has_display() -> bool {
+    let is_set = |variable| std::env::var_os(variable).is_some_and(|value| !value.is_empty());
+    ["DISPLAY", "WAYLAND_DISPLAY", "WAYLAND_SOCKET"].into_iter().any(is_set)
 }
 
 pub(crate) fn is_registered() -> bool {
@@ -20,7 +26,7 @@ pub(crate) fn is_registered() -> bool {
     folders.any(|data| data.join("applications").join(ENTRY).exists())
 }
 
-/// Has this program open `.bar` files and `madake:` links. Returns the entry's path, and the
+/// Puts this program in the menu, and has it open `.bar` files and `madake:` links. Returns the entry's path, and the
 /// desktop's tools that could not be run.
 pub(crate) fn register() -> Result<(PathBuf, Vec<&'static str>)> {
     let data = data_folder()?;
@@ -31,6 +37,7 @@ pub(crate) fn register() -> Result<(PathBuf, Vec<&'static str>)> {
     let program = quote(program.context("move this program to a path of plain text")?);
     let entry = LAUNCHER.replace("Exec=madake", &format!("Exec={program}"));
     write_file(&applications.join(ENTRY), entry.as_bytes())?;
+    write_file(&data.join("icons/hicolor/scalable/apps/madake.svg"), ICON.as_bytes())?;
     write_file(&mime.join("packages/madake.xml"), MIME_INFO.as_bytes())?;
 
     let mut tools = ["update-mime-database", "update-desktop-database", "xdg-mime"]

@@ -12,14 +12,24 @@ mod process;
 mod project;
 mod qr_code;
 mod session_options;
+mod shorthand;
 mod signals;
+mod start_window;
 mod terminal;
 mod watch;
 
 use madake_module::catch_panic;
+use madake_runtime::Interrupted;
 use std::process::ExitCode;
 use std::sync::mpsc;
 use terminal::Terminal;
+
+/// What the process does when its command has ended.
+enum Ending {
+    Exit(ExitCode),
+    /// A process can open windows only once, so it starts again with these arguments.
+    Restart(Vec<String>),
+}
 
 fn main() -> ExitCode {
     let arguments = match process::arguments() {
@@ -40,13 +50,21 @@ fn main() -> ExitCode {
     };
     let run = || {
         logging::start(&terminal)?;
-        commands::run(arguments.command, &terminal)
+        match arguments.command {
+            Some(command) => commands::run(command, &terminal).map(Ending::Exit),
+            None => Ok(match start_window::run(&terminal)? {
+                Some(words) => {
+                    Ending::Restart([vec!["--from-start-window".into()], words].concat())
+                }
+                None => Ending::Exit(ExitCode::SUCCESS),
+            }),
+        }
     };
     // Window systems want the main thread, so the command runs on another.
     let outcome = std::thread::scope(|threads| {
         let command = threads.spawn(|| {
             // The panic's own message has been printed by the time that it is caught.
-            let outcome = catch_panic(run).unwrap_or(Ok(ExitCode::FAILURE));
+            let outcome = catch_panic(run).unwrap_or(Ok(Ending::Exit(ExitCode::FAILURE)));
             let _ = main_thread.send(None);
             outcome
         });
@@ -55,8 +73,18 @@ fn main() -> ExitCode {
                 terminal.warn(error);
             }
         }
-        command.join().unwrap_or(Ok(ExitCode::FAILURE))
+        command.join().unwrap_or(Ok(Ending::Exit(ExitCode::FAILURE)))
     });
     terminal.finish(outcome.as_ref().err());
-    outcome.unwrap_or(ExitCode::FAILURE)
+    let words = match outcome {
+        Ok(Ending::Exit(code)) => return code,
+        Ok(Ending::Restart(words)) => words,
+        Err(error) if arguments.from_start_window && !error.is::<Interrupted>() => Vec::new(),
+        Err(_) => return ExitCode::FAILURE,
+    };
+    let words = arguments.json.then(|| "--json".into()).into_iter().chain(words);
+    if let Err(why) = process::restart(&Vec::from_iter(words.map(Into::into))) {
+        eprintln!("error: cannot start Madake again: {why}");
+    }
+    ExitCode::FAILURE
 }

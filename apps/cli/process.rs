@@ -31,6 +31,11 @@ pub(crate) fn arguments() -> Result<Vec<OsString>> {
     [Ok(program)].into_iter().chain(words.into_iter().map(restore)).collect()
 }
 
+/// Replaces this process with the same program, given other arguments. It returns only on failure.
+pub(crate) fn restart(words: &[OsString]) -> io::Result<()> {
+    restart_without_secrets(&std::env::args_os().next().unwrap_or_default(), words)
+}
+
 /// Whether an argument may hold a link's key, the digest that admits to a session with no key, or a
 /// URL's login or token.
 fn holds_secret(word: &OsString) -> bool {

@@ -3,7 +3,7 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use url::{Host, Origin, Url};
 
 /// From how far away an IP address can be reached.
@@ -50,6 +50,8 @@ pub fn is_allowed_contact(link: &crate::Link, contact: IpAddr) -> bool {
 #[derive(Clone)]
 pub struct FetchPolicy {
     session_scope: AddressScope,
+    /// Whether the session has since moved to an address that other machines reach. Clones share this.
+    has_left_loopback: Arc<AtomicBool>,
     /// The servers that the local user named, which are allowed at any address.
     allowed_origins: Vec<Origin>,
     remaining_bytes: Arc<AtomicU64>,
@@ -61,6 +63,7 @@ impl FetchPolicy {
     pub fn new(interface: IpAddr, remaining_bytes: u64) -> Self {
         Self {
             session_scope: AddressScope::of(interface),
+            has_left_loopback: Arc::default(),
             allowed_origins: Vec::new(),
             remaining_bytes: Arc::new(remaining_bytes.into()),
         }
@@ -76,6 +79,11 @@ impl FetchPolicy {
         self.allowing(link)
     }
 
+    /// Forbids loopback from now on, because participants on other machines can now name URLs.
+    pub fn leave_loopback(&self) {
+        self.has_left_loopback.store(true, Ordering::Relaxed);
+    }
+
     /// Also allows the server of `url`, which the local user has given.
     pub fn allowing(mut self, url: &Url) -> Self {
         self.allowed_origins.push(url.origin());
@@ -87,8 +95,10 @@ impl FetchPolicy {
     /// empty for a name that only a proxy can resolve.
     pub(crate) fn addresses(&self, url: &Url) -> Result<Vec<SocketAddr>, String> {
         let addresses = url.socket_addrs(|| None).unwrap_or_default();
-        let is_forbidden = |address: &&SocketAddr| {
-            ![AddressScope::Routable, self.session_scope].contains(&AddressScope::of(address.ip()))
+        let is_forbidden = |address: &&SocketAddr| match AddressScope::of(address.ip()) {
+            AddressScope::Routable => false,
+            AddressScope::Loopback if self.has_left_loopback.load(Ordering::Relaxed) => true,
+            scope => scope != self.session_scope,
         };
         match addresses
             .iter()
@@ -203,5 +213,15 @@ mod tests {
         assert!(
             policy.clone().spend(6).is_ok() && policy.spend(6).is_err() && policy.spend(4).is_ok()
         );
+    }
+
+    #[test]
+    fn a_session_that_has_left_loopback_fetches_nothing_from_there() {
+        let policy = FetchPolicy::new([127, 0, 0, 1].into(), 0);
+        let clone = policy.clone();
+        let url = "http://127.0.0.1:81/a.bar".parse().unwrap();
+        assert!(clone.addresses(&url).is_ok());
+        policy.leave_loopback();
+        assert!(clone.addresses(&url).is_err());
     }
 }

@@ -1,16 +1,17 @@
 //! Where a bundle is approved by the user, in an answer to a question or in advance. A trusted bundle
 //! needs no answer: [`TrustStore::decide`] approves it.
 
-use crate::frontend::{Notice, printable};
-use crate::{home::Home, locking::lock, messenger::Messenger};
+use crate::window_questions::WindowQuestions;
+use crate::{
+    drafts::author_of, frontend::printable, home::Home, locking::lock, messenger::Messenger,
+};
 use anyhow::{Result, anyhow, bail};
-use madake_module::Waker;
 use madake_signing::{
     Approved, Contents, Decision, Digest, PublicKey, Question, SignedManifest, TrustFile,
     TrustStore,
 };
-use madake_world::console::{self, Answer, Word};
-use std::sync::{Mutex, mpsc};
+use madake_world::console::{self, Answer};
+use std::sync::Mutex;
 
 /// What to do with a bundle that is intact, but whose signer is not trusted for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,6 +34,7 @@ pub(crate) struct Approver {
     asks_about_sandboxed: bool,
     /// The bundles that the user has approved for this run.
     approved_once: Mutex<Vec<Digest>>,
+    pub(crate) window: WindowQuestions,
 }
 
 /// The warning that `owner`, who is known by the key `known`, seems to sign with another.
@@ -55,7 +57,14 @@ pub fn explain_question(question: &Question) -> String {
 impl Approver {
     pub(crate) fn new(home: Home, untrusted: Untrusted, asks_about_sandboxed: bool) -> Self {
         let messenger = home.messenger().clone();
-        Self { home, messenger, untrusted, asks_about_sandboxed, approved_once: Mutex::default() }
+        Self {
+            home,
+            messenger,
+            untrusted,
+            asks_about_sandboxed,
+            approved_once: Mutex::default(),
+            window: WindowQuestions::default(),
+        }
     }
 
     /// The trust store, read afresh, so that `madake trust add` takes effect in a running session.
@@ -106,10 +115,12 @@ impl Approver {
     }
 
     fn ask(&self, question: &Question, origin: &str) -> Result<()> {
+        if self.window.is_withdrawn(question.signed().digest()) {
+            bail!("nothing needs {} any longer", question.signed().name());
+        }
         let words = put_in_words(question, origin);
         let answer = if self.messenger.has_window() {
-            self.messenger.frontend.notify(Notice::QuestionInWindow(&words.headline));
-            self.ask_in_window(words)
+            self.window.ask(question, words, &self.messenger)?
         } else {
             self.messenger.frontend.ask(&words)
         };
@@ -121,28 +132,30 @@ impl Approver {
             (Answer::Ignore, _) => bail!("ignored {}, as you chose", question.signed().name()),
         }
     }
-
-    fn ask_in_window(&self, words: console::Question) -> Answer {
-        let (wake, woken) = mpsc::channel();
-        let (reply, ticket) = madake_module::ticket(Waker::new(move || _ = wake.send(())));
-        self.messenger.show_in_window(Word::Ask(words, reply));
-        woken.recv().ok().and_then(|()| ticket.redeem()?.ok()).unwrap_or(Answer::Ignore)
-    }
 }
 
 fn put_in_words(question: &Question, origin: &str) -> console::Question {
     let (name, manifest) = (question.signed().name(), question.signed().manifest());
     let about = &manifest.module;
     let holds = match manifest.least_contents() {
-        Contents::Data => "data only; nothing in it runs",
+        Contents::Data => "data only, such as models; nothing in it runs",
         Contents::Sandboxed => "sandboxed code, which can only be an object in this session",
         Contents::Native => "NATIVE CODE, which can do anything that you can",
     };
-    let facts = [("It says", about.description.as_str()), ("From", origin), ("It holds", holds)];
+    let bundle = format!("{name} {}", about.version);
+    let reason = question.reason.to_string();
+    // The window shows the first fact, and the others on request.
+    let facts = [
+        ("It holds", holds),
+        ("It says", &about.description),
+        ("Bundle", &bundle),
+        ("From", origin),
+        ("Asked as", &reason),
+    ];
     let facts = facts.into_iter().filter(|(_, text)| !text.is_empty());
+    let author = author_of(manifest).unwrap_or(name.owner());
     console::Question {
-        headline: format!("{name} {} does not load unasked: {}.", about.version, question.reason)
-            .into(),
+        headline: printable(&format!("“{author:.40}” offers {}.", name.short())).into(),
         warning: question.known_key.map(|known| new_key_warning(name.owner(), known).into()).into(),
         facts: facts
             .map(|(caption, text)| [caption.into(), printable(&format!("{text:.200}")).into()])

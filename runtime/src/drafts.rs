@@ -15,6 +15,17 @@ pub fn draft_titled(title: &str) -> Draft {
     Draft::new(Manifest::new(name, semver::Version::new(1, 0, 0)))
 }
 
+/// The key of `[metadata]` that has the name by which others see a bundle's maker in a session.
+const AUTHOR: &str = "author";
+
+pub(crate) fn set_author(draft: &mut Draft, name: Option<&str>) {
+    draft.manifest.metadata.extend(name.map(|name| (AUTHOR.into(), name.into())));
+}
+
+pub(crate) fn author_of(manifest: &Manifest) -> Option<&str> {
+    manifest.metadata.get(AUTHOR)?.as_str()
+}
+
 /// Signs a bundle with the user's key, and puts it in the cache, sealed with `key` if there is one.
 pub(crate) fn pack(draft: &Draft, home: &Home, key: Option<SessionKey>) -> Result<Fetched> {
     let cache = home.cache_for(key);

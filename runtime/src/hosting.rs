@@ -5,7 +5,7 @@ use crate::runtime::{Runtime, SessionContext};
 use crate::services::link::LinkParameters;
 use crate::session_loading::{SessionSources, session_runtime};
 use crate::{drafts, home::Home, model_session::ModelSession, options::Options};
-use crate::{keeping::Role, session::Session, source::Source};
+use crate::{keeping::Role, session::Session, source::Source, window};
 use anyhow::{Context, Result, ensure};
 use madake_kit::UnitAndAxes;
 use madake_registry::{Bundle, Draft, Fetched, Link, SessionKey};
@@ -60,7 +60,12 @@ impl Session {
             Content::Bundle(path) => vec![path.clone()],
             Content::Draft(_) => Vec::new(),
         });
-        let (packed, notes) = pack(&mut runtime, content, hosting)?;
+        if options.shows_errors_in_window {
+            // With no terminal, only the window can show that a large model is being read, or cannot be.
+            window::start_viewer(&mut runtime)?;
+        }
+        let (packed, notes) = pack(&mut runtime, content, hosting)
+            .inspect_err(|error| window::show_error(&mut runtime, error))?;
         let sources =
             SessionSources { bundle: Source::Packed(packed), transport, parameters, role };
         let mut session = Self::start(runtime, sources, options)?;

@@ -14,15 +14,9 @@ impl Session {
     /// It returns once the session's own modules are downloaded, approved and started. The others'
     /// state comes as the session runs: see [`wait_until_joined`](Self::wait_until_joined).
     pub fn open(link: &str, options: &Options) -> Result<Self> {
-        match set_up(link, options) {
-            Ok((runtime, sources)) => Self::start(runtime, sources, options),
-            Err(error) => {
-                if options.shows_errors_in_window {
-                    window::show_error_in_new_window(&error, options);
-                }
-                Err(error)
-            }
-        }
+        let (runtime, sources) = set_up(link, options)
+            .inspect_err(|error| window::show_error_in_new_window(error, options))?;
+        Self::start(runtime, sources, options)
     }
 }
 

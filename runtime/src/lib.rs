@@ -59,6 +59,7 @@ mod source;
 pub mod standard;
 mod store;
 mod window;
+mod window_questions;
 
 pub use anyhow::{Error, Result};
 pub use approval::{Untrusted, explain_question, new_key_warning};

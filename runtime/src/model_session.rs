@@ -128,6 +128,7 @@ impl ModelSession {
         let names =
             Vec::from_iter(manifest.objects.iter().take(20).map(|object| object.name.as_str()));
         manifest.module.description = format!("A session with {}", names.join(", "));
+        drafts::set_author(&mut self.draft, shared.author.as_deref());
         drafts::pack(&self.draft, &shared.loader.home, shared.loader.key)
     }
 }

@@ -182,9 +182,7 @@ pub fn lan_interface() -> Result<Interface> {
         (is_tunnel, !is_connected, reach, ip.is_ipv6(), !is_usual, !has_gateway)
     };
     let outward = interfaces()?.into_iter().filter(|interface| !interface.ip.is_loopback());
-    outward
-        .min_by_key(rank)
-        .context("this machine is on no network; connect it, or leave out --lan")
+    outward.min_by_key(rank).context("this machine is on no network; connect it first")
 }
 
 /// The names of the interfaces that have an IPv4 default route, even if a VPN's route overrides it.

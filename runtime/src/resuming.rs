@@ -1,10 +1,12 @@
 //! Bringing back a session that this home has hosted, with its work and its link.
 
-use crate::runtime::SessionContext;
+use crate::runtime::{Runtime, SessionContext};
 use crate::services::link::LinkParameters;
 use crate::session_loading::{SessionSources, session_runtime};
 use crate::store::{HostRecord, restore_bundles};
-use crate::{keeping::Role, network::Network, options::Options, session::Session, source::Source};
+use crate::{
+    keeping::Role, network::Network, options::Options, session::Session, source::Source, window,
+};
 use anyhow::{Context, Result, ensure};
 use madake_kit::RELAY_PREFIX;
 use madake_registry::{Cache, Fetched, Link, TransportName};
@@ -18,45 +20,54 @@ impl Session {
     /// Unless [`Options::network`] says otherwise, it listens where it did before, so that its
     /// [`link`](Self::link) is the same. If it cannot, the user is warned.
     pub fn resume(name: Option<&str>, options: &Options) -> Result<Self> {
-        let record = find_record(name, options)?;
-        let key = record.key()?;
-        let old_link = record.link();
         let mut options = options.clone();
-        options.network = network_as_before(&record, old_link.as_ref(), options.network);
-        let chosen_ports = record.port.map(|port| [port; 2]);
-        let preferred_ports = chosen_ports.or(old_link.as_ref().and_then(ports_of));
-        let mut runtime =
-            session_runtime(&options, &SessionContext { key, link: None, preferred_ports })?;
-
-        let digest = record.digest;
-        let transport = record.transport.as_deref().map(str::parse::<TransportName>).transpose()?;
-        let (bundle, transport) = runtime.in_background(move |shared| {
-            let cache = shared.loader.home.cache_for(key);
-            restore_bundles(shared.loader.home.sessions(), digest, &cache);
-            let transport = match transport {
-                None => None,
-                Some(TransportName::Standard(name)) => Some(Source::Standard(name.to_string())),
-                Some(TransportName::Other(_, digest)) => Some(kept_bundle(&cache, digest)?),
-            };
-            Ok((kept_bundle(&cache, digest)?, transport))
-        })?;
-        let mut relays = old_link.as_ref().map(|link| link.via.clone()).unwrap_or_default();
-        relays.retain(|contact| contact.starts_with(RELAY_PREFIX));
-        let parameters = LinkParameters {
-            key,
-            via: relays,
-            transport: None,
-            is_new: true,
-            is_public: key.is_none(),
-        };
-        let role = Role::Resumer(record.into());
-        let mut session =
-            Self::start(runtime, SessionSources { bundle, transport, parameters, role }, &options)?;
+        let (runtime, sources, old_link) = set_up(name, &mut options)
+            .inspect_err(|error| window::show_error_in_new_window(error, &options))?;
+        let mut session = Self::start(runtime, sources, &options)?;
         if let Some(old) = old_link {
             warn_if_moved(&mut session, &old)?;
         }
         Ok(session)
     }
+}
+
+/// Also returns the session's old link, and sets the network options that lead there.
+fn set_up(
+    name: Option<&str>,
+    options: &mut Options,
+) -> Result<(Runtime, SessionSources, Option<Link>)> {
+    let record = find_record(name, options)?;
+    let key = record.key()?;
+    let old_link = record.link();
+    options.network = network_as_before(&record, old_link.as_ref(), options.network.clone());
+    let chosen_ports = record.port.map(|port| [port; 2]);
+    let preferred_ports = chosen_ports.or(old_link.as_ref().and_then(ports_of));
+    let mut runtime =
+        session_runtime(options, &SessionContext { key, link: None, preferred_ports })?;
+
+    let digest = record.digest;
+    let transport = record.transport.as_deref().map(str::parse::<TransportName>).transpose()?;
+    let (bundle, transport) = runtime.in_background(move |shared| {
+        let cache = shared.loader.home.cache_for(key);
+        restore_bundles(shared.loader.home.sessions(), digest, &cache);
+        let transport = match transport {
+            None => None,
+            Some(TransportName::Standard(name)) => Some(Source::Standard(name.to_string())),
+            Some(TransportName::Other(_, digest)) => Some(kept_bundle(&cache, digest)?),
+        };
+        Ok((kept_bundle(&cache, digest)?, transport))
+    })?;
+    let mut relays = old_link.as_ref().map(|link| link.via.clone()).unwrap_or_default();
+    relays.retain(|contact| contact.starts_with(RELAY_PREFIX));
+    let parameters = LinkParameters {
+        key,
+        via: relays,
+        transport: None,
+        is_new: true,
+        is_public: key.is_none(),
+    };
+    let role = Role::Resumer(record.into());
+    Ok((runtime, SessionSources { bundle, transport, parameters, role }, old_link))
 }
 
 fn find_record(name: Option<&str>, options: &Options) -> Result<HostRecord> {

@@ -133,6 +133,7 @@ impl Runtime {
             statuses,
             revocable: RevocableModules::default(),
             messenger: messenger.clone(),
+            author: values.get("channels.name").filter(|_| key.is_some()).cloned(),
             pool: WorkerPool::default(),
             kernel_tasks: task_sender,
             kernel_waker: kernel.waker(),
@@ -147,7 +148,7 @@ impl Runtime {
         })?;
         kernel.adopt("bundles", |host| {
             host.offer::<Bundles>()?;
-            Ok(BundleService::new(shared.clone()))
+            Ok(BundleService::new(host, shared.clone()))
         })?;
         kernel.adopt("log", |host| host.offer::<Log>().map(|()| LogService))?;
         Ok(Self { kernel, host, shared, kernel_tasks, interrupt, settings: values, gateway })

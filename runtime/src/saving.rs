@@ -187,7 +187,9 @@ impl Saver<'_> {
             let pinned = match self.open(digest) {
                 Some(bundle) => self.draft.enclose(&bundle)?,
                 None if url.ends_with(&participant_path(digest)) => {
-                    bail!("its module has not loaded here; wait for it, or remove the object")
+                    bail!(
+                        "its module has not loaded here; wait for it, load it if you have ignored it, or remove the object"
+                    )
                 }
                 None => Pin { url, digest },
             };
@@ -208,7 +210,7 @@ impl Saver<'_> {
         let pin = assets.pins.iter().find(|pin| pin.name == assets.name);
         let bundle = pin
             .and_then(|pin| self.open(Digest(pin.digest)))
-            .context("its model has not loaded here; wait for it, or remove the object")?;
+            .context("its model has not loaded here; wait for it, load it if you have ignored it, or remove the object")?;
         let folder = format!("saved/{:.16}/", bundle.signed().digest());
         if self.copied.insert(bundle.signed().digest()) {
             for name in bundle.signed().manifest().files.keys() {

@@ -140,7 +140,7 @@ pub(crate) fn load(
     if let Some(plan) = transport_plan {
         gateway_offers::start(runtime, plan)?;
     }
-    roaming::start(runtime, &options.network, &contacts)?;
+    roaming::start(runtime, &options.network, contacts)?;
     Ok(LoadedSession { name, root })
 }
 

@@ -21,6 +21,8 @@ pub(crate) struct SharedState {
     pub(crate) statuses: Arc<ModuleStatuses>,
     pub(crate) revocable: RevocableModules,
     pub(crate) messenger: Messenger,
+    /// The user's name in the bundles that they make. A public session's must not depend on it.
+    pub(crate) author: Option<String>,
     pub(crate) pool: WorkerPool,
     pub(crate) kernel_tasks: mpsc::Sender<KernelTask>,
     pub(crate) kernel_waker: Waker,

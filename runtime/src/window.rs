@@ -23,9 +23,12 @@ pub(crate) fn show_error(runtime: &mut Runtime, error: &Error) {
     }
 }
 
-/// Shows an error that came before the session had a runtime, in a window of its own. The user's
-/// settings are left out, since they may be what is wrong.
+/// Shows an error that came before the session had a runtime, in a window of its own, if the options
+/// ask for that. The user's settings are left out, since they may be what is wrong.
 pub(crate) fn show_error_in_new_window(error: &Error, options: &Options) {
+    if !options.shows_errors_in_window {
+        return;
+    }
     let settings =
         [("viewer.window", "true"), ("viewer.optional", "true"), ("viewer.size", "640x400")];
     let options = Options {

@@ -1,6 +1,7 @@
 //! Drives a participant through its control stream, whether it is a process or a page.
 
 use super::{WAIT_TIMEOUT, eventually};
+use madake_world::Pose;
 use serde_json::{Value, json};
 use std::io::Write;
 use std::sync::{Arc, Mutex, mpsc};
@@ -128,6 +129,15 @@ impl ControlStream {
         }
     }
 
+    #[track_caller]
+    pub(crate) fn await_position(&mut self, name: &str, position: [f64; 3]) {
+        self.await_live(&[name]);
+        eventually(&format!("{name} is at {position:?}"), || {
+            let pose: Pose = serde_json::from_value(self.object(name)).unwrap();
+            (pose.distance_to(Pose::at(position)) < 1e-7).then_some(())
+        });
+    }
+
     /// An object's parts as `parts` reports them, each with that report's `time`.
     pub(crate) fn parts(&mut self, object: &str) -> Vec<Value> {
         let reply = self.tell(json!({ "do": "parts", "object": object }));
@@ -163,6 +173,13 @@ impl ControlStream {
         let reply = self.tell(json!({ "do": "measurements" }));
         let mut marks = reply["marks"].as_array().unwrap().iter();
         marks.find(|mark| mark["name"] == name).cloned().unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub(crate) fn await_reading(&mut self, mark: &str, field: &str, value: f64) {
+        eventually(&format!("{mark} reads {value}"), || {
+            self.measurement(mark)[field].as_f64().filter(|reading| (reading - value).abs() < 1e-6)
+        });
     }
 
     /// The participant's peer id.

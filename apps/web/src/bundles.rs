@@ -172,6 +172,15 @@ impl BundlesProvider for BundleService {
         self.begin_load(reply, |_| Ok(reference))
     }
 
+    /// A page asks no questions.
+    fn withdraw(&mut self, _: &Reference) -> Result<()> {
+        Ok(())
+    }
+
+    fn forget_ignored(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     fn import(&mut self, source: RStr<'_>, reply: Reply<Loaded>) -> Result<()> {
         let source = source.to_string();
         self.begin_load(reply, move |loader| loader.reference_to(&source))

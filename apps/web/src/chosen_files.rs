@@ -21,7 +21,7 @@ const COPIES_WHILE_ADDING: usize = 5;
 pub(crate) struct ChosenFiles {
     /// The files of the latest choice, by their names in lower case.
     contents: RefCell<Arc<BTreeMap<String, Bytes>>>,
-    /// The names of the models and bundles among them, until they are taken.
+    /// The names of the models, bundles and markups among them, until they are taken.
     to_add: RefCell<Vec<String>>,
     reader: RefCell<Option<Waker>>,
 }
@@ -93,8 +93,9 @@ impl ChosenFiles {
             }
         }
         let mut names = Vec::from_iter(files.iter().map(File::name));
-        let can_be_added =
-            |name: &String| madake_models::is_model(name) || has_extension(name, &[".bar"]);
+        let can_be_added = |name: &String| {
+            madake_models::is_model(name) || has_extension(name, &[".bar", ".mrk.json"])
+        };
         if names.iter().any(can_be_added) {
             names.retain(can_be_added);
         } else {

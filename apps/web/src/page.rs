@@ -21,9 +21,11 @@ impl PageProvider for PageService {
         title: RStr<'_>,
         help: RStr<'_>,
         verb: RStr<'_>,
+        initial_text: RStr<'_>,
         reply: Reply<RString>,
     ) -> Result<()> {
-        let prompt = Prompt { title: &title, help: &help, verb: &verb, initial_text: "" };
+        let prompt =
+            Prompt { title: &title, help: &help, verb: &verb, initial_text: &initial_text };
         prompt.show(|text| reply.send(Ok(text.into())));
         Ok(())
     }

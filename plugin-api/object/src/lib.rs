@@ -94,7 +94,7 @@ pub use object::Object;
 pub use pair::Pair;
 pub use participant::{Participant, PeerId};
 pub use pose::Pose;
-pub use shape::{Align, Colour, MAX_PARTS, MAX_WEIGHTS, Part, Shape};
+pub use shape::{Align, Colour, MAX_PARTS, MAX_POLYLINE_POINTS, MAX_WEIGHTS, Part, Shape};
 pub use timers::{MAX_TIMERS, Timer};
 
 /// The services through which a session calls a native object module or library. Authors need none

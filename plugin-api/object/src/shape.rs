@@ -9,6 +9,9 @@ pub type Colour = [f32; 4];
 /// The most parts that an object may have, its body included.
 pub const MAX_PARTS: usize = 4096;
 
+/// The most points that a [polyline](Shape::Polyline) may have.
+pub const MAX_POLYLINE_POINTS: usize = 1000;
+
 /// The most morph targets that a shape may have.
 pub const MAX_WEIGHTS: usize = 8;
 
@@ -133,6 +136,11 @@ pub enum Shape {
         vertex: Part,
         /// The part of the same object at whose origin the second line ends.
         to: Part,
+    },
+    /// A line that keeps its width on the screen.
+    Polyline {
+        /// From 2 to [`MAX_POLYLINE_POINTS`] points, in metres.
+        points: Vec<[f32; 3]>,
     },
 }
 

@@ -180,6 +180,10 @@ interface! {
         /// nor contacts an address that only this machine can reach. The reply's error is temporary
         /// if no source had the bundle.
         fn load(&mut self, reference: Reference, reply: Reply<Loaded>) -> Result<()>;
+        /// Says that a pending `load` is no longer wanted, so that the user is not asked about it.
+        fn withdraw(&mut self, reference: &Reference) -> Result<()>;
+        /// Has the user asked again about the signers that they have ignored.
+        fn forget_ignored(&mut self) -> Result<()>;
         /// Loads a bundle that the local user named, by URL, path or standard name. A bundle from
         /// local files is then served to the other participants.
         fn import(&mut self, source: RStr<'_>, reply: Reply<Loaded>) -> Result<()>;

@@ -11,6 +11,9 @@ use std::fmt;
 /// The size limit of an object's saved state, in bytes.
 pub const MAX_STATE: usize = 1 << 20;
 
+/// The longest name of an object, in bytes.
+pub const MAX_NAME_BYTES: usize = 200;
+
 /// Identifies an object. The id is the same for every participant.
 #[repr(transparent)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -265,6 +268,8 @@ interface! {
         fn upgrade(&mut self, id: ObjectId, description: Description) -> Result<()>;
         /// Removes an object for everyone.
         fn remove(&mut self, id: ObjectId) -> Result<()>;
+        /// Returns who has removed an object, if it has been removed.
+        fn remover(&mut self, id: ObjectId) -> Result<ROption<PeerId>>;
         /// Takes ownership of an object for a user's action. Fails while another participant holds
         /// the object, and if it is another participant's personal object.
         fn claim(&mut self, id: ObjectId, grip: Grip) -> Result<()>;

@@ -1,8 +1,9 @@
-//! The service `editing/1`: undo, redo, and resetting, locking and splitting objects.
+//! The service `editing/1`: undo and redo, and the changes that go beyond one object's actions:
+//! resetting, locking, grouping and splitting objects, and editing marks.
 
-use crate::{Pose, directory::ObjectId};
+use crate::{Pose, directory::ObjectId, environment::Action};
 use abi_stable::StableAbi;
-use madake_module::abi::{ROption, RString, RVec};
+use madake_module::abi::{ROption, RSlice, RStr, RString, RVec};
 use madake_module::{Reply, interface};
 
 /// Which way to go through the local user's steps.
@@ -47,6 +48,26 @@ pub struct Split {
     pub is_closed: bool,
 }
 
+/// Says that an object is in a group.
+#[repr(C)]
+#[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
+pub struct Membership {
+    /// The object's id.
+    pub object: ObjectId,
+    /// The group's name.
+    pub group: RString,
+}
+
+/// A mark that is to be added.
+#[repr(C)]
+#[derive(Clone, Debug, PartialEq, Eq, StableAbi)]
+pub struct NewMark {
+    /// Its name, which is numbered if it has been taken.
+    pub name: RString,
+    /// Its config for `madake/marks`.
+    pub config: RString,
+}
+
 interface! {
     /// Keeps the history of the local user's changes. An undo is a new change, for everyone.
     pub struct Editing = "editing/1";
@@ -65,6 +86,22 @@ interface! {
         /// Replaces a model by two pieces, in one step. `plane` is in the world, with its normal along Y.
         /// By default it is the cutting plane that clips the model.
         fn split(&mut self, id: ObjectId, plane: ROption<Pose>, reply: Reply<Split>) -> Result<()>;
+        /// Applies an action to an object. If that grabs or moves its body, `others` move with it, as
+        /// its group always does.
+        fn act_together(&mut self, id: ObjectId, others: RSlice<'_, ObjectId>, action: Action) -> Result<()>;
+        /// Makes a group of `objects`, and of the other members of any groups that they are in.
+        fn group(&mut self, name: RStr<'_>, objects: RSlice<'_, ObjectId>) -> Result<()>;
+        /// Dissolves the group that `member` is in.
+        fn ungroup(&mut self, member: ObjectId) -> Result<()>;
+        /// Lists the members of all groups, in the order of their ids.
+        fn memberships(&mut self) -> Result<RVec<Membership>>;
+        /// Adds marks, in one step.
+        fn add_marks(&mut self, marks: RVec<NewMark>) -> Result<()>;
+        /// Replaces a mark by one whose config has the fields of the JSON object `changes`, in one
+        /// step. Returns the new mark's id.
+        fn edit_mark(&mut self, id: ObjectId, name: ROption<RString>, changes: RStr<'_>) -> Result<ObjectId>;
+        /// Tries again to load the bundles of a placeholder, even if the user has ignored their signer.
+        fn load_again(&mut self, id: ObjectId) -> Result<()>;
         /// Lists the locked objects, in the order of their ids.
         fn locked(&mut self) -> Result<RVec<ObjectId>>;
         /// Returns, for the current run of the environment's `node`, the changes of the local user

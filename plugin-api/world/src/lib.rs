@@ -42,5 +42,6 @@ pub mod viewer;
 pub use batch::Batch;
 pub use lag::Lag;
 pub use madake_object::{
-    Align, Axes, Colour, Fidelity, MAX_PARTS, MAX_WEIGHTS, Motion, Part, PeerId, Pose,
+    Align, Axes, Colour, Fidelity, MAX_PARTS, MAX_POLYLINE_POINTS, MAX_WEIGHTS, Motion, Part,
+    PeerId, Pose,
 };

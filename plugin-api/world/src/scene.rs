@@ -2,7 +2,7 @@
 
 use crate::bundles::{Digest, Files};
 use crate::directory::ObjectId;
-use crate::{Align, Axes, Colour, MAX_WEIGHTS, Motion, Part, PeerId, Pose};
+use crate::{Align, Axes, Colour, MAX_POLYLINE_POINTS, MAX_WEIGHTS, Motion, Part, PeerId, Pose};
 use crate::{models::Model, units::ModelSize};
 use abi_stable::StableAbi;
 use madake_module::abi::{RArc, ROption, RString, RVec};
@@ -32,6 +32,8 @@ pub enum Shape {
     /// Measuring lines to the first of these parts of the same object and on to the second, labelled
     /// with the angle between them.
     Angle(Part, Part),
+    /// A line through these points. The renderer chooses its width.
+    Polyline(RArc<RVec<[f32; 3]>>),
     /// A clipping plane that hides what is on its +Y side. It clips the object of its anchor, or
     /// every object if it has no anchor.
     Cut,
@@ -220,6 +222,10 @@ impl Change {
             Self::Shape(Shape::Cylinder(radius, length)) => are_finite(&[*radius, *length]),
             Self::Shape(Shape::Text(_, size, _) | Shape::Viewpoint(size)) => {
                 size.is_normal() && *size > 0.0
+            }
+            Self::Shape(Shape::Polyline(points)) => {
+                (2..=MAX_POLYLINE_POINTS).contains(&points.len())
+                    && are_finite(points.as_flattened())
             }
             Self::Shape(Shape::File(file)) => (file.scale as f32).is_normal(),
             Self::Shape(Shape::Mesh(mesh)) => {

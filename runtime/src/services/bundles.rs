@@ -6,8 +6,9 @@ use crate::{drafts, loader::Prepared, loading, pool::JobKind, rejection::to_modu
 use crate::{revocation::RevocationReason, shared::SharedState, source::Source};
 use anyhow::Context;
 use madake_kernel_native::NativeKernel;
+use madake_kit::ViewerUi;
 use madake_module::abi::{RStr, RString, RVec};
-use madake_module::{Error, ModuleId, Reply, Result};
+use madake_module::{Error, Host, ModuleId, Reply, Result};
 use madake_registry::{Content, Node, participant_path};
 use madake_signing::Digest;
 use madake_world::bundles::{
@@ -21,6 +22,7 @@ const MAX_PENDING_LOADS: usize = 4096;
 const NOT_HERE: &str = "the bundle is not here";
 
 pub(crate) struct BundleService {
+    host: Host<Self>,
     shared: Arc<SharedState>,
     /// Each unfinished load holds a clone, so the reference count tells how many there are.
     pending_loads: Arc<()>,
@@ -32,12 +34,33 @@ impl BundlesProvider for BundleService {
         if !is_standard {
             self.check_room()?;
         }
+        if let Some(digest) = root_of(&reference) {
+            self.shared.loader.approver.window.note_needed(digest);
+        }
         let kind = if is_standard { JobKind::Local } else { JobKind::Download };
         self.begin_load(kind, reply, move |_| Source::announced(&reference))
     }
 
+    fn withdraw(&mut self, reference: &Reference) -> Result<()> {
+        let open = root_of(reference)
+            .and_then(|digest| self.shared.loader.approver.window.withdraw(digest));
+        match open.zip(self.host.find::<ViewerUi>()) {
+            Some((headline, viewer)) => viewer.withdraw_question(headline.as_rstr()),
+            None => Ok(()),
+        }
+    }
+
+    fn forget_ignored(&mut self) -> Result<()> {
+        self.shared.loader.approver.window.forget_ignored();
+        Ok(())
+    }
+
     fn import(&mut self, source: RStr<'_>, reply: Reply<Loaded>) -> Result<()> {
         let text = source.to_string();
+        if !text.starts_with("madake/") {
+            // The user has named this bundle, so they are asked about it whatever became of it before.
+            self.shared.loader.approver.window.forget_all_but_loaded();
+        }
         self.begin_load(JobKind::Local, reply, move |_| Source::typed(&text))
     }
 
@@ -56,6 +79,7 @@ impl BundlesProvider for BundleService {
         let title = title.to_string();
         self.begin_load(JobKind::Local, reply, move |shared| {
             let mut draft = drafts::draft_titled(&title);
+            drafts::set_author(&mut draft, shared.author.as_deref());
             for path in &paths {
                 draft.add_file(path, Content::Bytes(files.read(path)?.into()))?;
             }
@@ -125,8 +149,8 @@ impl BundlesProvider for BundleService {
 }
 
 impl BundleService {
-    pub(crate) fn new(shared: Arc<SharedState>) -> Self {
-        Self { shared, pending_loads: Arc::default() }
+    pub(crate) fn new(host: Host<Self>, shared: Arc<SharedState>) -> Self {
+        Self { host, shared, pending_loads: Arc::default() }
     }
 
     fn check_room(&self) -> Result<()> {
@@ -165,6 +189,11 @@ impl BundleService {
         };
         Ok(self.shared.pool.submit(kind, job)?)
     }
+}
+
+/// The digest of the bundle that `reference` names, as opposed to its dependencies.
+fn root_of(reference: &Reference) -> Option<Digest> {
+    reference.pins.iter().find(|pin| pin.name == reference.name).map(|pin| Digest(pin.digest))
 }
 
 fn is_served_by_participant(pin: &Pin) -> bool {

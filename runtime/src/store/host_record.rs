@@ -23,7 +23,7 @@ pub(crate) struct HostRecord {
     pub(crate) transport: Option<String>,
     /// The digests of the absolute paths of the files that the session was made of.
     pub(crate) sources: Vec<Digest>,
-    /// Whether the host chose `--lan`.
+    /// Whether the host chose `--lan`, or opened the session to the local network later.
     pub(crate) lan: bool,
     /// The host's `--port`, which a firewall may rely on.
     pub(crate) port: Option<u16>,

@@ -134,10 +134,19 @@ impl SessionStore {
 
     /// Records, for a host, the link that it has given out.
     pub(crate) fn note_link(&self, link: &Link) {
+        self.change_host_record(|record| record.note_link(link));
+    }
+
+    /// Records, for a host, that it has opened the session to the local network.
+    pub(crate) fn note_lan(&self) {
+        self.change_host_record(|record| record.lan = true);
+    }
+
+    fn change_host_record(&self, change: impl FnOnce(&mut HostRecord)) {
         let mut record = lock(&self.host_record);
         let before = record.clone();
         if let Some(record) = &mut *record {
-            record.note_link(link);
+            change(record);
         }
         if *record != before {
             drop(record);

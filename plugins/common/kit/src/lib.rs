@@ -10,6 +10,7 @@ mod log;
 mod names;
 mod page;
 mod placement;
+mod reach;
 mod relay_locator;
 mod replay_window;
 mod reply_future;
@@ -19,6 +20,7 @@ mod sizes;
 mod stereo;
 mod stopwatch;
 mod subscriptions;
+mod viewer_ui;
 
 pub use ages::describe_age;
 pub use clock_reading::ClockReading;
@@ -26,18 +28,20 @@ pub use impairment::Impairment;
 pub use lag::LagChoice;
 pub use lengths::{Length, Unit, length};
 pub use log::{Log, LogProvider, LogSink, forward_tracing};
-pub use names::{escape_formula, number_namesakes};
+pub use names::{escape_formula, name_order, number_namesakes};
 pub use page::{Page, PageProvider};
 pub use placement::{ModelConfig, PIECE_FILE, UnitAndAxes, has_extension, has_own_conventions};
+pub use reach::{LanAccess, LanAccessProvider, Reach};
 pub use relay_locator::{MAX_RELAYS, RELAY_PREFIX, RelayLocator};
 pub use replay_window::ReplayWindow;
 pub use reply_future::reply_future;
 pub use router::{Router, RouterProvider};
-pub use rulers::{NoLength, RulerEnd, angle_degrees, ruler_length};
+pub use rulers::{NoLength, RulerEnd, angle_degrees, polyline_length, ruler_length};
 pub use sizes::{describe_model, describe_size, follows_example, has_known_unit, is_plausible};
 pub use stereo::Stereo;
 pub use stopwatch::{Stopwatch, StopwatchProvider, Timing};
 pub use subscriptions::Subscriptions;
+pub use viewer_ui::{RecentSession, StartChoice, ViewerUi, ViewerUiProvider};
 
 use serde::Serialize;
 

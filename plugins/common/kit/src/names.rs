@@ -1,4 +1,4 @@
-//! Makes objects' names unique.
+//! Objects' names: making them unique, ordering them, and writing them to CSV.
 
 use std::collections::{HashMap, HashSet};
 
@@ -15,6 +15,13 @@ pub fn number_namesakes<'a>(names: impl IntoIterator<Item = &'a mut String>) {
             *name = format!("{stem}-{count}");
         }
     }
+}
+
+/// The key by which lists are sorted: `pin`, `pin-2`, `pin-10`.
+pub fn name_order(name: &str) -> (String, u64) {
+    let numbered = name.rsplit_once('-').and_then(|(stem, end)| Some((stem, end.parse().ok()?)));
+    let (stem, number) = numbered.unwrap_or((name, 0));
+    (stem.to_lowercase(), number)
 }
 
 /// Guards against CSV injection: any participant can name an object, and a spreadsheet would run a

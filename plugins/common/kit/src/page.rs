@@ -8,12 +8,12 @@ interface! {
     pub struct Page = "page/1";
     pub trait PageProvider {
         /// Asks the user for a line of text. `verb` names the button. If they cancel, `reply` is dropped.
-        fn ask_text(&mut self, title: RStr<'_>, help: RStr<'_>, verb: RStr<'_>, reply: Reply<RString>) -> Result<()>;
+        fn ask_text(&mut self, title: RStr<'_>, help: RStr<'_>, verb: RStr<'_>, initial_text: RStr<'_>, reply: Reply<RString>) -> Result<()>;
         /// Puts text on the clipboard. It fails unless the user has just clicked.
         fn copy_text(&mut self, text: RStr<'_>) -> Result<()>;
         /// Opens the dialog for choosing files.
         fn choose_files(&mut self) -> Result<()>;
-        /// Takes the paths of the models and bundles that the user has chosen or dropped. `reader` is
+        /// Takes the paths of the models, bundles and markups that the user has chosen or dropped. `reader` is
         /// woken when there are more.
         fn take_chosen_files(&mut self, reader: NodeId) -> Result<RVec<RString>>;
         /// Gives the user a file, as a download.

@@ -1,4 +1,4 @@
-//! Computes what a ruler or an angle shows, for both the window and the control stream.
+//! Computes what a ruler, an angle or a drawing shows, for both the window and the control stream.
 
 use crate::lengths::length;
 use madake_world::{Pose, directory::ObjectId};
@@ -46,4 +46,11 @@ pub fn angle_degrees([start, vertex, end]: [[f64; 3]; 3]) -> Option<f64> {
     let lengths = length(first) * length(second);
     let dot: f64 = (0..3).map(|axis| first[axis] * second[axis]).sum();
     lengths.is_normal().then(|| (dot / lengths).clamp(-1.0, 1.0).acos().to_degrees())
+}
+
+/// The length of a line through `points`, in their unit.
+pub fn polyline_length(points: &[[f32; 3]]) -> f64 {
+    let step =
+        |[from, to]: &[[f32; 3]; 2]| length([0, 1, 2].map(|axis| (to[axis] - from[axis]).into()));
+    points.array_windows().map(step).sum()
 }

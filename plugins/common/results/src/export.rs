@@ -1,16 +1,14 @@
 //! The state machine of one export: gathers what the file needs, and then writes it.
 
 use crate::measurements::{Measurement, Measurer};
-use crate::placed_model::{ModelPlace, PlacedModel};
-use crate::snapshot::{FileSpace, SceneSnapshot};
-use crate::{glb, markups, stl, table};
+use crate::{
+    background, glb, markups, placed_model::ModelReader, snapshot::SceneSnapshot, stl, table,
+};
 use madake_files::{FileKind, write_private_file};
 use madake_kit::{Page, has_extension};
-use madake_module::abi::{RArc, RSome};
-use madake_module::{Error, Host, NodeId, Result, Ticket};
-use madake_world::models::{Model, Models};
+use madake_module::{Error, Host, NodeId, Result, Ticket, abi::RSome};
 use madake_world::scene::{Piece, Shape};
-use madake_world::{Colour, Part, directory::ObjectId, environment::Environment};
+use madake_world::{Part, directory::ObjectId, environment::Environment};
 use std::path::PathBuf;
 
 /// An object that is within this many metres and radians of where it began has not been moved.
@@ -26,8 +24,7 @@ enum Format {
 
 enum ExportStep {
     Measuring(Measurer),
-    /// Some models are being read, in order, and the others have been.
-    Reading(Vec<(ModelPlace, Ticket<RArc<Model>>)>, Vec<PlacedModel>),
+    Reading(ModelReader),
     Writing(Ticket<()>),
 }
 
@@ -74,14 +71,7 @@ impl Export {
                     let name = scene.names.get(&piece.object).map_or("an object", String::as_str);
                     host.warn(format!("{name} has not loaded here, so {path} will lack it"));
                 }
-                let models: Models = host.service()?;
-                let mut reading = Vec::new();
-                for place in places(&scene, object) {
-                    let (reply, ticket) = host.ticket(node);
-                    models.read(place.file.files.clone(), place.file.path.as_rstr(), reply)?;
-                    reading.push((place, ticket));
-                }
-                ExportStep::Reading(reading, Vec::new())
+                ExportStep::Reading(ModelReader::begin(host, node, &scene, object)?)
             }
         };
         host.wake(node);
@@ -113,14 +103,8 @@ impl Export {
                     _ => self.write(host, markups::KIND, move || Ok(markups::encode(&rows))),
                 }
             }
-            ExportStep::Reading(reading, read) => {
-                while let Some(model) = reading.first().and_then(|(_, ticket)| ticket.redeem()) {
-                    read.push(PlacedModel { place: reading.remove(0).0, model: model? });
-                }
-                if !reading.is_empty() {
-                    return Ok(false);
-                }
-                let mut models = std::mem::take(read);
+            ExportStep::Reading(reader) => {
+                let Some(mut models) = reader.poll()? else { return Ok(false) };
                 models.retain(|placed| placed.model.triangles() > 0);
                 if models.is_empty() {
                     return Err(
@@ -154,44 +138,9 @@ impl Export {
             kind.check(&path).map_err(Error::new)?;
             write_private_file(&path, &encode()?).map_err(Error::new)
         };
-        let (done, ticket) = host.ticket(self.node);
-        std::thread::Builder::new().name("export".into()).spawn(move || done.send(write()))?;
-        self.step = ExportStep::Writing(ticket);
+        self.step = ExportStep::Writing(background::run(host, self.node, write)?);
         Ok(false)
     }
-}
-
-/// The colour of the tint on an object, if it has one.
-fn tint_of(scene: &SceneSnapshot, object: ObjectId) -> Option<Colour> {
-    let is_on_it = |piece: &&Piece| piece.anchor.map(|anchor| anchor.object) == RSome(object);
-    let tint = scene
-        .pieces
-        .iter()
-        .filter(is_on_it)
-        .rfind(|piece| matches!(piece.shape, RSome(Shape::Tint)));
-    tint?.colour.into()
-}
-
-/// The models of one object, or else all those that are not hidden.
-fn places(scene: &SceneSnapshot, object: Option<ObjectId>) -> Vec<ModelPlace> {
-    let mut places = Vec::new();
-    for (piece, file) in scene.models() {
-        let tint = tint_of(scene, piece.object);
-        let is_shown = tint.is_none_or(|[.., opacity]| opacity > 0.0);
-        if object.map_or(is_shown, |id| id == piece.object)
-            && let Some((pose, scale)) = scene.locate(piece)
-        {
-            places.push(ModelPlace {
-                name: scene.names.get(&piece.object).cloned().unwrap_or_default(),
-                file: file.clone(),
-                space: FileSpace::of(piece, file),
-                pose,
-                scale,
-                colour: tint.filter(|colour| colour[..3] != [1.0; 3]).or(piece.colour.into()),
-            });
-        }
-    }
-    places
 }
 
 /// A row for each model that has been moved, with where its centre began and where it is.

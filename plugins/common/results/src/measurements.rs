@@ -1,7 +1,9 @@
-//! The positions of pins, the lengths of rulers and the sizes of angles, as the window shows them.
+//! The positions of pins, the lengths of rulers and drawings, and the sizes of angles, as the window shows them.
 
 use crate::snapshot::SceneSnapshot;
-use madake_kit::{RulerEnd, angle_degrees, is_plausible, ruler_length};
+use madake_kit::{
+    RulerEnd, angle_degrees, is_plausible, name_order, polyline_length, ruler_length,
+};
 use madake_module::abi::{RArc, RSome, RString};
 use madake_module::{Host, NodeId, Result, Ticket};
 use madake_world::bundles::Digest;
@@ -36,7 +38,7 @@ fn key_of(file: &ModelFile) -> FileKey {
 fn points_of<'a>(scene: &'a SceneSnapshot, piece: &'a Piece) -> Option<Vec<&'a Piece>> {
     let sibling = |part| scene.get(PieceId { part, ..piece.id() });
     match piece.shape {
-        RSome(Shape::Pin) => Some(vec![piece]),
+        RSome(Shape::Pin | Shape::Polyline(_)) => Some(vec![piece]),
         RSome(Shape::Ruler(to)) => Some(vec![piece, sibling(to)?]),
         RSome(Shape::Angle(vertex, to)) => Some(vec![piece, sibling(vertex)?, sibling(to)?]),
         _ => None,
@@ -57,7 +59,7 @@ pub struct Measurer {
 }
 
 impl Measurer {
-    /// Returns the marks, or `None` while model files are being read, in which case `node` will be
+    /// Returns the marks in the order of their names, or `None` while model files are being read, in which case `node` will be
     /// woken. A ruler on a model with no stated unit has a length only if the model's size is
     /// plausible, so each such model is read first.
     pub fn poll<M: 'static>(
@@ -79,7 +81,10 @@ impl Measurer {
         let scene = SceneSnapshot::take(host, environment)?;
         let marks =
             Vec::from_iter(scene.pieces.iter().filter_map(|piece| points_of(&scene, piece)));
-        for end in marks.iter().filter(|points| points.len() == 2).flatten() {
+        let has_length = |points: &&Vec<&Piece>| {
+            matches!(points[0].shape, RSome(Shape::Ruler(_) | Shape::Polyline(_)))
+        };
+        for end in marks.iter().filter(has_length).flatten() {
             if let Some(Shape::File(file)) = shape_under(&scene, end)
                 && !file.is_unit_stated
                 && !self.model_edges.contains_key(&key_of(file))
@@ -90,14 +95,28 @@ impl Measurer {
                 self.reading.push((key_of(file), ticket));
             }
         }
-        let measure = |points: &Vec<&Piece>| self.measure(&scene, points);
-        Ok(self.reading.is_empty().then(|| marks.iter().filter_map(measure).collect()))
+        if !self.reading.is_empty() {
+            return Ok(None);
+        }
+        let mut measurements =
+            Vec::from_iter(marks.iter().filter_map(|points| self.measure(&scene, points)));
+        measurements.sort_by_cached_key(|measurement| name_order(&measurement.name));
+        Ok(Some(measurements))
     }
 
     fn measure(&self, scene: &SceneSnapshot, pieces: &[&Piece]) -> Option<Measurement> {
         let ends =
             pieces.iter().map(|piece| self.locate(scene, piece)).collect::<Option<Vec<_>>>()?;
+        let mut points = Vec::from_iter(ends.iter().map(|end| end.position));
         let (kind, metres, degrees) = match ends[..] {
+            [start] if let RSome(Shape::Polyline(line)) = &pieces[0].shape => {
+                let (pose, scale) = scene.locate(pieces[0])?;
+                points = line
+                    .iter()
+                    .map(|point| pose.place(point.map(|metres| f64::from(metres) * scale)))
+                    .collect();
+                ("drawing", start.has_known_unit.then(|| polyline_length(line)), None)
+            }
             [start, end] => ("ruler", ruler_length([start, end]).ok(), None),
             [start, vertex, end] => {
                 ("angle", None, angle_degrees([start, vertex, end].map(|end| end.position)))
@@ -110,8 +129,8 @@ impl Measurer {
             name: scene.names.get(&pieces[0].object)?.clone(),
             kind,
             text: pieces[0].label.to_string(),
-            objects: pieces.iter().map(under).collect(),
-            points: ends.iter().map(|end| end.position).collect(),
+            objects: pieces.iter().map(under).cycle().take(points.len()).collect(),
+            points,
             metres,
             degrees,
         })

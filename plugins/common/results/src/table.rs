@@ -20,8 +20,12 @@ pub(crate) fn encode(rows: &[Measurement]) -> Result<Vec<u8>> {
         let mut objects = Vec::from_iter(row.objects.iter().flatten().map(String::as_str));
         objects.dedup();
         let texts = [&row.name, row.kind, &row.text, &objects.join("; ")].map(escape_formula);
+        let points = match row.points[..] {
+            [first, .., last] if row.kind == "drawing" => &[first, last],
+            _ => &row.points[..],
+        };
         let coordinates =
-            (0..COORDINATE_COLUMNS).map(|nth| row.points.as_flattened().get(nth).copied());
+            (0..COORDINATE_COLUMNS).map(|nth| points.as_flattened().get(nth).copied());
         let numbers =
             [row.metres.map(|metres| metres * 1e3), row.degrees].into_iter().chain(coordinates);
         let numbers =

@@ -1,11 +1,11 @@
 //! Executes the control stream's commands through the session's services.
 
-use crate::lookup::{find_object, find_peer};
+use crate::lookup::{find_members, find_object, find_peer};
 use crate::requests::{Command, Step, View, direction};
 use crate::{reports, stats::stats, tools};
-use madake_kit::Unit;
+use madake_kit::{LanAccess, Reach, Unit, ViewerUi};
 use madake_module::{Host, NodeId, Reply, Result, Ticket, abi::RString};
-use madake_results::{Export, Measurer};
+use madake_results::{Export, MarkupsImport, Measurer};
 use madake_world::bundles::{Bundles, Lease, Loaded};
 use madake_world::editing::{Direction, Editing, Outcome, Split};
 use madake_world::environment::{Action, Environment, ObjectInfo, Posture};
@@ -39,13 +39,18 @@ pub(crate) enum PendingCommand {
     /// The pieces of a model that is being split.
     Split(Ticket<Split>),
     Export(Export),
+    Import(MarkupsImport),
+    /// The move to the local network, after which the link is made.
+    LanAccess(Ticket<()>),
 }
 
 /// A command for the viewer. A headless session loads the viewer only when it gets one of these.
 #[derive(Clone)]
 pub(crate) enum ViewerCommand {
     Screenshot(String),
-    Look(Option<Aim>),
+    /// Where to look, and whether in orthographic projection.
+    Look(Option<Aim>, Option<bool>),
+    SetHidden(ObjectId, bool),
     Head(Option<Pose>),
 }
 
@@ -90,6 +95,7 @@ impl<M: 'static> CommandRunner<M> {
             Command::Objects {} => reports::objects(
                 &self.environment.objects()?,
                 &self.editing.locked()?,
+                &self.editing.memberships()?,
                 self.host.clock(),
             ),
             Command::Peers {} => reports::peers(&self.channels.me()?, &self.channels.peers()?),
@@ -124,7 +130,14 @@ impl<M: 'static> CommandRunner<M> {
             Command::Assign(assign) => {
                 return tools::assign(&self.host, &self.environment, assign).map(|()| DONE);
             }
-            Command::Share {} => {
+            Command::Share { lan: true } => {
+                let access: LanAccess = self
+                    .host
+                    .find()
+                    .ok_or("only Madake itself can open a session to the network")?;
+                return self.wait(PendingCommand::LanAccess, |done| access.open(done));
+            }
+            Command::Share { lan: false } => {
                 let link: Link = self.host.service()?;
                 return self.wait(PendingCommand::Link, |reply| link.share(reply));
             }
@@ -155,10 +168,18 @@ impl<M: 'static> CommandRunner<M> {
                 });
             }
             Command::Move(movement) => {
-                let id = self.find(&movement.object)?.id;
+                let members = self.find_members(&movement.object)?;
+                let id = members[0].id;
                 let part = self.part_of(id, None)?;
                 let motion = self.environment.onward(id, part)?.stopped_at(now);
-                let moved = Motion { pose: movement.apply(motion.pose)?, ..motion };
+                let mean = |axis: usize| {
+                    let sum: f64 =
+                        members.iter().map(|member| member.motion.at(now).position[axis]).sum();
+                    sum / members.len() as f64
+                };
+                let centre =
+                    if members.len() == 1 { motion.pose.position } else { [0, 1, 2].map(mean) };
+                let moved = Motion { pose: movement.apply(motion.pose, centre)?, ..motion };
                 return self.environment.act(id, Action::Move(part, moved)).map(|()| DONE);
             }
             Command::Split { object, position, normal } => {
@@ -173,6 +194,42 @@ impl<M: 'static> CommandRunner<M> {
                 return self.wait(PendingCommand::Split, |reply| {
                     self.editing.split(id, plane.into(), reply)
                 });
+            }
+            Command::Group { objects, name } => {
+                let mut ids = Vec::new();
+                for object in &objects {
+                    ids.extend(self.find_members(object)?.iter().map(|member| member.id));
+                }
+                return self
+                    .editing
+                    .group(name.as_str().into(), ids.as_slice().into())
+                    .map(|()| DONE);
+            }
+            Command::Ungroup { object } => {
+                return self.editing.ungroup(self.find_members(&object)?[0].id).map(|()| DONE);
+            }
+            Command::Edit { object, name, config } => {
+                let changes = Value::Object(config).to_string();
+                let name = name.map(RString::from).into();
+                let id = self.editing.edit_mark(
+                    self.find(&object)?.id,
+                    name,
+                    changes.as_str().into(),
+                )?;
+                json!({ "id": id.to_string() })
+            }
+            Command::Import { path } => {
+                let import = MarkupsImport::begin(&self.host, &self.environment, self.node, &path)?;
+                return self.resume(PendingCommand::Import(import));
+            }
+            Command::Hide { object, hidden } => {
+                return self.view(ViewerCommand::SetHidden(
+                    self.find(&object)?.id,
+                    hidden.unwrap_or(true),
+                ));
+            }
+            Command::Load { object } => {
+                return self.editing.load_again(self.find(&object)?.id).map(|()| DONE);
             }
             Command::Export { object, path } => {
                 let id = object.map(|name| self.find(&name)).transpose()?.map(|found| found.id);
@@ -224,12 +281,14 @@ impl<M: 'static> CommandRunner<M> {
             Command::Undo(step) => self.step(Direction::Undo, &step)?,
             Command::Redo(step) => self.step(Direction::Redo, &step)?,
             Command::Reset { object } => {
-                return self.editing.reset(self.find(&object)?.id).map(|()| DONE);
+                return self.editing.reset(self.find_members(&object)?[0].id).map(|()| DONE);
             }
             Command::Lock { object, locked } => {
-                let id = self.find(&object)?.id;
-                self.held.remove(&id);
-                return self.editing.set_locked(id, locked.unwrap_or(true)).map(|()| DONE);
+                for ObjectInfo { id, .. } in self.find_members(&object)? {
+                    self.held.remove(&id);
+                    self.editing.set_locked(id, locked.unwrap_or(true))?;
+                }
+                return Ok(DONE);
             }
             Command::Add(add) => {
                 let addition = add.try_into()?;
@@ -243,7 +302,10 @@ impl<M: 'static> CommandRunner<M> {
                 });
             }
             Command::Screenshot { path } => return self.view(ViewerCommand::Screenshot(path)),
-            Command::View(view) => return self.view(ViewerCommand::Look(self.aim(view)?)),
+            Command::View(view) => {
+                let orthographic = view.orthographic;
+                return self.view(ViewerCommand::Look(self.aim(view)?, orthographic));
+            }
             Command::Head(head) => return self.view(ViewerCommand::Head(head.pose()?)),
             Command::Quit {} => {
                 self.has_quit = true;
@@ -269,7 +331,13 @@ impl<M: 'static> CommandRunner<M> {
                 Ok(CommandOutcome::Done(report))
             }),
             PendingCommand::Link(ticket) => {
-                ticket.redeem().map(|url| Ok(CommandOutcome::Done(json!({ "url": url? }))))
+                ticket.redeem().map(|url| url.map(|url| CommandOutcome::Done(json!({ "url": url, "reach": Reach::of(&url) }))))
+            }
+            PendingCommand::LanAccess(ticket) => {
+                ticket.redeem().map(|opened| opened.and_then(|()| self.run(Command::Share { lan: false })))
+            }
+            PendingCommand::Import(import) => {
+                import.poll(&self.host)?.map(|count| Ok(CommandOutcome::Done(json!({ "added": count }))))
             }
             PendingCommand::Split(ticket) => ticket.redeem().map(|split| {
                 let Split { names, is_closed } = split?;
@@ -330,6 +398,11 @@ impl<M: 'static> CommandRunner<M> {
         find_object(&self.environment, wanted)
     }
 
+    /// The result is never empty.
+    fn find_members(&self, wanted: &str) -> Result<Vec<ObjectInfo>> {
+        find_members(&self.environment, &self.editing, wanted)
+    }
+
     fn measure(&mut self) -> Result<CommandOutcome> {
         Ok(match self.measurer.poll(&self.host, &self.environment, self.node)? {
             Some(marks) => CommandOutcome::Done(json!({ "marks": marks })),
@@ -357,11 +430,18 @@ impl<M: 'static> CommandRunner<M> {
             );
         };
         let viewer: Viewer = self.host.service_of(provider)?;
+        let ui = || self.host.service_of::<ViewerUi>(provider);
         match command {
             ViewerCommand::Screenshot(path) => self.wait(PendingCommand::Completion, |reply| {
                 viewer.screenshot(path.as_str().into(), reply)
             }),
-            ViewerCommand::Look(aim) => {
+            ViewerCommand::SetHidden(object, is_hidden) => {
+                ui()?.set_hidden(object, is_hidden).map(|()| DONE)
+            }
+            ViewerCommand::Look(aim, orthographic) => {
+                if let Some(is_orthographic) = orthographic {
+                    ui()?.set_orthographic(is_orthographic)?;
+                }
                 self.wait(PendingCommand::Outlook, |reply| viewer.look(aim.into(), reply))
             }
             ViewerCommand::Head(pose) => {

@@ -2,7 +2,7 @@
 
 use madake_module::Result;
 use madake_world::environment::{Environment, ObjectInfo};
-use madake_world::{PeerId, channels::Channels};
+use madake_world::{PeerId, channels::Channels, editing::Editing};
 
 /// The one object whose name or id is `wanted`.
 pub(crate) fn find_object(environment: &Environment, wanted: &str) -> Result<ObjectInfo> {
@@ -13,6 +13,22 @@ pub(crate) fn find_object(environment: &Environment, wanted: &str) -> Result<Obj
         found.retain(|object| object.avatar_of.is_none());
     }
     single_match("object", wanted, found.into_iter())
+}
+
+/// The members of the group named `wanted`, or else the one object of that name or id.
+pub(crate) fn find_members(
+    environment: &Environment,
+    editing: &Editing,
+    wanted: &str,
+) -> Result<Vec<ObjectInfo>> {
+    let mut memberships = editing.memberships()?;
+    memberships.retain(|membership| membership.group == wanted);
+    if memberships.is_empty() {
+        return Ok(vec![find_object(environment, wanted)?]);
+    }
+    let is_member =
+        |object: &ObjectInfo| memberships.iter().any(|membership| membership.object == object.id);
+    Ok(environment.objects()?.into_iter().filter(is_member).collect())
 }
 
 /// The one peer whose name or id is `wanted`.

@@ -6,7 +6,11 @@ use madake_world::bundles::Standing;
 use madake_world::directory::{Grip, ObjectId};
 use madake_world::environment::{Condition, Event, ObjectInfo};
 use madake_world::scene::{Piece, Shape};
-use madake_world::{Part, PeerId, Pose, channels::Peer, editing::Overruled};
+use madake_world::{
+    Part, PeerId, Pose,
+    channels::Peer,
+    editing::{Membership, Overruled},
+};
 use serde_json::{Value, json};
 
 /// The version of the stream's format. It rises only when an existing field or event is changed or
@@ -38,11 +42,18 @@ pub(crate) fn overruled(Overruled { id, name }: &Overruled) -> Value {
     json!({ "event": "overruled", "id": id.to_string(), "name": name })
 }
 
-/// `locked` is sorted.
-pub(crate) fn objects(objects: &[ObjectInfo], locked: &[ObjectId], clock: Clock) -> Value {
+/// `locked` and `memberships` are sorted by id.
+pub(crate) fn objects(
+    objects: &[ObjectInfo],
+    locked: &[ObjectId],
+    memberships: &[Membership],
+    clock: Clock,
+) -> Value {
     let ClockReading { now, unix } = ClockReading::of(clock);
     let describe = |object: &ObjectInfo| {
         let pose = object.motion.at(now);
+        let membership =
+            memberships.binary_search_by_key(&object.id, |membership| membership.object);
         let (state, reason) = match &object.condition {
             Condition::Waiting => ("waiting", None),
             Condition::Live => ("live", None),
@@ -56,6 +67,7 @@ pub(crate) fn objects(objects: &[ObjectInfo], locked: &[ObjectId], clock: Clock)
             "held": object.ownership.grip != Grip::None,
             "stale": object.ownership.grip == Grip::Stale,
             "locked": locked.binary_search(&object.id).is_ok(),
+            "group": membership.ok().map(|index| &memberships[index].group),
             "avatar_of": object.avatar_of.map(|peer| peer.to_string()),
             "state": state,
             "reason": reason,

@@ -53,6 +53,29 @@ pub(crate) enum Command {
         position: Option<[f64; 3]>,
         normal: Option<[f64; 3]>,
     },
+    Group {
+        objects: Vec<String>,
+        name: String,
+    },
+    Ungroup {
+        object: String,
+    },
+    Edit {
+        object: String,
+        name: Option<String>,
+        #[serde(default)]
+        config: Map<String, Value>,
+    },
+    Import {
+        path: String,
+    },
+    Hide {
+        object: String,
+        hidden: Option<bool>,
+    },
+    Load {
+        object: String,
+    },
     Export {
         object: Option<String>,
         path: String,
@@ -107,7 +130,10 @@ pub(crate) enum Command {
     Confirm {
         object: String,
     },
-    Share {},
+    Share {
+        #[serde(default)]
+        lan: bool,
+    },
     Quit {},
 }
 
@@ -160,6 +186,7 @@ pub(crate) struct View {
     pub(crate) eye: Option<[f64; 3]>,
     pub(crate) target: Option<[f64; 3]>,
     pub(crate) follow: Option<String>,
+    pub(crate) orthographic: Option<bool>,
 }
 
 /// The fields of `assign`, which gives a tracked tool a duty or an object.
@@ -192,8 +219,8 @@ pub(crate) fn direction(vector: [f64; 3], field: &str) -> Result<[f64; 3]> {
 }
 
 impl Move {
-    /// Turns `pose` about the pivot, and then shifts it.
-    pub(crate) fn apply(&self, pose: Pose) -> Result<Pose> {
+    /// Turns `pose` about the pivot, and then shifts it. By default the pivot is `centre`.
+    pub(crate) fn apply(&self, pose: Pose, centre: [f64; 3]) -> Result<Pose> {
         let turn = match (self.degrees, self.axis) {
             (Some(degrees), Some(axis)) => {
                 direction(axis, "axis")?.map(|component| component * degrees.to_radians())
@@ -205,7 +232,7 @@ impl Move {
                 );
             }
         };
-        let pivot = Pose::at(self.pivot.unwrap_or(pose.position));
+        let pivot = Pose::at(self.pivot.unwrap_or(centre));
         Ok(Pose::at(self.by.unwrap_or_default())
             .then(pivot.turned(turn))
             .then(pivot.inverse())

@@ -3,9 +3,6 @@
 use madake_world::Pose;
 use std::time::Duration;
 
-/// The format of the headset's swapchain images.
-pub const COLOUR_FORMAT: wgpu::TextureFormat = wgpu::TextureFormat::Rgba8UnormSrgb;
-
 /// An open wgpu device and its queue, with the instance and the adapter that they came from.
 #[derive(Clone)]
 #[expect(missing_docs, reason = "they are as named")]

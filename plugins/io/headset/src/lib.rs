@@ -10,7 +10,7 @@ mod open_xr;
 #[cfg(target_family = "wasm")]
 mod web_xr;
 
-pub use frame::{COLOUR_FORMAT, ControllerState, EyeView, GpuHandles, HeadsetPoses};
+pub use frame::{ControllerState, EyeView, GpuHandles, HeadsetPoses};
 #[cfg(not(target_family = "wasm"))]
 pub use open_xr::{Headset, HeadsetFrame, HeadsetState};
 #[cfg(target_family = "wasm")]

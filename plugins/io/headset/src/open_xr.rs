@@ -12,13 +12,15 @@ use madake_module::Result;
 use openxr as xr;
 use std::time::Duration;
 
+/// Half the usual distance between the pupils, in metres.
+const HALF_IPD: f32 = 0.0315;
 const VIEW_CONFIGURATION: xr::ViewConfigurationType = xr::ViewConfigurationType::PRIMARY_STEREO;
 
 /// A frame to render, with the poses that the runtime predicts for the frame's display time.
 pub struct HeadsetFrame<'a> {
     /// Where the eyes and the controllers will be.
     pub poses: HeadsetPoses,
-    /// The swapchain image, with one [`COLOUR_FORMAT`](crate::COLOUR_FORMAT) array layer for each eye, the left first.
+    /// The swapchain image, with one array layer for each eye, the left first.
     /// Its last use in the frame must be as a colour attachment.
     pub target: &'a wgpu::Texture,
 }
@@ -46,6 +48,8 @@ pub struct Headset {
     session: xr::Session<xr::Vulkan>,
     blend_mode: xr::EnvironmentBlendMode,
     is_running: bool,
+    /// Where the eyes last were. A runtime that has lost their position gives only their orientation.
+    eye_positions: [xr::Vector3f; 2],
     device: wgpu::Device,
 }
 
@@ -89,6 +93,7 @@ impl Headset {
             session,
             blend_mode: blend_modes.first().copied().unwrap_or(xr::EnvironmentBlendMode::OPAQUE),
             is_running: false,
+            eye_positions: [-HALF_IPD, HALF_IPD].map(|x| xr::Vector3f { x, y: 0.0, z: 0.0 }),
             device: device.clone(),
         })
     }
@@ -144,9 +149,15 @@ impl Headset {
             self.session.locate_views(VIEW_CONFIGURATION, time, &self.local_space)?;
         let is_visible =
             timing.should_render && flags.contains(xr::ViewStateFlags::ORIENTATION_VALID);
-        let Some(views) = <[xr::View; 2]>::try_from(views).ok().filter(|_| is_visible) else {
+        let Some(mut views) = <[xr::View; 2]>::try_from(views).ok().filter(|_| is_visible) else {
             return self.stream.end(time, self.blend_mode, &[]);
         };
+        if flags.contains(xr::ViewStateFlags::POSITION_VALID) {
+            self.eye_positions = views.map(|view| view.pose.position);
+        }
+        for (view, position) in views.iter_mut().zip(self.eye_positions) {
+            view.pose.position = position;
+        }
         let controllers = self.controllers.read(&self.session, &self.local_space, time)?;
         let target = &self.images[self.swapchain.acquire_image()? as usize];
         self.swapchain.wait_image(xr::Duration::INFINITE)?;

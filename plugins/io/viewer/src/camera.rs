@@ -23,6 +23,9 @@ const DISTANCE_RANGE: RangeInclusive<f64> = 1e-12..=1e15;
 /// The distance from the target to a desktop user's avatar, as a fraction of the camera's distance.
 /// The avatar is nearer than the camera so that it falls within the other participants' views.
 const AVATAR_DISTANCE_FRACTION: f64 = 0.42;
+/// An orthographic eye is this many times as far from the screen as any of the scene, which keeps the
+/// ground in its range and makes the lighting even.
+const ORTHOGRAPHIC_EYE_DISTANCE: f64 = 20.0;
 
 /// The real dimensions of one eye's image and of the user's position, in metres. A side that is not
 /// given is derived by assuming square pixels.
@@ -57,6 +60,9 @@ pub(crate) struct Camera {
     /// The head's pose in room space, if it is tracked.
     pub(crate) head: Option<Isometry3<f64>>,
     pub(crate) screen: PhysicalScreen,
+    pub(crate) is_orthographic: bool,
+    /// What an orthographic view must hold in depth, in world space.
+    pub(crate) scene_bounds: Option<Sphere>,
     target: Point3<f64>,
     distance: f64,
     yaw: f64,
@@ -74,6 +80,8 @@ impl Camera {
             panel_width: 0.0,
             head: None,
             screen,
+            is_orthographic: false,
+            scene_bounds: None,
             target,
             distance,
             yaw: 0.75,
@@ -153,9 +161,32 @@ impl Camera {
 
     /// The world-space translation that keeps `point` under the pointer during `drag`.
     pub(crate) fn drag_translation(&self, drag: Vector2<f64>, point: Point3<f64>) -> Vector3<f64> {
-        let depth = 1.0 - (self.to_room() * point).z / self.eye_position(0.0).z;
         let on_screen = drag.component_mul(&self.pixel_size());
-        self.to_world() * Vector3::new(on_screen.x, -on_screen.y, 0.0) * depth
+        self.to_world() * Vector3::new(on_screen.x, -on_screen.y, 0.0) * self.relative_depth(point)
+    }
+
+    /// The world-space length that one pixel covers at `point`.
+    pub(crate) fn metres_per_pixel(&self, point: Point3<f64>) -> f64 {
+        self.drag_translation(Vector2::x(), point).norm()
+    }
+
+    /// The pixel at which a world point is seen from between the eyes. None if it is behind them.
+    pub(crate) fn project(&self, point: Point3<f64>) -> Option<Point2<f64>> {
+        let [left, .., top] = self.screen_edges();
+        let eye = self.eye_position(0.0).xy();
+        let depth = self.relative_depth(point);
+        let on_screen = eye + ((self.to_room() * point).xy() - eye) / depth;
+        let from_corner = Vector2::new(on_screen.x - left, top - on_screen.y);
+        (depth > 0.0).then(|| from_corner.component_div(&self.pixel_size()).into())
+    }
+
+    /// How many times smaller something at `point` looks than it would in the plane of the screen.
+    fn relative_depth(&self, point: Point3<f64>) -> f64 {
+        if self.is_orthographic {
+            1.0
+        } else {
+            1.0 - (self.to_room() * point).z / self.eye_position(0.0).z
+        }
     }
 
     /// The trackball rotation that `drag` gives an object, as a world-space axis whose length is
@@ -169,8 +200,9 @@ impl Camera {
     pub(crate) fn ray(&self, pointer: Point2<f64>) -> Ray {
         let [left, .., top] = self.screen_edges();
         let pixel = self.pixel_size();
-        let head = self.eye_position(0.0);
+        let eye = self.eye_position(0.0);
         let on_screen = Point3::new(left + pointer.x * pixel.x, top - pointer.y * pixel.y, 0.0);
+        let head = if self.is_orthographic { on_screen + Vector3::z() * eye.z } else { eye };
         Ray { origin: self.to_world() * head, direction: self.to_world() * (on_screen - head) }
     }
 
@@ -205,6 +237,7 @@ impl Camera {
             pose: at.into(),
             fov_tangents: [left - at.x, right - at.x, bottom - at.y, top - at.y]
                 .map(|offset| offset / at.z),
+            is_orthographic: self.is_orthographic,
         }
     }
 
@@ -216,6 +249,16 @@ impl Camera {
     }
 
     fn eye_position(&self, side: f64) -> Point3<f64> {
+        if self.is_orthographic {
+            let bounds = self.scene_bounds.map(|bounds| bounds.transformed_by(&self.to_room()));
+            let farthest =
+                bounds.map_or(0.0, |Sphere { centre, radius }| centre.coords.norm() + radius);
+            return Point3::new(
+                0.0,
+                0.0,
+                (ORTHOGRAPHIC_EYE_DISTANCE * farthest).max(self.screen.distance),
+            );
+        }
         let head = self.head.unwrap_or(Isometry3::translation(0.0, 0.0, self.screen.distance));
         let place = head * Point3::new(side * self.screen.ipd / 2.0, 0.0, 0.0);
         Point3::new(place.x, place.y, place.z.max(10.0 * NEAR_PLANE))
@@ -262,6 +305,31 @@ mod tests {
                 camera.eye(0.0).projection().transform_point(&edge).coords.dot(&axis)
             });
             assert!((0.85..1.0).contains(&reach[0].max(reach[1])), "{reach:?}");
+        }
+    }
+
+    #[test]
+    fn picking_projecting_and_drawing_agree_in_both_projections() {
+        for is_orthographic in [false, true] {
+            let mut camera = Camera::new(Size::default(), PhysicalScreen::default());
+            camera.panel_width = 288.0;
+            camera.is_orthographic = is_orthographic;
+            let pixel = Point2::new(100.0, 500.0);
+            let [near, far] = [0.8, 1.2].map(|distance| camera.ray(pixel).at(distance));
+            for point in [near, far] {
+                assert!((camera.project(point).unwrap() - pixel).norm() < 1e-6);
+                let drawn =
+                    camera.eye(0.0).projection().transform_point(&(camera.to_room() * point));
+                assert!(
+                    (Point2::new((drawn.x + 1.0) * 640.0, (1.0 - drawn.y) * 360.0) - pixel).norm()
+                        < 1e-6
+                );
+                assert!((0.0..1.0).contains(&drawn.z));
+            }
+            assert_eq!(
+                camera.metres_per_pixel(near) == camera.metres_per_pixel(far),
+                is_orthographic
+            );
         }
     }
 

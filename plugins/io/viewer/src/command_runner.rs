@@ -1,20 +1,19 @@
 //! Executes [`UserCommand`]s on the kernel's thread, and reports their outcomes to the user.
 
+use crate::mark_configs::{self, spot};
 use crate::messages::{DisplayMessage, DisplaySender};
-use crate::pick_hit::PickHit;
 use crate::session_summary::{self, MARKS_MODULE};
-use crate::user_command::{UserCommand, is_bundle};
+use crate::user_command::{LinkUse, UserCommand, as_text, is_bundle, is_markups};
+use madake_kit::LanAccess;
 use madake_module::abi::RNone;
 use madake_module::{Host, NodeId, Result, Ticket};
-use madake_results::Export;
+use madake_results::{Export, MarkupsImport};
 use madake_world::editing::{Editing, Outcome};
-use madake_world::environment::{Action, Addition, Environment, ObjectInfo, Source, Tenure};
+use madake_world::environment::{Action, Addition, Environment, Source, Tenure};
 use madake_world::tracking::Tracking;
 use madake_world::{Motion, Part, directory::ObjectId, link::Link, units::Units};
-use nalgebra::Vector3;
 use serde_json::{Value, json};
 use std::collections::HashSet;
-use std::path::Path;
 
 /// Polls an asynchronous command. Returns `None` until the command finishes, and then its result,
 /// with an optional message for the user.
@@ -25,6 +24,9 @@ pub(crate) struct CommandRunner {
     to_display: DisplaySender,
     pending: Vec<PendingReply>,
     exports: Vec<(Export, Environment)>,
+    imports: Vec<MarkupsImport>,
+    /// The move to the local network, while it is under way.
+    lan_access: Option<Ticket<()>>,
     /// The object that the user is holding.
     grabbed: Option<ObjectId>,
     /// Whether the current drag could not begin, or lost its object to another participant. The
@@ -40,6 +42,8 @@ impl CommandRunner {
             to_display,
             pending: Vec::new(),
             exports: Vec::new(),
+            imports: Vec::new(),
+            lan_access: None,
             grabbed: None,
             is_drag_refused: false,
         }
@@ -51,15 +55,20 @@ impl CommandRunner {
         environment: &Environment,
         command: UserCommand,
     ) {
-        match command {
-            UserCommand::Act(id, Action::Grab(..)) => self.grabbed = Some(id),
-            UserCommand::Act(_, Action::Release) => self.grabbed = None,
+        let action = match command {
+            UserCommand::Act(id, action) | UserCommand::ActTogether(id, _, action) => {
+                Some((id, action))
+            }
+            _ => None,
+        };
+        match action {
+            Some((id, Action::Grab(..))) => self.grabbed = Some(id),
+            Some((_, Action::Release)) => self.grabbed = None,
             _ => {}
         }
-        let is_part_of_drag =
-            matches!(command, UserCommand::Act(id, _) if self.grabbed == Some(id));
-        let is_release = matches!(command, UserCommand::Act(_, Action::Release));
-        let is_move = matches!(command, UserCommand::Act(_, Action::Move(..)));
+        let is_part_of_drag = action.is_some_and(|(id, _)| self.grabbed == Some(id));
+        let is_release = matches!(action, Some((_, Action::Release)));
+        let is_move = matches!(action, Some((_, Action::Move(..))));
         if self.is_drag_refused && (is_move || is_release) {
             self.is_drag_refused = !is_release;
         } else if let Err(why) = self.start(host, environment, command) {
@@ -69,6 +78,20 @@ impl CommandRunner {
     }
 
     pub(crate) fn report_finished<M: 'static>(&mut self, host: &Host<M>) {
+        if let Some(opened) = self.lan_access.as_ref().and_then(Ticket::redeem) {
+            self.lan_access = None;
+            if let Err(why) = opened.and_then(|()| self.share_link(host, LinkUse::Invitation)) {
+                host.warn(why);
+            }
+        }
+        self.imports.retain_mut(|import| {
+            match import.poll(host) {
+                Ok(None) => return true,
+                Ok(Some(count)) => host.info(format!("Marks added: {count}")),
+                Err(why) => host.warn(why),
+            }
+            false
+        });
         self.pending.retain(|pending| {
             let Some(outcome) = pending() else { return true };
             match outcome {
@@ -94,23 +117,44 @@ impl CommandRunner {
         environment: &Environment,
         command: UserCommand,
     ) -> Result<()> {
-        let objects = std::cell::LazyCell::new(|| environment.objects().unwrap_or_default());
-        let anchor_json = |PickHit { piece, local, normal, model_scale, .. }| {
-            let [position, normal] = [local.coords, normal].map(<[f64; 3]>::from);
-            json!({ "object": piece.object.to_string(), "part": piece.part, "position": position, "normal": normal, "scale": model_scale })
-        };
+        let taken_names =
+            std::cell::LazyCell::new(|| taken_names(host, environment).unwrap_or_default());
         let mark = |kind: &str, mut config: Value| {
             config["kind"] = kind.into();
             (
-                unused_name(kind, 1, &objects),
+                unused_name(kind, 1, &taken_names),
                 Source::Module(MARKS_MODULE.into(), config.to_string().into()),
                 None,
             )
         };
         let tracking = || session_summary::service::<Tracking>(host);
         let editing = || session_summary::service::<Editing>(host);
+        let edit_mark = |id, changes: Value| {
+            editing()?.edit_mark(id, RNone, changes.to_string().as_str().into()).map(drop)
+        };
         let (name, source, success_message) = match command {
             UserCommand::Act(id, action) => return environment.act(id, action),
+            UserCommand::ActTogether(id, others, action) => {
+                return editing()?.act_together(id, others.as_slice().into(), action);
+            }
+            UserCommand::Group(objects) => {
+                return editing()?.group(
+                    unused_name("group", 1, &taken_names).as_str().into(),
+                    objects.as_slice().into(),
+                );
+            }
+            UserCommand::Ungroup(id) => return editing()?.ungroup(id),
+            UserCommand::LoadAgain(id) => return editing()?.load_again(id),
+            UserCommand::SetMarkText(id, text) => return edit_mark(id, json!({ "text": text })),
+            UserCommand::MoveMarkPoint(point, hit) => {
+                return edit_mark(
+                    point.object,
+                    mark_configs::moved_point(point.part, hit).ok_or("it is no point of a mark")?,
+                );
+            }
+            UserCommand::ReanchorCut(id, object, pose) => {
+                return edit_mark(id, mark_configs::plane(object, pose));
+            }
             UserCommand::Spin(id, spin) => {
                 let motion = Motion { spin, ..environment.onward(id, Part::BODY)? };
                 return environment.act(id, Action::Move(Part::BODY, motion));
@@ -128,16 +172,11 @@ impl CommandRunner {
             UserCommand::SetGesture(is_in_gesture) => return editing()?.set_gesture(is_in_gesture),
             UserCommand::Reset(id) => return editing()?.reset(id),
             UserCommand::SetLocked(id, is_locked) => return editing()?.set_locked(id, is_locked),
-            UserCommand::ShareLink(link_use) => {
-                let (reply, ticket) = host.ticket(self.node);
-                session_summary::service::<Link>(host)?.share(reply)?;
-                let to_display = self.to_display.clone();
-                self.pending.push(Box::new(move || {
-                    Some(ticket.redeem()?.map(|link| {
-                        to_display.send(DisplayMessage::Link(link.into(), link_use));
-                        None
-                    }))
-                }));
+            UserCommand::ShareLink(link_use) => return self.share_link(host, link_use),
+            UserCommand::OpenToNetwork => {
+                let (done, ticket) = host.ticket(self.node);
+                session_summary::service::<LanAccess>(host)?.open(done)?;
+                self.lan_access = Some(ticket);
                 return Ok(());
             }
             UserCommand::Save(path) => {
@@ -194,33 +233,36 @@ impl CommandRunner {
                 self.await_reply(ticket, None);
                 return Ok(());
             }
-            UserCommand::AddPin(at, text) => {
-                mark("pin", json!({ "at": anchor_json(at), "text": text }))
-            }
+            UserCommand::AddPin(at, text) => mark("pin", json!({ "at": spot(at), "text": text })),
             UserCommand::AddRuler(at, to) => {
-                mark("ruler", json!({ "at": anchor_json(at), "to": anchor_json(to) }))
+                mark("ruler", json!({ "at": spot(at), "to": spot(to) }))
             }
             UserCommand::AddAngle(points) => {
-                let [at, vertex, to] = points.map(anchor_json);
+                let [at, vertex, to] = points.map(spot);
                 mark("angle", json!({ "at": at, "vertex": vertex, "to": to }))
             }
             UserCommand::AddTint(id, colour) => {
                 mark("tint", json!({ "at": { "object": id.to_string() }, "colour": colour }))
             }
-            UserCommand::AddCut(id, pose) => {
-                let object = id.to_string();
-                let normal = crate::geometry::isometry(pose) * Vector3::<f64>::y();
-                mark(
-                    "cut",
-                    json!({ "at": { "object": object, "position": pose.position, "normal": normal.as_slice() } }),
-                )
+            UserCommand::AddCut(id, pose) => mark("cut", mark_configs::plane(Some(id), pose)),
+            UserCommand::AddDrawing(hits) => {
+                mark("drawing", mark_configs::drawing(&hits).ok_or("the line is empty")?)
+            }
+            UserCommand::AddFile(path, _) if is_markups(&path) => {
+                self.imports.push(MarkupsImport::begin(
+                    host,
+                    environment,
+                    self.node,
+                    as_text(&path)?,
+                )?);
+                return Ok(());
             }
             UserCommand::AddFile(path, unit) => {
                 let text = as_text(&path)?.into();
                 let name = unused_name(
                     &path.file_stem().unwrap_or_default().to_string_lossy(),
                     0,
-                    &objects,
+                    &taken_names,
                 );
                 let source = if is_bundle(&path) {
                     Source::Module(text, "{}".into())
@@ -240,19 +282,37 @@ impl CommandRunner {
         Ok(())
     }
 
+    fn share_link<M: 'static>(&mut self, host: &Host<M>, link_use: LinkUse) -> Result<()> {
+        let (reply, ticket) = host.ticket(self.node);
+        session_summary::service::<Link>(host)?.share(reply)?;
+        let to_display = self.to_display.clone();
+        self.pending.push(Box::new(move || {
+            Some(ticket.redeem()?.map(|link| {
+                to_display.send(DisplayMessage::Link(link.into(), link_use));
+                None
+            }))
+        }));
+        Ok(())
+    }
+
     fn await_reply<T: 'static>(&mut self, ticket: Ticket<T>, success_message: Option<String>) {
         self.pending
             .push(Box::new(move || Some(ticket.redeem()?.map(|_| success_message.clone()))));
     }
 }
 
-fn as_text(path: &Path) -> Result<&str> {
-    Ok(path.to_str().ok_or("the file's path is not plain text; rename it")?)
+/// The names of all objects and groups.
+fn taken_names<M: 'static>(host: &Host<M>, environment: &Environment) -> Result<HashSet<String>> {
+    let objects = environment.objects()?.into_iter().map(|object| object.name);
+    let memberships = session_summary::service::<Editing>(host)?.memberships()?;
+    Ok(objects
+        .chain(memberships.into_iter().map(|membership| membership.group))
+        .map(String::from)
+        .collect())
 }
 
-/// The first name `stem-N`, counting from `first`, that no object has. N = 0 gives the bare `stem`.
-fn unused_name(stem: &str, first: u32, objects: &[ObjectInfo]) -> String {
-    let taken = HashSet::<_>::from_iter(objects.iter().map(|object| object.name.as_str()));
+/// The first name `stem-N`, counting from `first`, that is not `taken`. N = 0 gives the bare `stem`.
+fn unused_name(stem: &str, first: u32, taken: &HashSet<String>) -> String {
     let mut names =
         (first..).map(|nth| if nth == 0 { stem.to_owned() } else { format!("{stem}-{nth}") });
     names.find(|name| !taken.contains(name.as_str())).unwrap_or_default()

@@ -10,10 +10,9 @@ use crate::notifications::Notifications;
 use crate::window::Window;
 use madake_kit::Stereo;
 use madake_module::{Error, Result, Waker, catch_panic};
-use madake_world::viewer::Size;
 use std::sync::OnceLock;
 use winit::application::ApplicationHandler;
-use winit::dpi::PhysicalSize;
+use winit::dpi::LogicalSize;
 use winit::event::WindowEvent;
 use winit::event_loop::{ActiveEventLoop, ControlFlow};
 use winit::window::{WindowAttributes, WindowId};
@@ -76,10 +75,16 @@ impl ApplicationHandler for DesktopApp<'_> {
         if self.window.is_some() {
             return;
         }
-        let Size { width, height } = self.display.settings.size;
+        let [width, height] = [self.display.settings.size.width, self.display.settings.size.height]
+            .map(|side| f64::from(side) / self.display.pixels_per_point);
         let attributes = WindowAttributes::default()
             .with_title("Madake")
-            .with_inner_size(PhysicalSize::new(width, height));
+            .with_inner_size(LogicalSize::new(width, height));
+        // The desktop finds the program's menu entry and icon by this name.
+        #[cfg(target_os = "linux")]
+        let attributes = winit::platform::wayland::WindowAttributesExtWayland::with_name(
+            attributes, "madake", "madake",
+        );
         match Window::open(events, attributes, self.display) {
             Ok(window) => self.window.insert(window).is_mirror = self.xr_session.is_some(),
             Err(why) => self.fail(events, why),
@@ -100,6 +105,12 @@ impl ApplicationHandler for DesktopApp<'_> {
             return events.exit();
         }
         XrSession::step(self.xr_session, self.display);
+        if self.xr_session.is_none() && self.display.drop_lost_gpu() {
+            if let Some(window) = self.window.take() {
+                window.close(self.display);
+            }
+            self.resumed(events);
+        }
         let Some(window) = &mut self.window else { return };
         if needs_redraw {
             window.redraw();

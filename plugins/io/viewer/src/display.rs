@@ -1,5 +1,7 @@
 //! The display: the viewer's state on the main thread, with or without a window.
 
+mod offscreen;
+
 use crate::camera::Camera;
 use crate::draw_list::DrawList;
 use crate::draw_list_builder::{DrawListBuilder, Highlights};
@@ -9,28 +11,21 @@ use crate::labels::LabelCache;
 use crate::mesh_cache::MeshCache;
 use crate::messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender, OffscreenJob};
 use crate::navigation::{Navigation, NavigationMode};
-use crate::notifications::Notifications;
+use crate::notifications::{Invitation, Notifications};
 use crate::page_dialogs::PageRequest;
-use crate::scene_graph::{self, SceneGraph};
+use crate::scene_graph::{self, NodeShape, SceneGraph};
+use crate::selection::Selection;
 use crate::session_summary::SessionSummary;
 use crate::settings::Settings;
 use crate::user_command::LinkUse;
 use crate::view::RenderView;
-use madake_files::{FileKind, write_private_file};
-use madake_kit::Timing;
+use madake_kit::Stereo;
 use madake_module::abi::RVec;
-use madake_module::{Clock, Error, Result, Time, catch_panic};
-use madake_world::viewer::{Aim, Outlook, Size};
-use madake_world::{environment::Posture, scene::Piece};
+use madake_module::{Clock, Result, Time};
+use madake_world::viewer::{Aim, Outlook};
+use madake_world::{directory::ObjectId, environment::Posture, scene::Piece};
 use nalgebra::{Point3, Similarity3};
-use std::io::Cursor;
-use std::path::Path;
 use std::sync::mpsc::Receiver;
-use web_time::Instant;
-
-/// The frames that a benchmark does not time, because they upload the scene and compile the
-/// shaders.
-const WARM_UP_FRAMES: usize = 2;
 
 #[derive(PartialEq)]
 struct RenderInputs {
@@ -47,7 +42,17 @@ pub(crate) struct DisplayState {
     pub(crate) scene: SceneGraph,
     pub(crate) summary: SessionSummary,
     pub(crate) navigation: Navigation,
+    pub(crate) selection: Selection,
     pub(crate) highlights: Highlights,
+    /// The number of pixels in a UI point.
+    pub(crate) pixels_per_point: f64,
+    /// Whether the page's next frame is to be a picture that the user downloads.
+    pub(crate) wants_picture: bool,
+    #[cfg_attr(
+        target_family = "wasm",
+        expect(dead_code, reason = "a page has its own file dialog")
+    )]
+    pub(crate) to_display: DisplaySender,
     pub(crate) notifications: Notifications,
     pub(crate) gpu: Option<Gpu>,
     pub(crate) frames: u64,
@@ -81,7 +86,11 @@ impl DisplayState {
             to_kernel,
             scene: SceneGraph::default(),
             summary: SessionSummary::default(),
+            selection: Selection::default(),
             highlights: Highlights::default(),
+            pixels_per_point: 1.0,
+            wants_picture: false,
+            to_display: to_display.clone(),
             notifications: Notifications::default(),
             gpu: None,
             frames: 0,
@@ -140,6 +149,7 @@ impl DisplayState {
                 self.scene.set(&self.pieces, &mut self.mesh_cache);
             }
             DisplayMessage::Summary(summary) => {
+                self.selection.forget_removed(&summary);
                 self.summary = summary;
                 self.last_rendered = None;
             }
@@ -151,7 +161,23 @@ impl DisplayState {
             DisplayMessage::Link(link, LinkUse::Clipboard) => {
                 self.notifications.to_copy = Some(link)
             }
-            DisplayMessage::Link(link, LinkUse::QrCode) => self.notifications.show_qr_code(&link),
+            DisplayMessage::Link(link, LinkUse::Invitation) => {
+                self.notifications.invitation = Some(Invitation::of(&link))
+            }
+            DisplayMessage::FilesChosen(purpose, paths) => {
+                self.notifications.chosen_files = Some((purpose, paths))
+            }
+            DisplayMessage::ShowStart(recent, reply) => {
+                self.notifications.start = Some((recent, reply))
+            }
+            DisplayMessage::WithdrawQuestion(headline) => {
+                self.notifications.questions.retain(|(question, _)| question.headline != headline);
+            }
+            DisplayMessage::AddedByOther => self.keep_view(),
+            DisplayMessage::SetOrthographic(is_orthographic) => {
+                self.set_orthographic(is_orthographic)
+            }
+            DisplayMessage::SetHidden(object, is_hidden) => self.set_hidden(object, is_hidden),
             DisplayMessage::UndoConflict(direction, why) => {
                 self.notifications.undo_conflict = Some((direction, why))
             }
@@ -197,6 +223,38 @@ impl DisplayState {
         self.navigation.advance(&self.scene, time);
     }
 
+    /// Stops framing the scene automatically, once the user has something to look at.
+    fn keep_view(&mut self) {
+        if self.is_on_screen
+            && self.navigation.mode == NavigationMode::AutoFit
+            && !self.mesh_cache.is_loading()
+        {
+            self.advance(self.clock.now());
+            let mut content = self.scene.placed().filter(|(node, _)| node.is_content()).peekable();
+            if content.peek().is_some()
+                && content.all(|(node, _)| matches!(node.shape, NodeShape::Solid { .. }))
+            {
+                self.navigation.mode = NavigationMode::Free;
+            }
+        }
+    }
+
+    /// Stereo needs perspective, so there this has no effect.
+    pub(crate) fn set_orthographic(&mut self, is_orthographic: bool) {
+        self.navigation.camera.is_orthographic =
+            is_orthographic && self.settings.stereo == Stereo::Off;
+    }
+
+    /// Hides an object from this user alone, or shows it again.
+    pub(crate) fn set_hidden(&mut self, object: ObjectId, is_hidden: bool) {
+        if is_hidden {
+            self.scene.hidden.insert(object);
+        } else {
+            self.scene.hidden.remove(&object);
+        }
+        self.scene.set(&self.pieces, &mut self.mesh_cache);
+    }
+
     pub(crate) fn fit_all(&mut self) {
         self.scene.reset_extent();
         self.navigation.mode = NavigationMode::AutoFit;
@@ -224,10 +282,31 @@ impl DisplayState {
     /// Renders the eye images, unless they are up to date. `panel_width` is the width in pixels
     /// that the side panel covers at the right.
     pub(crate) fn render(&mut self, view: RenderView, panel_width: f64) -> Result<&mut Gpu> {
+        self.highlights.selected = self.selection.with_groups(&self.summary);
+        self.render_with(view, panel_width, self.highlights.clone())
+    }
+
+    /// Drops the GPU if its device has been lost, as when its driver restarts. Returns whether it was.
+    pub(crate) fn drop_lost_gpu(&mut self) -> bool {
+        let was_lost = self.gpu.take_if(|gpu| gpu.is_lost()).is_some();
+        if was_lost {
+            self.last_rendered = None;
+        }
+        was_lost
+    }
+
+    fn render_with(
+        &mut self,
+        view: RenderView,
+        panel_width: f64,
+        highlights: Highlights,
+    ) -> Result<&mut Gpu> {
+        if !self.is_on_screen {
+            self.drop_lost_gpu();
+        }
         let find = || Gpu::find(Gpu::instance(), None);
         let gpu = Gpu::get_or_find(&mut self.gpu, &self.settings, &self.to_kernel, find)?;
-        let wanted =
-            RenderInputs { scene_revision: self.scene.revision, view, highlights: self.highlights };
+        let wanted = RenderInputs { scene_revision: self.scene.revision, view, highlights };
         if self.last_rendered.as_ref() != Some(&wanted) {
             let scene = &self.scene;
             let view = &wanted.view;
@@ -239,7 +318,7 @@ impl DisplayState {
                 draw_items: Vec::new(),
                 labels: Vec::new(),
             };
-            builder.add_scene(&self.highlights);
+            builder.add_scene(&wanted.highlights);
             let DrawListBuilder { mut draw_items, labels, .. } = builder;
             draw_items.extend(self.label_cache.lay_out(labels, view, panel_width));
             let background = self.settings.background;
@@ -250,70 +329,5 @@ impl DisplayState {
             self.last_rendered = Some(wanted);
         }
         Ok(gpu)
-    }
-
-    fn run_offscreen(&mut self, job: OffscreenJob) {
-        self.advance(self.clock.now());
-        let mut camera = self.navigation.camera;
-        camera.panel_width = 0.0;
-        match job {
-            OffscreenJob::Screenshot(_, reply) if cfg!(target_family = "wasm") => {
-                reply.send(Err(
-                    "a page cannot write a file; use the browser's own screenshot".into()
-                ));
-            }
-            OffscreenJob::Screenshot(path, reply) => {
-                reply.send(catch_panic(|| self.screenshot(camera, &path)).flatten());
-            }
-            OffscreenJob::Benchmark { eye, is_stereo, frames, reply } => {
-                reply.send(
-                    catch_panic(|| self.time_frames(camera, eye, is_stereo, frames)).flatten(),
-                );
-            }
-        }
-    }
-
-    fn screenshot(&mut self, camera: Camera, path: &Path) -> Result<()> {
-        FileKind::PNG.check(path).map_err(Error::new)?;
-        let size = self.settings.size;
-        let stereo_layout = self.settings.stereo.into();
-        let image = self
-            .render(camera.render_view(self.settings.has_two_eyes(), 1.0), 0.0)
-            .and_then(|gpu| gpu.read_back(size, stereo_layout))
-            .map_err(|why| format!("cannot save {}: {why}", path.display()))?;
-        let mut png = Cursor::new(Vec::new());
-        image.write_to(&mut png, image::ImageFormat::Png).map_err(Error::new)?;
-        write_private_file(path, png.get_ref()).map_err(Error::new)
-    }
-
-    fn time_frames(
-        &mut self,
-        mut camera: Camera,
-        eye: Size,
-        is_stereo: bool,
-        frames: u32,
-    ) -> Result<Timing> {
-        camera.size = eye;
-        camera.fit(self.scene.extent.ok_or("the scene is empty")?.bounds);
-        let mut cpu_times = Vec::new();
-        let mut frame_times = Vec::new();
-        for _ in 0..WARM_UP_FRAMES + frames.max(1) as usize {
-            camera.orbit([1.0, 0.0].into());
-            // Time the worst case, in which everything has moved and nothing cached can be reused.
-            self.scene.mark_all_dirty();
-            let began = Instant::now();
-            self.scene.advance(self.clock.now());
-            let gpu = self.render(camera.render_view(is_stereo, 1.0), 0.0)?;
-            cpu_times.push(began.elapsed());
-            gpu.finish()?;
-            frame_times.push(began.elapsed());
-        }
-        let [preparing, seconds] = [cpu_times, frame_times].map(|mut times| {
-            let timed = &mut times[WARM_UP_FRAMES..];
-            timed.select_nth_unstable(timed.len() / 2).1.as_secs_f64()
-        });
-        let gpu = self.render(camera.render_view(is_stereo, 1.0), 0.0)?;
-        let adapter = gpu.handles.adapter.get_info().name.into();
-        Ok(Timing { adapter, has_multiview: gpu.has_multiview, seconds, preparing })
     }
 }

@@ -10,15 +10,16 @@ use crate::view::RenderView;
 use madake_kit::{NoLength, angle_degrees};
 use madake_world::directory::{Grip, ObjectId};
 use madake_world::{Colour, Part};
-use nalgebra::{Point3, Vector3};
+use nalgebra::Point3;
 
 pub(crate) const PIN_COLOUR: Colour = [0.93, 0.24, 0.22, 1.0];
 pub(crate) const RULER_COLOUR: Colour = [1.0, 0.8, 0.2, 1.0];
-const CUT_COLOUR: Colour = [0.35, 0.7, 1.0, 1.0];
+pub(crate) const DRAWING_COLOUR: Colour = [0.55, 0.2, 0.9, 1.0];
+pub(crate) const CUT_COLOUR: Colour = [0.35, 0.7, 1.0, 1.0];
 const STEEL_COLOUR: Colour = [0.8, 0.82, 0.85, 1.0];
 const STALE_OPACITY: f32 = 0.5;
 /// The length of a pin, in UI points.
-const PIN_LENGTH: f64 = 34.0;
+pub(crate) const PIN_LENGTH: f64 = 34.0;
 /// The radius of a pin's head, in UI points.
 const PIN_HEAD_RADIUS: f64 = 6.5;
 /// Another participant's head is hidden if it is within this angle of the user's own eyes, as seen
@@ -28,12 +29,15 @@ const AVATAR_HIDING_ANGLE: f64 = 0.55;
 /// scale.
 const HEAD_RADIUS: f64 = 0.2;
 
-/// Feedback that only the local user sees: the selection, an unfinished ruler and controller rays.
-#[derive(Clone, Copy, Default, PartialEq)]
+/// Feedback that only the local user sees: the selection, unfinished marks and controller rays.
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Highlights {
-    pub(crate) selected: Option<ObjectId>,
-    /// The ends of the lines of the ruler or the angle that the user is placing, in world space.
-    pub(crate) unfinished_lines: [Option<[Point3<f64>; 2]>; 2],
+    /// The selected objects, and those that move with them.
+    pub(crate) selected: Vec<ObjectId>,
+    /// The points of the ruler or the angle that the user is placing or changing, in world space.
+    pub(crate) unfinished_ruler: Vec<Point3<f64>>,
+    /// The points of the line that the user is drawing, in world space.
+    pub(crate) unfinished_drawing: Vec<Point3<f64>>,
     /// For each controller, its position and the end of its ray, in world space.
     pub(crate) controller_rays: [Option<[Point3<f64>; 2]>; 2],
 }
@@ -64,7 +68,7 @@ pub(crate) fn describe_angle(points: [Point3<f64>; 3]) -> String {
 impl DrawListBuilder<'_> {
     pub(crate) fn add_scene(&mut self, highlights: &Highlights) {
         for (node, placement) in self.scene.placed() {
-            match node.shape {
+            match &node.shape {
                 NodeShape::Pin => self.add_pin(node, placement),
                 NodeShape::Ruler(_) => {
                     if let Some((end, length)) = self.scene.measure(node, placement) {
@@ -77,14 +81,23 @@ impl DrawListBuilder<'_> {
                     }
                 }
                 NodeShape::Angle(..) => self.add_angle(node),
+                NodeShape::Polyline(points) => {
+                    let points = Vec::from_iter(
+                        points.iter().map(|point| placement.frame * Point3::from(*point).cast()),
+                    );
+                    self.add_drawing(&points, node.colour.unwrap_or(DRAWING_COLOUR), &node.label);
+                }
                 NodeShape::Cut => self.add_cut_outline(node, placement),
                 _ if node.avatar_of.is_some() => self.add_avatar(node, placement),
-                _ => self.add_object(node, placement, highlights.selected == Some(node.id.object)),
+                _ => {
+                    self.add_object(node, placement, highlights.selected.contains(&node.id.object))
+                }
             }
         }
-        for ends in highlights.unfinished_lines.into_iter().flatten() {
-            self.add_ruler(ends, RULER_COLOUR, "");
+        for ends in highlights.unfinished_ruler.array_windows() {
+            self.add_ruler(*ends, RULER_COLOUR, "");
         }
+        self.add_drawing(&highlights.unfinished_drawing, DRAWING_COLOUR, "");
         for [controller, tip] in highlights.controller_rays.into_iter().flatten() {
             let millimetre = 1e-3 / self.view.to_room.scaling();
             self.draw_items.extend([
@@ -240,32 +253,28 @@ impl DrawListBuilder<'_> {
         self.labels.push(Label::above(vertex, text.trim()));
     }
 
-    /// Outlines a cutting plane with a square, sized to the bounds of what the plane cuts.
+    fn add_drawing(&mut self, points: &[Point3<f64>], colour: Colour, text: &str) {
+        let Some(&middle) = points.get(points.len() / 2) else { return };
+        let radius = 1.8 * self.view.point_size_at(middle);
+        self.add_lines(points, radius, colour);
+        if !text.is_empty() {
+            self.labels.push(Label::above(Sphere { centre: middle, radius }, text));
+        }
+    }
+
     fn add_cut_outline(&mut self, node: &SceneNode, placement: &NodePlacement) {
-        let (Some(bounds), plane) =
-            (self.scene.bounds_of(node.anchor), Plane::of(&placement.frame))
-        else {
-            return;
+        let Some(outline) = self.scene.cut_outline(node, placement) else { return };
+        let [a, b, c, d] = outline.corners();
+        let radius = 0.8 * self.view.point_size_at(outline.middle);
+        self.add_lines(&[a, b, c, d, a], radius, node.colour.unwrap_or(CUT_COLOUR));
+    }
+
+    /// Joins `points` by cylinders, which what is in front of them hides.
+    fn add_lines(&mut self, points: &[Point3<f64>], radius: f64, colour: Colour) {
+        let cylinder = &self.primitives.cylinder;
+        let segment = |ends: &[_; 2]| {
+            DrawItem::new(cylinder, cylinder_between(*ends, radius), DrawStyle::Lit, colour)
         };
-        let middle = bounds.centre - plane.normal * plane.height_of(bounds.centre);
-        let corners =
-            [[-1.0, -1.0], [1.0, -1.0], [1.0, 1.0], [-1.0, 1.0], [-1.0, -1.0]].map(|[x, z]| {
-                middle
-                    + placement.frame.isometry.rotation
-                        * Vector3::new(x, 0.0, z)
-                        * bounds.radius
-                        * 0.8
-            });
-        let radius = 0.8 * self.view.point_size_at(middle);
-        let colour = node.colour.unwrap_or(CUT_COLOUR);
-        let side = |ends: &[_; 2]| {
-            DrawItem::new(
-                &self.primitives.cylinder,
-                cylinder_between(*ends, radius),
-                DrawStyle::Lit,
-                colour,
-            )
-        };
-        self.draw_items.extend(corners.array_windows().map(side));
+        self.draw_items.extend(points.array_windows().map(segment));
     }
 }

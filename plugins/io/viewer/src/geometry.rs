@@ -11,6 +11,13 @@ pub(crate) fn pose(isometry: Isometry3<f64>) -> Pose {
     Pose { position: isometry.translation.into(), rotation: isometry.rotation.coords.into() }
 }
 
+/// `pose`, rotated about `pivot` by `turn`, which is an axis whose length is the angle in radians.
+pub(crate) fn turned_about(pose: Pose, pivot: Point3<f64>, turn: Vector3<f64>) -> Pose {
+    let position =
+        pivot + UnitQuaternion::from_scaled_axis(turn) * (Point3::from(pose.position) - pivot);
+    Pose { position: position.into(), ..pose.turned(turn.into()) }
+}
+
 /// A stationary motion at `frame`, with the scale clamped to the range that a [`Motion`] allows.
 pub(crate) fn motion_at_rest(frame: Similarity3<f64>) -> Motion {
     Motion { scale: frame.scaling().clamp(1e-3, 1e3), ..Motion::still(pose(frame.isometry)) }

@@ -21,7 +21,8 @@ use crate::messages::KernelSender;
 use crate::settings::Settings;
 use crate::stereo_layout::StereoLayout;
 use compositor::Compositor;
-use madake_headset::{COLOUR_FORMAT, GpuHandles};
+use descriptors::COLOUR_FORMAT;
+use madake_headset::GpuHandles;
 use madake_module::{Error, Result};
 use madake_world::viewer::Size;
 use renderer::Renderer;
@@ -37,6 +38,7 @@ pub(crate) struct Gpu {
     compositor: Compositor,
     pub(crate) handles: GpuHandles,
     pub(crate) has_multiview: bool,
+    is_lost: Arc<AtomicBool>,
 }
 
 impl Gpu {
@@ -69,8 +71,13 @@ impl Gpu {
         instance: wgpu::Instance,
         surface: Option<&wgpu::Surface>,
     ) -> Result<GpuHandles> {
-        let options =
-            wgpu::RequestAdapterOptions { compatible_surface: surface, ..Default::default() };
+        let power_preference =
+            wgpu::PowerPreference::from_env().unwrap_or(wgpu::PowerPreference::HighPerformance);
+        let options = wgpu::RequestAdapterOptions {
+            compatible_surface: surface,
+            power_preference,
+            ..Default::default()
+        };
         let adapter =
             pollster::block_on(instance.request_adapter(&options)).or(Err(Self::NO_ADAPTER))?;
         let (device, queue) =
@@ -99,7 +106,11 @@ impl Gpu {
                 listener.warn(format!("the picture may be incomplete: {words}"));
             }
         }));
+        let is_lost = Arc::<AtomicBool>::default();
+        let flag = is_lost.clone();
+        device.set_device_lost_callback(move |_, _| flag.store(true, Ordering::Relaxed));
         Self {
+            is_lost,
             renderer: Renderer::new(device, queue, to_kernel.clone()),
             compositor: Compositor::new(device, queue),
             has_multiview: wants_multiview && device.features().contains(MULTIVIEW),
@@ -118,6 +129,10 @@ impl Gpu {
             Some(gpu) => gpu,
             none => none.insert(Self::new(find()?, settings.multiview, to_kernel)),
         })
+    }
+
+    pub(crate) fn is_lost(&self) -> bool {
+        self.is_lost.load(Ordering::Relaxed)
     }
 
     /// Renders the eye images, and returns the number of triangles that passed frustum culling.

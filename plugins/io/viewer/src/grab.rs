@@ -4,56 +4,66 @@ use crate::display::DisplayState;
 use crate::geometry::{Ray, isometry, motion_at_rest, pose};
 use crate::pick_hit::PickHit;
 use crate::user_command::UserCommand;
-use madake_world::{Motion, Part, directory::ObjectId, environment::Action};
+use madake_world::{Motion, Part, directory::ObjectId, environment::Action, scene::PieceId};
 use nalgebra::{Point3, Similarity3};
 
 pub(crate) struct GrabbedObject {
     object: ObjectId,
-    /// The object's handle, if it has one, and the body's world transform at the time of the grab.
-    handle: Option<(Part, Similarity3<f64>)>,
+    /// All that moves with the object.
+    others: Vec<ObjectId>,
+    /// For a handle or a mark: the part that moves, and the world transform that its motion is relative to.
+    relative: Option<(Part, Similarity3<f64>)>,
     /// The stationary world-space motion at which the user has put the body or the handle.
     pub(crate) motion: Motion,
 }
 
 impl GrabbedObject {
-    /// A locked object is not grabbed, so a drag on it moves the camera.
-    pub(crate) fn grab(hit: PickHit, display: &mut DisplayState) -> Option<Self> {
-        let object = hit.piece.object;
-        if display.summary.is_locked(object) {
+    /// An object that is locked, or moves with one that is, is not grabbed. A drag on it moves the camera.
+    pub(crate) fn grab(piece: PieceId, point: Point3<f64>, display: &DisplayState) -> Option<Self> {
+        let object = piece.object;
+        let others = display.selection.moving_with(object, &display.summary);
+        if others.iter().any(|id| display.summary.is_locked(*id)) {
             return None;
         }
         let (body, body_placement) = display.scene.body(object)?;
-        let (handle, motion) = match display.scene.handle_of(object) {
+        let (relative, motion) = match display.scene.handle_of(object) {
             Some((node, placement)) => {
                 (Some((node.id.part, body_placement.frame)), motion_at_rest(placement.frame))
             }
-            None => {
-                display.highlights.selected = Some(object);
-                (None, body.motion.stopped_at(display.clock.now()))
+            None if body.anchor.is_some() => {
+                let own = Similarity3::from_isometry(isometry(body.motion.pose), body.motion.scale);
+                (
+                    Some((Part::BODY, body_placement.frame * own.inverse())),
+                    motion_at_rest(body_placement.frame),
+                )
             }
+            None => (None, body.motion.stopped_at(display.clock.now())),
         };
-        display
-            .to_kernel
-            .send_command(UserCommand::Act(object, Action::Grab(hit.piece.part, hit.point.into())));
-        Some(Self { object, handle, motion })
+        let grabbed = Self { object, others, relative, motion };
+        grabbed.send(Action::Grab(piece.part, point.into()), display);
+        Some(grabbed)
     }
 
     /// Grabs an object to drag it. If the object has a handle, the grab names the handle instead of
     /// the part that was hit, so that the drag presses none of the object's buttons.
-    pub(crate) fn grab_for_drag(mut hit: PickHit, display: &mut DisplayState) -> Option<Self> {
-        hit.piece =
+    pub(crate) fn grab_for_drag(hit: PickHit, display: &DisplayState) -> Option<Self> {
+        let piece =
             display.scene.handle_of(hit.piece.object).map_or(hit.piece, |(handle, _)| handle.id);
-        Self::grab(hit, display)
+        Self::grab(piece, hit.point, display)
+    }
+
+    pub(crate) fn object(&self) -> ObjectId {
+        self.object
     }
 
     pub(crate) fn is_handle(&self) -> bool {
-        self.handle.is_some()
+        self.relative.is_some_and(|(part, _)| part != Part::BODY)
     }
 
     /// Moves a handle to where `ray` meets the plane through the handle that is parallel to the
     /// body's XY plane. Does nothing if the object has no handle.
     pub(crate) fn slide_onto(&mut self, ray: &Ray) {
-        let Some((_, body)) = self.handle else { return };
+        let Some((_, body)) = self.relative else { return };
         let depth = |point| body.inverse_transform_point(&point).z;
         let wanted = depth(Point3::from(self.motion.pose.position));
         let from = depth(ray.origin);
@@ -64,14 +74,22 @@ impl GrabbedObject {
     }
 
     pub(crate) fn send_motion(&self, display: &DisplayState) {
-        let (part, motion) = self.handle.map_or((Part::BODY, self.motion), |(part, body)| {
+        let (part, motion) = self.relative.map_or((Part::BODY, self.motion), |(part, body)| {
             (part, Motion::still(pose((body.inverse() * isometry(self.motion.pose)).isometry)))
         });
         let motion = motion.stopped_at(display.clock.now());
-        display.to_kernel.send_command(UserCommand::Act(self.object, Action::Move(part, motion)));
+        self.send(Action::Move(part, motion), display);
     }
 
     pub(crate) fn release(self, display: &DisplayState) {
-        display.to_kernel.send_command(UserCommand::Act(self.object, Action::Release));
+        self.send(Action::Release, display);
+    }
+
+    fn send(&self, action: Action, display: &DisplayState) {
+        display.to_kernel.send_command(UserCommand::ActTogether(
+            self.object,
+            self.others.clone(),
+            action,
+        ));
     }
 }

@@ -1,12 +1,19 @@
 //! The egui interface over the scene: the side panel, the toolbar, dialogs and toasts.
 
+mod cutting;
 mod dialogs;
+mod files;
 mod inspector;
+mod invitation;
+mod mark_list;
 mod marks;
+mod modal;
 mod model_preview;
 mod movement;
+mod overlay;
 mod panel;
-mod qr_code;
+mod question;
+mod start;
 mod style;
 mod toasts;
 mod toolbar;
@@ -50,6 +57,7 @@ impl Gui {
     pub(crate) fn new(window: &Window) -> Self {
         let context = egui::Context::default();
         style::apply(&context);
+        crate::fonts::install(&context);
         let input = egui_winit::State::new(context, ViewportId::ROOT, window, None, None, None);
         Self {
             input,
@@ -121,7 +129,7 @@ impl Gui {
             / egui_winit::pixels_per_point(&context, window);
         input.screen_rect = Some(Rect::from_min_size(egui::Pos2::ZERO, points));
         if let Some(link) = display.notifications.to_copy.take() {
-            display.notifications.toast(Level::Info, describe_copied(&link));
+            display.notifications.toast(Level::Info, &describe_copied(&link));
             self.input.set_clipboard_text(link);
         }
         let expiry = display.notifications.expire(now);
@@ -161,11 +169,14 @@ impl Gui {
                 .resizable(false)
                 .exact_size(PANEL_WIDTH)
                 .frame(style::panel());
-            panel.show(ui, |ui| panel::show(ui, display, &mut self.inspector, &mut self.dialogs));
+            panel.show(ui, |ui| {
+                panel::show(ui, display, gestures, &mut self.inspector, &mut self.dialogs.files)
+            });
         }
         self.scene_rect = ui.available_rect_before_wrap();
-        self.has_dialog = self.dialogs.show(ui, display, gestures);
+        self.has_dialog = self.dialogs.show(ui, display);
         if is_in_session {
+            overlay::show(ui, self.scene_rect, display, gestures);
             let takes_keys = !self.has_dialog && !was_typing && !ui.egui_wants_keyboard_input();
             if toolbar::show(ui, self.scene_rect, has_panel, takes_keys, display, gestures) {
                 self.wants_panel = Some(!has_panel);

@@ -7,7 +7,7 @@ use crate::draw_list::{DrawItem, DrawStyle};
 use crate::geometry::Sphere;
 use crate::primitives;
 use crate::render_model::RenderModel;
-use crate::text_raster::TextLine;
+use crate::text_raster;
 use crate::view::RenderView;
 use madake_world::{Colour, models::Texture};
 use nalgebra::{Matrix4, Point2, Vector2, Vector3};
@@ -77,7 +77,11 @@ impl LabelCache {
         let screen = view.centre_eye().position().coords.norm();
         let locate = |label: Label| {
             let Sphere { centre, radius } = label.bounds.transformed_by(&head.inverse());
-            let depth = (-centre.z).max(screen * 1e-3);
+            let depth = if view.centre_eye().is_orthographic {
+                screen
+            } else {
+                (-centre.z).max(screen * 1e-3)
+            };
             let anchor = Point2::new(centre.x / pixel.x, (centre.y + radius) / pixel.y) / depth;
             let is_in_view = centre.z < 0.0 && low < anchor && anchor < high;
             (is_in_view || label.stays_in_view).then_some(ProjectedLabel {
@@ -157,8 +161,8 @@ fn rasterise_label(key: &LabelKey) -> Texture {
     let height = (TEXT_HEIGHT * scale + 2.0 * padding[1]) as u32;
     let radius = height as f32 / 2.0;
     let left = if key.dot.is_some() { radius * 1.8 } else { padding[0] };
-    let line = TextLine::new(&key.text, TEXT_HEIGHT * scale, [left, padding[1]]);
-    let width = (line.right + padding[0]) as u32;
+    let line = text_raster::draw_line(&key.text, TEXT_HEIGHT * scale, padding[1]);
+    let width = line.width() + (left + padding[0]) as u32;
     let mut image = image::RgbaImage::from_fn(width, height, |x, y| {
         let across = x as f32 + 0.5;
         let down = y as f32 + 0.5 - radius;
@@ -169,7 +173,7 @@ fn rasterise_label(key: &LabelKey) -> Texture {
         lighten(&mut pixel, key.dot.unwrap_or_default(), in_dot);
         image::Rgba(pixel)
     });
-    line.draw(&mut image, |pixel, coverage| lighten(pixel, [255; 4], coverage.sqrt()));
+    image::imageops::overlay(&mut image, &line, left as i64, 0);
     Texture { width, height, pixels: image.into_raw().into(), has_alpha: true }
 }
 

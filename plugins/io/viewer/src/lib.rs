@@ -4,6 +4,7 @@
 //! snapshots to the [`display`] on the main thread. So a slow frame never delays a packet, and a
 //! slow network never delays a frame. A browser has one thread, on which the two take turns.
 
+mod axes;
 #[cfg(target_family = "wasm")]
 mod browser;
 mod camera;
@@ -13,12 +14,18 @@ mod desktop;
 mod display;
 mod draw_list;
 mod draw_list_builder;
+#[cfg(not(target_family = "wasm"))]
+mod file_dialog;
+mod fonts;
 mod geometry;
 mod gestures;
+mod gizmo;
 mod gpu;
 mod grab;
 mod gui;
 mod labels;
+mod mark_configs;
+mod mark_points;
 mod mesh_cache;
 mod messages;
 mod navigation;
@@ -28,6 +35,7 @@ mod pick_hit;
 mod primitives;
 mod render_model;
 mod scene_graph;
+mod selection;
 mod session_summary;
 mod settings;
 mod stereo_layout;
@@ -47,10 +55,13 @@ use command_runner::CommandRunner;
 #[cfg(not(target_family = "wasm"))]
 use desktop as main_loop;
 use display::DisplayState;
-use madake_kit::{Stopwatch, StopwatchProvider, Timing};
-use madake_module::abi::{ROption, RStr};
+use madake_kit::{
+    RecentSession, StartChoice, Stopwatch, StopwatchProvider, Timing, ViewerUi, ViewerUiProvider,
+};
+use madake_module::abi::{ROption, RStr, RVec};
 use madake_module::{Host, Module, NodeId, Place, Remote, Reply, Result};
-use madake_world::environment::{Environment, Posture};
+use madake_world::directory::{Directory, ObjectId};
+use madake_world::environment::{Environment, Event, Posture};
 use madake_world::viewer::{Aim, Outlook, Size, Viewer, ViewerProvider};
 use madake_world::{Motion, console::Console, models::Models, scene::Scene, tracking::Tracking};
 use messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender, OffscreenJob};
@@ -121,6 +132,7 @@ impl Module for ViewerModule {
             Ok(())
         }))?;
         host.offer::<Viewer>()?;
+        host.offer::<ViewerUi>()?;
         host.offer::<Stopwatch>()?;
         Ok(Self {
             models: host.service()?,
@@ -155,9 +167,43 @@ impl ViewerModule {
         let found = self.host.find::<Environment>();
         if let (Some(environment), None) = (&found, &self.environment) {
             self.refresh_summary_after(environment.node()?)?;
+            self.host.add_callback(
+                "additions",
+                Place::After(environment.node()?),
+                Self::report_additions,
+            )?;
             self.posture_throttle.schedule(&self.host);
         }
         self.environment = found;
+        Ok(())
+    }
+
+    /// Tells the display when another participant has added a shared object that is no mark.
+    fn report_additions(&mut self) -> Result<()> {
+        let (Some(environment), Some(true)) = (&self.environment, self.has_window) else {
+            return Ok(());
+        };
+        let events = environment.events()?;
+        if !environment.has_joined()?
+            || events.iter().any(|event| matches!(event, Event::Joined(_)))
+        {
+            return Ok(());
+        }
+        for event in events {
+            let Event::Added(id, _) = event else { continue };
+            let directory: Directory = session_summary::service(&self.host)?;
+            let is_content = directory.description(id)?.into_option().is_some_and(|description| {
+                description.belongs_to.is_none()
+                    && description.module.name != session_summary::MARKS_MODULE
+            });
+            if is_content
+                && directory.ownership(id)?.owner.into_option()
+                    != session_summary::local_peer(&self.host)
+            {
+                self.to_display.send(DisplayMessage::AddedByOther);
+                break;
+            }
+        }
         Ok(())
     }
 
@@ -302,6 +348,28 @@ impl ViewerProvider for ViewerModule {
             return Err("a head's pose must be finite, and its rotation not zero".into());
         }
         self.to_display.send(DisplayMessage::HeadPose(head.into_option().map(Box::new)));
+        Ok(())
+    }
+}
+
+impl ViewerUiProvider for ViewerModule {
+    fn show_start(&mut self, recent: RVec<RecentSession>, reply: Reply<StartChoice>) -> Result<()> {
+        self.to_display.send(DisplayMessage::ShowStart(recent, reply));
+        Ok(())
+    }
+
+    fn withdraw_question(&mut self, headline: RStr<'_>) -> Result<()> {
+        self.to_display.send(DisplayMessage::WithdrawQuestion(headline.into()));
+        Ok(())
+    }
+
+    fn set_orthographic(&mut self, is_orthographic: bool) -> Result<()> {
+        self.to_display.send(DisplayMessage::SetOrthographic(is_orthographic));
+        Ok(())
+    }
+
+    fn set_hidden(&mut self, object: ObjectId, is_hidden: bool) -> Result<()> {
+        self.to_display.send(DisplayMessage::SetHidden(object, is_hidden));
         Ok(())
     }
 }

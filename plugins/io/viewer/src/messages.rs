@@ -3,14 +3,14 @@
 use crate::page_dialogs::PageRequest;
 use crate::render_model::RenderModel;
 use crate::session_summary::SessionSummary;
-use crate::user_command::{LinkUse, UserCommand};
-use madake_kit::Timing;
+use crate::user_command::{FilePurpose, LinkUse, UserCommand};
+use madake_kit::{RecentSession, StartChoice, Timing};
 use madake_module::abi::{RArc, RVec};
 use madake_module::{Reply, Result, Waker};
-use madake_world::editing::Direction;
 use madake_world::scene::{ModelFile, Piece};
 use madake_world::viewer::{Aim, Outlook, Size};
 use madake_world::{Motion, console::Word, environment::Posture, models::Model, units::ModelSize};
+use madake_world::{directory::ObjectId, editing::Direction};
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
@@ -27,6 +27,18 @@ pub(crate) enum DisplayMessage {
     /// An undo or redo would overwrite somebody else's change, as this sentence says.
     UndoConflict(Direction, String),
     ModelPreview(PathBuf, Result<ModelSize>),
+    #[cfg_attr(
+        target_family = "wasm",
+        expect(dead_code, reason = "a page has its own file dialog")
+    )]
+    FilesChosen(FilePurpose, Vec<PathBuf>),
+    ShowStart(RVec<RecentSession>, Reply<StartChoice>),
+    /// Closes the trust question that has this headline.
+    WithdrawQuestion(String),
+    /// Another participant has added an object, which is not in a snapshot yet.
+    AddedByOther,
+    SetOrthographic(bool),
+    SetHidden(ObjectId, bool),
     Look(Option<Aim>, Reply<Outlook>),
     Offscreen(OffscreenJob),
     Stop,

@@ -47,6 +47,7 @@ impl Navigation {
 
     pub(crate) fn advance(&mut self, scene: &SceneGraph, time: Time) {
         self.camera.head = self.head.map(|head| crate::geometry::isometry(head.at(time)));
+        self.camera.scene_bounds = scene.extent.map(|extent| extent.bounds);
         match self.mode {
             NavigationMode::AutoFit => match scene.viewpoint() {
                 Some((side, bounds)) => {

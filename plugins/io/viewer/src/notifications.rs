@@ -1,6 +1,8 @@
-//! The notifications that the GUI has to show: toasts, progress, trust questions and fatal errors.
+//! The notifications that the GUI has to show: toasts, progress, and whatever a dialog is to ask or say.
 
-use madake_module::{Level, Reply, Result};
+use crate::user_command::{FilePurpose, TextPurpose};
+use madake_kit::{Reach, RecentSession, StartChoice};
+use madake_module::{Level, Reply, Result, abi::RVec};
 use madake_world::console::{Answer, Question, Word};
 use madake_world::{editing::Direction, units::ModelSize};
 use qrcodegen::{QrCode, QrCodeEcc};
@@ -24,23 +26,21 @@ pub(crate) struct ProgressToast {
     pub(crate) expires_at: Instant,
 }
 
-pub(crate) struct LinkCode {
-    pub(crate) code: QrCode,
-    /// Whether the link leads to loopback, where no other device can follow it.
-    pub(crate) is_local: bool,
+pub(crate) struct Invitation {
+    pub(crate) reach: Reach,
+    /// None if the link is too long for a QR code.
+    pub(crate) code: Option<QrCode>,
 }
 
-fn is_local(link: &str) -> bool {
-    ["http://127.", "http://[::1]", "http://localhost"].iter().any(|start| link.starts_with(start))
+impl Invitation {
+    pub(crate) fn of(link: &str) -> Self {
+        Self { reach: Reach::of(link), code: QrCode::encode_text(link, QrCodeEcc::Low).ok() }
+    }
 }
 
 /// Says who can use a link that has been copied.
-pub(crate) fn describe_copied(link: &str) -> &'static str {
-    if is_local(link) && !link.contains(madake_kit::RELAY_PREFIX) {
-        "Copied. This link works only on this computer; host with --lan to reach others."
-    } else {
-        "Copied. Whoever has the link and can reach its address can join."
-    }
+pub(crate) fn describe_copied(link: &str) -> String {
+    format!("Copied. {}", Reach::of(link).describe())
 }
 
 #[derive(Default)]
@@ -52,8 +52,15 @@ pub(crate) struct Notifications {
     /// An undo or redo that awaits the user's decision, and what it would overwrite.
     pub(crate) undo_conflict: Option<(Direction, String)>,
     pub(crate) to_copy: Option<String>,
-    /// The link's QR code, while it is being shown.
-    pub(crate) qr_code: Option<LinkCode>,
+    /// The session's link, while the dialog that invites others is open.
+    pub(crate) invitation: Option<Invitation>,
+    /// The recent sessions, and the reply with the user's choice, while the start window shows.
+    pub(crate) start: Option<(RVec<RecentSession>, Reply<StartChoice>)>,
+    /// A text that the user is to type, and what it is so far.
+    pub(crate) text_prompt: Option<(TextPurpose, String)>,
+    /// What the user has chosen in the system's file dialog, which is nothing if they have cancelled.
+    pub(crate) chosen_files: Option<(FilePurpose, Vec<PathBuf>)>,
+    pub(crate) dropped_files: Vec<PathBuf>,
     /// A model file's path, and the size that it would have if added, or why it cannot be read.
     pub(crate) preview: Option<(PathBuf, Result<ModelSize>)>,
 }
@@ -73,15 +80,6 @@ impl Notifications {
             }
             Word::Ask(question, reply) => self.questions.push_back((question, reply)),
             Word::Failure(text) => self.failure = Some(text.into()),
-        }
-    }
-
-    pub(crate) fn show_qr_code(&mut self, link: &str) {
-        match QrCode::encode_text(link, QrCodeEcc::Low) {
-            Ok(code) => self.qr_code = Some(LinkCode { code, is_local: is_local(link) }),
-            Err(_) => {
-                self.toast(Level::Warning, "the link is too long for a QR code; copy it instead")
-            }
         }
     }
 

@@ -1,15 +1,16 @@
 //! In a browser, has the page ask for text and files, and turns the answers into commands.
 
-use crate::{notifications::describe_copied, pick_hit::PickHit, user_command::UserCommand};
+use crate::notifications::describe_copied;
+use crate::user_command::{TextPurpose, UserCommand};
 use madake_kit::Page;
 use madake_module::{Host, NodeId, Result, Ticket, abi::RString};
 
-/// The title, the help and the button of the prompt for a pin's text.
-pub(crate) const PIN_PROMPT: [&str; 3] = ["New pin", "Everyone will see this text.", "Pin"];
-
 /// Something that only the page can do.
 pub(crate) enum PageRequest {
-    AskForPinText(Box<PickHit>),
+    /// Asks for a text, and offers this one to begin with.
+    AskForText(Box<TextPurpose>, String),
+    #[cfg_attr(not(target_family = "wasm"), expect(dead_code, reason = "a window saves a file"))]
+    DownloadPicture(Vec<u8>),
     ChooseFiles,
     CopyLink(String),
 }
@@ -18,13 +19,13 @@ pub(crate) struct PageDialogs {
     page: Page,
     /// The callback that calls [`Self::take_commands`].
     node: NodeId,
-    /// Where a pin is to go, once the user has given its text.
-    pin: Option<(PickHit, Ticket<RString>)>,
+    /// The text that the user is typing.
+    text: Option<(TextPurpose, Ticket<RString>)>,
 }
 
 impl PageDialogs {
     pub(crate) fn new(page: Page, node: NodeId) -> Self {
-        Self { page, node, pin: None }
+        Self { page, node, text: None }
     }
 
     pub(crate) fn handle<M: 'static>(
@@ -34,12 +35,17 @@ impl PageDialogs {
     ) -> Result<()> {
         match request {
             // A double click asks twice, and the page shows only the first question.
-            PageRequest::AskForPinText(_) if self.pin.is_some() => {}
-            PageRequest::AskForPinText(hit) => {
+            PageRequest::AskForText(..) if self.text.is_some() => {}
+            PageRequest::AskForText(purpose, text) => {
                 let (reply, ticket) = host.ticket(self.node);
-                let [title, help, verb] = PIN_PROMPT.map(Into::into);
-                self.page.ask_text(title, help, verb, reply)?;
-                self.pin = Some((*hit, ticket));
+                let [title, help, verb] = purpose.wording().map(Into::into);
+                self.page.ask_text(title, help, verb, text.as_str().into(), reply)?;
+                self.text = Some((*purpose, ticket));
+            }
+            PageRequest::DownloadPicture(png) => {
+                if let Err(why) = self.page.download("picture.png".into(), png.as_slice().into()) {
+                    host.warn(why);
+                }
             }
             PageRequest::ChooseFiles => self.page.choose_files()?,
             PageRequest::CopyLink(link) => match self.page.copy_text(link.as_str().into()) {
@@ -55,11 +61,11 @@ impl PageDialogs {
         let mut commands = Vec::from_iter(
             paths.iter().map(|path| UserCommand::AddFile(path.as_str().into(), None)),
         );
-        if let Some(answer) = self.pin.as_ref().and_then(|(_, ticket)| ticket.redeem())
-            && let Some((hit, _)) = self.pin.take()
+        if let Some(answer) = self.text.as_ref().and_then(|(_, ticket)| ticket.redeem())
+            && let Some((purpose, _)) = self.text.take()
             && let Ok(text) = answer
         {
-            commands.push(UserCommand::AddPin(hit, text.trim().into()));
+            commands.push(purpose.command(&text));
         }
         Ok(commands)
     }

@@ -1,5 +1,6 @@
 //! The scene graph, evaluated at one instant for drawing, framing and picking.
 
+pub(crate) mod marks;
 mod nodes;
 
 pub(crate) use nodes::{NodeShape, SceneNode, UNTINTED, snapshots_equal};
@@ -8,12 +9,12 @@ use crate::geometry::{Plane, Ray, Sphere, isometry};
 use crate::mesh_cache::MeshCache;
 use crate::pick_hit::PickHit;
 use crate::render_model::RenderModel;
-use madake_kit::{NoLength, RulerEnd, has_known_unit, ruler_length};
+use madake_kit::has_known_unit;
 use madake_module::Time;
 use madake_world::scene::{Piece, PieceId};
 use madake_world::{Axes, Motion, Part, PeerId, Pose, directory::ObjectId, units::ModelSize};
 use nalgebra::{Matrix4, Point3, Similarity3, Vector3};
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 /// A placeholder's edge length, as a fraction of the radius of the scene's solid shapes. In metres
 /// if there are none.
@@ -53,6 +54,8 @@ pub(crate) struct SceneGraph {
     placements: Vec<Option<NodePlacement>>,
     /// The indices of the nodes whose placements may be out of date.
     dirty: Vec<usize>,
+    /// The objects that the user has hidden from themselves. A change takes effect in [`Self::set`].
+    pub(crate) hidden: BTreeSet<ObjectId>,
     pub(crate) extent: Option<SceneExtent>,
     /// A counter that increases whenever anything may have moved or changed.
     pub(crate) revision: u64,
@@ -61,7 +64,10 @@ pub(crate) struct SceneGraph {
 impl SceneGraph {
     /// Replaces the nodes with those of a snapshot. Returns whether any model's unit has changed.
     pub(crate) fn set(&mut self, pieces: &[Piece], mesh_cache: &mut MeshCache) -> bool {
-        let old = std::mem::replace(&mut self.nodes, nodes::build_nodes(pieces, mesh_cache));
+        let old = std::mem::replace(
+            &mut self.nodes,
+            nodes::build_nodes(pieces, &self.hidden, mesh_cache),
+        );
         let content_key = |node: &SceneNode| {
             node.is_content().then(|| (node.id, std::mem::discriminant(&node.shape)))
         };
@@ -186,38 +192,20 @@ impl SceneGraph {
         self.at(node.cut?).map(|(_, placement)| &placement.frame)
     }
 
-    /// A ruler's far end in world space, and its length in metres at the natural size of the object
-    /// that it is on. None if the node is not a ruler, or its far end is not placed.
-    pub(crate) fn measure(
-        &self,
-        ruler: &SceneNode,
-        start: &NodePlacement,
-    ) -> Option<(Point3<f64>, Result<f64, NoLength>)> {
-        let NodeShape::Ruler(part) = ruler.shape else { return None };
-        let (far, end) = self.get(PieceId { part, ..ruler.id })?;
-        let ends = [(ruler, start), (far, end)].map(|(node, placement)| RulerEnd {
-            position: placement.bounds.centre.into(),
-            object: node.anchor.unwrap_or(node.id.object),
-            scale: placement.frame.scaling(),
-            has_known_unit: !node.is_on_unknown_unit,
-        });
-        Some((end.bounds.centre, ruler_length(ends)))
-    }
-
-    /// The three points of an angle in world space, with its vertex in the middle. None if the node is not
-    /// an angle, or a point is not placed.
-    pub(crate) fn angle_points(&self, angle: &SceneNode) -> Option<[Point3<f64>; 3]> {
-        let NodeShape::Angle(vertex, to) = angle.shape else { return None };
-        let point = |part| Some(self.get(PieceId { part, ..angle.id })?.1.bounds.centre);
-        Some([point(angle.id.part)?, point(vertex)?, point(to)?])
-    }
-
     /// Whether some model is in patient space, so that the world's axes have anatomical names.
     pub(crate) fn has_patient(&self) -> bool {
         self.nodes.iter().any(|node| {
             let is_upright = node.start.rotation == Pose::default().rotation;
-            matches!(node.shape, NodeShape::Solid { axes, .. } if axes.is_patient_space() && is_upright)
+            node.is_patient && is_upright
         })
+    }
+
+    /// Whether a length on the screen is a real length: each model's unit is known, and none is resized.
+    pub(crate) fn is_true_to_scale(&self) -> bool {
+        let is_true = |(node, placement): (&SceneNode, &NodePlacement)| {
+            node.model.is_none_or(|size| has_known_unit(size) && placement.frame.scaling() == 1.0)
+        };
+        self.extent.is_some() && self.placed().all(is_true)
     }
 
     /// The models whose unit is not known.

@@ -8,6 +8,7 @@ use madake_world::environment::{Condition, Environment, ObjectInfo};
 use madake_world::tracking::{Duty, Guidance, Tool, Tracking};
 use madake_world::transport::{Status, Transport};
 use madake_world::{PeerId, asa::Asa, channels::Channels, store::Store, tracker::Sighting};
+use std::collections::BTreeMap;
 
 pub(crate) const MARKS_MODULE: &str = "madake/marks";
 /// A displayed delay is updated only when it has changed by this fraction plus
@@ -42,6 +43,7 @@ pub(crate) struct ObjectRow {
     pub(crate) owner: Option<PeerId>,
     pub(crate) grip: Grip,
     pub(crate) is_locked: bool,
+    pub(crate) group: Option<RString>,
     pub(crate) condition: Condition,
 }
 
@@ -61,8 +63,10 @@ pub(crate) struct SessionSummary {
     pub(crate) participants: Vec<ParticipantRow>,
     /// The objects other than avatars and marks, sorted by id.
     pub(crate) objects: Vec<ObjectRow>,
-    /// The ids of the marks, sorted.
-    pub(crate) marks: Vec<ObjectId>,
+    /// The indices of `objects`, in the order of their names.
+    pub(crate) objects_by_name: Vec<usize>,
+    /// The names of the marks.
+    pub(crate) marks: BTreeMap<ObjectId, RString>,
     pub(crate) modules: Vec<Standing>,
     pub(crate) tools: Vec<ToolRow>,
     pub(crate) guidance: Option<Guidance>,
@@ -97,8 +101,23 @@ impl SessionSummary {
         self.object(id).is_some_and(|row| row.is_locked)
     }
 
+    /// `objects`, and then the other members of their groups.
+    pub(crate) fn with_groups(&self, objects: &[ObjectId]) -> Vec<ObjectId> {
+        let groups =
+            Vec::from_iter(objects.iter().filter_map(|id| self.object(*id)?.group.as_ref()));
+        let mut all = objects.to_vec();
+        if !groups.is_empty() {
+            let members = self
+                .objects
+                .iter()
+                .filter(|row| row.group.as_ref().is_some_and(|group| groups.contains(&group)));
+            all.extend(members.map(|row| row.id).filter(|id| !objects.contains(id)));
+        }
+        all
+    }
+
     pub(crate) fn is_mark(&self, id: ObjectId) -> bool {
-        self.marks.binary_search(&id).is_ok()
+        self.marks.contains_key(&id)
     }
 
     pub(crate) fn refreshed<M: 'static>(
@@ -137,14 +156,26 @@ impl SessionSummary {
         };
         let editing = service::<Editing>(host)?;
         let locked = editing.locked()?;
+        let memberships = editing.memberships()?;
+        let group_of = |id| {
+            let index =
+                memberships.binary_search_by_key(&id, |membership| membership.object).ok()?;
+            Some(memberships[index].group.clone())
+        };
         let object_row = |object: &ObjectInfo| ObjectRow {
             id: object.id,
             name: object.name.to_string(),
             owner: object.ownership.owner.into(),
             grip: object.ownership.grip,
             is_locked: locked.binary_search(&object.id).is_ok(),
+            group: group_of(object.id),
             condition: object.condition.clone(),
         };
+        let is_listed =
+            |object: &&ObjectInfo| object.avatar_of.is_none() && object.module != MARKS_MODULE;
+        let rows = Vec::from_iter(objects.iter().filter(is_listed).map(object_row));
+        let mut objects_by_name = Vec::from_iter(0..rows.len());
+        objects_by_name.sort_by_cached_key(|index| madake_kit::name_order(&rows[*index].name));
         let tracking = host.find::<Tracking>();
         Ok(Self {
             next_steps: [
@@ -161,15 +192,12 @@ impl SessionSummary {
                 (true, true) => ConnectionPhase::CutOff,
             },
             participants: [me].into_iter().chain(others).collect(),
-            objects: objects
-                .iter()
-                .filter(|object| object.avatar_of.is_none() && object.module != MARKS_MODULE)
-                .map(object_row)
-                .collect(),
+            objects: rows,
+            objects_by_name,
             marks: objects
                 .iter()
                 .filter(|object| object.module == MARKS_MODULE)
-                .map(|object| object.id)
+                .map(|object| (object.id, object.name.clone()))
                 .collect(),
             modules: host.service::<Bundles>()?.standings()?.into(),
         })

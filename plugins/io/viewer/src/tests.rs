@@ -76,7 +76,7 @@ impl TestDisplay {
     fn actions(&self) -> Vec<Action> {
         let action = |request| match request {
             KernelMessage::Command(command) => match *command {
-                UserCommand::Act(_, action) => Some(action),
+                UserCommand::ActTogether(_, _, action) => Some(action),
                 _ => None,
             },
             _ => None,
@@ -256,4 +256,39 @@ fn a_mesh_over_the_gpu_limits_only_causes_a_warning() {
         matches!(&warnings[..], [only] if only.contains("too large for this graphics adapter")),
         "{warnings:?}"
     );
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver"]
+fn after_the_device_is_lost_another_draws_the_same() {
+    let mut test = TestDisplay::new(vec![ball(1, [0.0; 3], [1.0, 0.0, 0.0, 1.0])]);
+    let before = test.centre_pixel();
+    assert!(!test.display.drop_lost_gpu());
+    let gpu = test.display.gpu.as_ref().unwrap();
+    gpu.handles.device.destroy();
+    let _ = gpu.finish();
+    assert!(test.display.drop_lost_gpu());
+    assert_eq!(test.centre_pixel(), before);
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver"]
+fn in_orthographic_projection_a_far_ball_is_as_large_as_a_near_one_and_hiding_is_ones_own() {
+    let mut test = TestDisplay::new(vec![
+        ball(1, [-0.08, 0.0, 0.7], [1.0, 0.0, 0.0, 1.0]),
+        ball(2, [0.08, 0.0, -2.0], [0.0, 0.0, 1.0, 1.0]),
+    ]);
+    test.display.set_orthographic(true);
+    let mut areas = |hides: bool| {
+        test.display.set_hidden(ObjectId(1), hides);
+        test.display.advance(Time::default());
+        let picture = test.read_back();
+        [[0, 2], [2, 0]].map(|[own, other]| {
+            picture.pixels().filter(|pixel| pixel[own] > pixel[other].saturating_add(10)).count()
+        })
+    };
+    let [near, far] = areas(false);
+    assert!(near > 1000 && near.abs_diff(far) < near / 20, "{near} and {far}");
+    assert_eq!(areas(true)[0], 0);
+    assert!(test.actions().is_empty());
 }

@@ -3,26 +3,78 @@
 use crate::pick_hit::PickHit;
 use madake_world::editing::{Direction, OnConflict};
 use madake_world::tracking::{Calibration, Duty};
-use madake_world::{Colour, Pose, directory::ObjectId, environment::Action};
+use madake_world::{Colour, Pose, directory::ObjectId, environment::Action, scene::PieceId};
 use std::path::{Path, PathBuf};
 
 /// What the user wants the session's link for.
 #[derive(Clone, Copy)]
 pub(crate) enum LinkUse {
     Clipboard,
-    QrCode,
+    /// To show in the dialog that invites others.
+    Invitation,
+}
+
+/// What the user is choosing files for.
+#[derive(Clone, Copy)]
+pub(crate) enum FilePurpose {
+    Start,
+    Add,
+    Save,
+    /// To export this object, or else the session.
+    Export(Option<ObjectId>),
+    Picture,
+}
+
+/// What the user is typing a text for.
+#[derive(Clone, Copy)]
+pub(crate) enum TextPurpose {
+    NewPin(PickHit),
+    Mark(ObjectId),
+}
+
+impl TextPurpose {
+    /// The title, the help and the button of the prompt.
+    pub(crate) fn wording(self) -> [&'static str; 3] {
+        let help = "Everyone will see this text.";
+        match self {
+            Self::NewPin(_) => ["New pin", help, "Pin"],
+            Self::Mark(_) => ["Rename the mark", help, "Rename"],
+        }
+    }
+
+    pub(crate) fn command(self, text: &str) -> UserCommand {
+        let text = text.trim().into();
+        match self {
+            Self::NewPin(hit) => UserCommand::AddPin(hit, text),
+            Self::Mark(id) => UserCommand::SetMarkText(id, text),
+        }
+    }
 }
 
 pub(crate) enum UserCommand {
     Act(ObjectId, Action),
+    /// Acts on an object, and moves these others with it.
+    ActTogether(ObjectId, Vec<ObjectId>, Action),
     /// Sets an object's angular velocity: an axis whose length is the speed in radians a second.
     Spin(ObjectId, [f64; 3]),
     AddPin(PickHit, String),
     AddRuler(PickHit, PickHit),
     /// Adds an angle, whose vertex is the second point.
     AddAngle(Box<[PickHit; 3]>),
+    /// Adds a line through these points, which are all on one part.
+    AddDrawing(Vec<PickHit>),
     /// Adds a cutting plane to an object, at a pose relative to the object's body.
     AddCut(ObjectId, Pose),
+    /// Makes a cutting plane cut one object, or else all, at a pose relative to that or to the world.
+    ReanchorCut(ObjectId, Option<ObjectId>, Pose),
+    /// Moves one point of a pin, a ruler or an angle.
+    MoveMarkPoint(PieceId, PickHit),
+    SetMarkText(ObjectId, String),
+    Group(Vec<ObjectId>),
+    /// Dissolves the group of this object.
+    Ungroup(ObjectId),
+    /// Asks again for a placeholder's bundles.
+    LoadAgain(ObjectId),
     AddTint(ObjectId, Colour),
     Remove(ObjectId),
     /// Undoes or redoes the user's latest step.
@@ -31,7 +83,7 @@ pub(crate) enum UserCommand {
     SetGesture(bool),
     Reset(ObjectId),
     SetLocked(ObjectId, bool),
-    /// Adds a model or a bundle, with the model's unit in metres if the user has chosen one.
+    /// Adds a model, a bundle or markups, with the model's unit in metres if the user has chosen one.
     AddFile(PathBuf, Option<f64>),
     /// Asks how large a model file would be if it were added.
     PreviewModel(PathBuf),
@@ -43,6 +95,8 @@ pub(crate) enum UserCommand {
     /// Exports one object, or else the session, in the format that the path ends in.
     Export(Option<ObjectId>, String),
     ShareLink(LinkUse),
+    /// Opens the session to the local network, and then shows the invitation again.
+    OpenToNetwork,
     /// Gives a duty to the tracked tool with this name.
     AssignTool(String, Duty),
     /// Starts a calibration with the tracked tool with this name.
@@ -55,4 +109,12 @@ pub(crate) enum UserCommand {
 
 pub(crate) fn is_bundle(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("bar"))
+}
+
+pub(crate) fn is_markups(path: &Path) -> bool {
+    madake_kit::has_extension(&path.to_string_lossy(), &[".mrk.json"])
+}
+
+pub(crate) fn as_text(path: &Path) -> madake_module::Result<&str> {
+    Ok(path.to_str().ok_or("the file's path is not plain text; rename it")?)
 }

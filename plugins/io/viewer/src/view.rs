@@ -14,6 +14,9 @@ pub(crate) struct Eye {
     pub(crate) pose: Isometry3<f64>,
     /// The tangents of the angles from the view axis to the left, right, bottom and top planes.
     pub(crate) fov_tangents: [f64; 4],
+    /// Whether the view rays are parallel. The frustum is then the prism through its section at the
+    /// screen, from the eye to as far behind the screen.
+    pub(crate) is_orthographic: bool,
 }
 
 impl Eye {
@@ -22,16 +25,25 @@ impl Eye {
     }
 
     /// The view-projection matrix, with reversed Z and an infinite far plane. Depth runs from 1 at
-    /// the near plane to 0 at infinity, where floating point is most precise.
+    /// the near plane to 0 at infinity, where floating point is most precise. An orthographic depth
+    /// runs from 1 to 0 evenly, and W is the eye's distance from the screen.
     pub(crate) fn projection(&self) -> Matrix4<f64> {
         let [left, right, down, up] = self.fov_tangents;
         let mut matrix = Matrix4::zeros();
         matrix.m11 = 2.0 / (right - left);
-        matrix.m13 = (right + left) / (right - left);
         matrix.m22 = 2.0 / (up - down);
-        matrix.m23 = (up + down) / (up - down);
-        matrix.m34 = NEAR_PLANE;
-        matrix.m43 = -1.0;
+        let skew = [(right + left) / (right - left), (up + down) / (up - down)];
+        if self.is_orthographic {
+            let distance = self.position().z;
+            [matrix.m14, matrix.m24] = skew.map(|skew| -skew * distance);
+            matrix.m33 = 0.5;
+            matrix.m34 = distance;
+            matrix.m44 = distance;
+        } else {
+            [matrix.m13, matrix.m23] = skew;
+            matrix.m34 = NEAR_PLANE;
+            matrix.m43 = -1.0;
+        }
         matrix * self.pose.inverse().to_matrix()
     }
 
@@ -53,8 +65,12 @@ impl Eye {
         let position = self.position();
         let inwards = [[1.0, 0.0, left], [-1.0, 0.0, -right], [0.0, 1.0, down], [0.0, -1.0, -up]]
             .map(|normal| self.pose.rotation * Vector3::from(normal).normalize());
+        let is_orthographic = self.is_orthographic;
         move |sphere| {
-            inwards.iter().all(|normal| normal.dot(&(sphere.centre - position)) >= -sphere.radius)
+            is_orthographic
+                || inwards
+                    .iter()
+                    .all(|normal| normal.dot(&(sphere.centre - position)) >= -sphere.radius)
         }
     }
 }
@@ -96,6 +112,11 @@ impl RenderView {
     /// The world-space length that covers one UI point on the screen, at the world position
     /// `place`.
     pub(crate) fn point_size_at(&self, place: Point3<f64>) -> f64 {
+        let place = if self.centre_eye().is_orthographic {
+            self.to_room.inverse() * Point3::origin()
+        } else {
+            place
+        };
         (place - self.head() * Point3::origin()).norm()
             * self.pixel_size()[1]
             * self.pixels_per_point

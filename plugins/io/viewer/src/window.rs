@@ -53,7 +53,7 @@ impl Window {
 
     /// Lets go of whatever the user is dragging.
     pub(crate) fn close(mut self, display: &mut DisplayState) {
-        self.input.gestures.release(display);
+        self.input.gestures.cancel(display);
     }
 
     /// After an error, the window is of no more use.
@@ -122,6 +122,28 @@ impl Window {
         Ok(())
     }
 
+    /// WebGL cannot wait for a texture to be read back, so this draws one frame with no GUI, and takes that.
+    #[cfg(target_family = "wasm")]
+    fn download_picture(
+        &mut self,
+        frame: wgpu::SurfaceTexture,
+        display: &mut DisplayState,
+    ) -> Result<()> {
+        let layout = display.settings.stereo.into();
+        display.render_picture()?.compose(&frame.texture, 0, layout, None);
+        self.surface.present(frame);
+        match surface::canvas_as_png(&self.surface.window) {
+            Some(png) => display
+                .to_kernel
+                .send(KernelMessage::Page(crate::page_dialogs::PageRequest::DownloadPicture(png))),
+            None => display
+                .to_kernel
+                .warn("the browser has refused the picture; use its own screenshot"),
+        }
+        self.redraw();
+        Ok(())
+    }
+
     fn draw(&mut self, display: &mut DisplayState) -> Result<()> {
         let Some(size) = self.surface.size() else { return Ok(()) };
         self.last_frame = Some(Instant::now());
@@ -141,6 +163,11 @@ impl Window {
             display.navigation.camera.panel_width = self.gui.panel_width();
             display.advance(now);
         }
+        #[cfg(target_family = "wasm")]
+        if std::mem::take(&mut display.wants_picture) {
+            return self.download_picture(frame, display);
+        }
+        display.pixels_per_point = self.gui.pixels_per_point();
         let gestures = &mut self.input.gestures;
         let (overlay, changes_at) = self.gui.run(&self.surface.window, display, gestures);
         if !self.is_mirror {
@@ -163,7 +190,8 @@ impl Window {
         display.to_kernel.send(KernelMessage::WantSnapshot);
 
         self.next_frame = changes_at;
-        if display.scene.is_moving() || !display.navigation.rests_from(now) {
+        if display.scene.is_moving() || display.wants_picture || !display.navigation.rests_from(now)
+        {
             self.redraw();
         }
         Ok(())

@@ -56,13 +56,20 @@ impl ControllerInput {
                     grabbed.send_motion(display);
                 }
                 None if controller.is_trigger_pressed => {
-                    *grab = Some(hit.and_then(|hit| GrabbedObject::grab(hit, display)).map_or(
-                        ControllerGrab::World(ray.origin),
-                        |grabbed| {
-                            let relative = frame.isometry.inv_mul(&isometry(grabbed.motion.pose));
-                            ControllerGrab::Object(grabbed.into(), relative)
-                        },
-                    ));
+                    *grab = Some(
+                        hit.and_then(|hit| GrabbedObject::grab(hit.piece, hit.point, display))
+                            .map_or(ControllerGrab::World(ray.origin), |grabbed| {
+                                let relative =
+                                    frame.isometry.inv_mul(&isometry(grabbed.motion.pose));
+                                ControllerGrab::Object(grabbed.into(), relative)
+                            }),
+                    );
+                    if let Some(ControllerGrab::Object(grabbed, _)) = grab
+                        && !grabbed.is_handle()
+                        && !display.selection.contains(grabbed.object())
+                    {
+                        display.selection.click(grabbed.object(), false);
+                    }
                     display.navigation.take_control();
                 }
                 _ => {}

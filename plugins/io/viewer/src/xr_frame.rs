@@ -27,8 +27,11 @@ pub(crate) fn render<'a>(
     display.navigation.camera.level();
     let in_room =
         |pose| Translation3::new(0.0, 0.0, display.settings.screen.distance) * isometry(pose);
-    let eyes =
-        poses.eyes.map(|eye| Eye { pose: in_room(eye.pose), fov_tangents: eye.fov_tangents });
+    let eyes = poses.eyes.map(|eye| Eye {
+        pose: in_room(eye.pose),
+        fov_tangents: eye.fov_tangents,
+        is_orthographic: false,
+    });
     let controllers = poses.controllers.map(|controller| {
         controller.map(|state| RoomController {
             aim: in_room(state.aim),

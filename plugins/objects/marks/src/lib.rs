@@ -1,10 +1,11 @@
 //! The `marks` object: an annotation that a participant puts on another object. It is a pin, a
-//! ruler, an angle, a cutting plane or a tint.
+//! ruler, an angle, a drawing, a cutting plane, a tint, or the object's membership of a group.
 //!
 //! Anyone can move or paint a mark. Each message is the mark's whole state.
 
 use madake_object::{
-    Colour, Context, Input, Message, Motion, Object, Part, Pose, Result, Setup, Shape,
+    Colour, Context, Input, MAX_POLYLINE_POINTS, Message, Motion, Object, Part, Pose, Result,
+    Setup, Shape,
 };
 use serde::{Deserialize, Serialize};
 
@@ -22,19 +23,25 @@ struct Config {
     to: Option<Spot>,
     /// Where the two lines of an angle meet.
     vertex: Option<Spot>,
+    /// The points of a drawing, relative to `at`.
+    #[serde(default)]
+    points: Vec<[f32; 3]>,
     #[serde(default)]
     text: String,
     colour: Option<Colour>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Kind {
     Pin,
     Ruler,
     Angle,
+    Drawing,
     Cut,
     Tint,
+    /// Shows nothing. The environment moves the objects whose marks have the same text as one.
+    Group,
 }
 
 /// A point on a part of the named object, or in the world if no object is named.
@@ -55,6 +62,18 @@ struct Spot {
 
 fn scaled(pose: Pose, factor: f64) -> Pose {
     Pose { position: pose.position.map(|coordinate| coordinate * factor), ..pose }
+}
+
+fn polyline(points: &[[f32; 3]], factor: f32) -> Result<Shape> {
+    let points = Vec::from_iter(points.iter().map(|point| point.map(|metres| metres * factor)));
+    let is_finite = points.as_flattened().iter().all(|metres| metres.is_finite());
+    if !is_finite || !(2..=MAX_POLYLINE_POINTS).contains(&points.len()) {
+        return Err(format!(
+            r#"bad config: a drawing needs 2 to {MAX_POLYLINE_POINTS} finite "points""#
+        )
+        .into());
+    }
+    Ok(Shape::Polyline { points })
 }
 
 impl Spot {
@@ -113,19 +132,19 @@ impl Mark {
 
 impl Object for Mark {
     fn create(context: &mut Context, setup: Setup) -> Result<Self> {
-        let Config { kind, at, to, vertex, text, colour } = setup.config()?;
+        let Config { kind, at, to, vertex, points, text, colour } = setup.config()?;
         // A part cannot lose its colour, so a tint starts with one for an undo to go back to.
         let colour = colour.or(matches!(kind, Kind::Tint).then_some(UNTINTED));
         let is_like_start = |spot: &Spot| spot.object.is_some() == at.object.is_some();
         let shape = match (kind, to.filter(is_like_start), vertex.filter(is_like_start)) {
             (Kind::Ruler, Some(to), _) => {
                 to.place_after(&at, context, FAR_END)?;
-                Shape::Ruler { to: FAR_END }
+                Some(Shape::Ruler { to: FAR_END })
             }
             (Kind::Angle, Some(to), Some(vertex)) => {
                 to.place_after(&at, context, FAR_END)?;
                 vertex.place_after(&at, context, VERTEX)?;
-                Shape::Angle { vertex: VERTEX, to: FAR_END }
+                Some(Shape::Angle { vertex: VERTEX, to: FAR_END })
             }
             (Kind::Ruler, ..) => {
                 return Err(
@@ -138,14 +157,18 @@ impl Object for Mark {
                         .into(),
                 );
             }
-            (Kind::Pin, ..) => Shape::Pin,
-            (Kind::Cut, ..) => Shape::Cut,
-            (Kind::Tint, ..) => Shape::Tint,
+            (Kind::Drawing, ..) => Some(polyline(&points, at.unit_ratio() as f32)?),
+            (Kind::Pin, ..) => Some(Shape::Pin),
+            (Kind::Cut, ..) => Some(Shape::Cut),
+            (Kind::Tint, ..) => Some(Shape::Tint),
+            (Kind::Group, ..) => None,
         };
         let mark =
             Self { pose: at.place(context, Part::BODY)?, colour, unit_ratio: at.unit_ratio() };
-        context.set_shape(Part::BODY, shape);
-        context.set_label(Part::BODY, &text);
+        if let Some(shape) = shape {
+            context.set_shape(Part::BODY, shape);
+            context.set_label(Part::BODY, &text);
+        }
         mark.show(context);
         Ok(mark)
     }
@@ -216,6 +239,7 @@ mod tests {
         let samples = [
             r#"{"kind":"pin","at":{"object":"jaw","part":1,"normal":[0,0.5,1]},"text":"here"}"#,
             r#"{"kind":"ruler","at":{"position":[1,2,3]},"to":{},"colour":[1,0.5,0,1]}"#,
+            r#"{"kind":"drawing","at":{},"points":[[0,0,0],[0.5,1e9,2]]}"#,
         ];
         madake_fuzz::text(&samples, 5000, |config| {
             let Ok(pair) = Pair::<Mark>::new(config) else { return false };

@@ -180,6 +180,10 @@ impl CellReplicas {
         }
     }
 
+    pub(crate) fn remover(&self, id: ObjectId) -> Option<PeerId> {
+        self.latest_entry(id)?.1.remover()
+    }
+
     pub(crate) fn distant_objects(&self) -> impl Iterator<Item = ObjectCopy> {
         let distant = self.known.iter().filter(|(id, _)| self.entry(*id).is_none());
         distant.filter_map(|(id, known)| known.entry.copy(id, known.cell()))

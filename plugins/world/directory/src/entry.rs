@@ -6,12 +6,12 @@
 use crate::hash::stable_hash;
 use madake_module::{Result, Time};
 use madake_world::directory::{
-    Checkpoint, Description, Edit, Grip, MAX_STATE, ObjectCopy, ObjectId, Ownership, Term, Version,
+    Checkpoint, Description, Edit, Grip, MAX_NAME_BYTES, MAX_STATE, ObjectCopy, ObjectId,
+    Ownership, Term, Version,
 };
 use madake_world::{Lag, PeerId, cells::Cell};
 use serde::{Deserialize, Serialize};
 
-const MAX_NAME_BYTES: usize = 200;
 const MAX_DESCRIPTION_BYTES: usize = 256 << 10;
 /// A saved state remembers the edits of this many authors.
 const MAX_EDITS: usize = 8;
@@ -119,16 +119,22 @@ impl DirectoryEntry {
         Self { relocation: self.relocation, is_personal: self.is_personal, ..Self::default() }
     }
 
-    /// The entry that removes this object. It keeps the list of edits, which shows what the remover
-    /// had seen.
-    pub(crate) fn tombstone(self) -> Self {
+    /// The entry by which `remover` removes this object. It keeps the list of edits, which shows what
+    /// the remover had seen.
+    pub(crate) fn tombstone(self, remover: Option<PeerId>) -> Self {
         let saved = self.saved.filter(|saved| !saved.edits.is_empty());
         Self {
             removed: true,
+            claim: Claim { owner: remover, ..Claim::default() },
             saved: saved.map(|saved| SavedState { state: Vec::new(), ..saved }),
             is_personal: self.is_personal,
             ..Self::default()
         }
+    }
+
+    /// Who has removed the object, if this is a tombstone.
+    pub(crate) fn remover(&self) -> Option<PeerId> {
+        self.claim.owner.filter(|_| self.removed)
     }
 
     /// A copy of the object, if it is live.
@@ -206,11 +212,13 @@ impl DirectoryEntry {
     pub(crate) fn merge(&mut self, other: Self) {
         self.is_personal |= other.is_personal;
         if self.removed || other.removed {
+            let remover = self.remover().max(other.remover());
             let ours = self.saved.take().filter(|_| self.removed);
             let theirs = other.saved.filter(|_| other.removed);
             let with_edits = ours.into_iter().chain(theirs).filter(|saved| !saved.edits.is_empty());
             let saved = with_edits.max_by_key(|saved| saved.version);
-            *self = Self { is_personal: self.is_personal, saved, ..Self::default() }.tombstone();
+            *self =
+                Self { is_personal: self.is_personal, saved, ..Self::default() }.tombstone(remover);
             return;
         }
         self.relocation = self.relocation.max(other.relocation);

@@ -253,6 +253,10 @@ impl DirectoryProvider for DirectoryModule {
         self.publish(removed)
     }
 
+    fn remover(&mut self, id: ObjectId) -> Result<ROption<PeerId>> {
+        Ok(self.replicas.remover(id).into())
+    }
+
     fn claim(&mut self, id: ObjectId, grip: Grip) -> Result<()> {
         // The claim is not sent yet, so that it can share a message with a state saved in this turn.
         self.update_soon();

@@ -88,7 +88,8 @@ impl Replica {
 
     pub(crate) fn remove(&mut self, id: ObjectId) -> Result<()> {
         let entry = self.entry(id)?;
-        let change = DirectoryEntry { relocation: entry.relocation, ..entry.clone().tombstone() };
+        let tombstone = entry.clone().tombstone(Some(self.state.me));
+        let change = DirectoryEntry { relocation: entry.relocation, ..tombstone };
         self.state.publish(id, change)
     }
 

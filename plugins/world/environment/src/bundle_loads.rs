@@ -127,8 +127,15 @@ impl BundleLoads {
     pub(crate) fn acquire(&mut self, services: &Services, reference: &Reference) {
         let entry = self.entries.entry(reference.clone()).or_default();
         entry.reference_count += 1;
-        let is_idle = entry.request.is_none() && entry.retry_at.is_none();
-        if is_idle && !entry.is_loaded() && !self.is_leaving {
+        if entry.retry_at.is_none() {
+            self.request_again(services, reference);
+        }
+    }
+
+    /// Requests a bundle that is needed, unless it has loaded or is on its way.
+    pub(crate) fn request_again(&mut self, services: &Services, reference: &Reference) {
+        let Some(entry) = self.entries.get_mut(reference) else { return };
+        if entry.request.is_none() && !entry.is_loaded() && !self.is_leaving {
             entry.bundle = None;
             entry.request(services, reference);
         }
@@ -146,10 +153,14 @@ impl BundleLoads {
     }
 
     /// Drops a reference to a bundle. Dropping the last one releases the bundle.
-    pub(crate) fn release(&mut self, reference: &Reference) {
+    pub(crate) fn release(&mut self, services: &Services, reference: &Reference) {
         let Some(entry) = self.entries.get_mut(reference) else { return };
         entry.reference_count -= 1;
         if entry.reference_count == 0 {
+            if entry.request.is_some() {
+                // This fails only while the participant is stopping.
+                let _ = services.bundles.withdraw(reference);
+            }
             self.entries.remove(reference);
         }
     }

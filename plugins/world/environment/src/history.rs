@@ -81,7 +81,8 @@ impl Step {
 
 #[derive(Default)]
 struct Stack {
-    steps: VecDeque<Step>,
+    /// Each step, with the number of its batch. The steps of a batch are undone together.
+    steps: VecDeque<(Step, u64)>,
     bytes: usize,
 }
 
@@ -91,6 +92,10 @@ pub(crate) struct History {
     stacks: [Stack; 2],
     /// The ids that objects had before they were removed and added again, each with its next id.
     new_ids: BTreeMap<ObjectId, ObjectId>,
+    /// The number of the latest batch.
+    batch: u64,
+    /// While a batch is open: the label that its steps get. Otherwise each step is a batch of its own.
+    batch_label: Option<String>,
 }
 
 impl History {
@@ -100,12 +105,37 @@ impl History {
         self.push(Direction::Undo, step);
     }
 
-    pub(crate) fn push(&mut self, direction: Direction, step: Step) {
+    /// Puts the steps that follow in one batch, until [`close_batch`](Self::close_batch).
+    pub(crate) fn open_batch(&mut self, label: String) {
+        self.batch += 1;
+        self.batch_label = Some(label);
+    }
+
+    pub(crate) fn close_batch(&mut self) {
+        self.batch_label = None;
+    }
+
+    /// The steps of the latest batch, the latest first.
+    pub(crate) fn latest_batch(&self, direction: Direction) -> impl Iterator<Item = &Step> {
+        let steps = &self.stacks[direction as usize].steps;
+        let latest = steps.back().map(|(_, batch)| *batch);
+        steps
+            .iter()
+            .rev()
+            .take_while(move |(_, batch)| Some(*batch) == latest)
+            .map(|(step, _)| step)
+    }
+
+    pub(crate) fn push(&mut self, direction: Direction, mut step: Step) {
+        match &self.batch_label {
+            Some(label) => step.label.clone_from(label),
+            None => self.batch += 1,
+        }
         let Stack { steps, bytes } = &mut self.stacks[direction as usize];
         *bytes += step.bytes();
-        steps.push_back(step);
+        steps.push_back((step, self.batch));
         while (steps.len() > MAX_STEPS || *bytes > MAX_BYTES && steps.len() > 1)
-            && let Some(oldest) = steps.pop_front()
+            && let Some((oldest, _)) = steps.pop_front()
         {
             *bytes -= oldest.bytes();
         }
@@ -113,7 +143,8 @@ impl History {
 
     /// The latest step, or the latest on `object`.
     pub(crate) fn latest(&self, direction: Direction, object: Option<ObjectId>) -> Option<&Step> {
-        self.stacks[direction as usize].steps.get(self.index_of_latest(direction, object)?)
+        let index = self.index_of_latest(direction, object)?;
+        Some(&self.stacks[direction as usize].steps[index].0)
     }
 
     pub(crate) fn take_latest(
@@ -123,14 +154,14 @@ impl History {
     ) -> Option<Step> {
         let index = self.index_of_latest(direction, object)?;
         let stack = &mut self.stacks[direction as usize];
-        let step = stack.steps.remove(index)?;
+        let (step, _) = stack.steps.remove(index)?;
         stack.bytes -= step.bytes();
         Some(step)
     }
 
     fn index_of_latest(&self, direction: Direction, object: Option<ObjectId>) -> Option<usize> {
         let steps = &self.stacks[direction as usize].steps;
-        steps.iter().rposition(|step| object.is_none_or(|id| id == step.object))
+        steps.iter().rposition(|(step, _)| object.is_none_or(|id| id == step.object))
     }
 
     /// The id that an object has now.
@@ -173,7 +204,7 @@ impl History {
 
     fn steps_on(&mut self, object: ObjectId) -> impl Iterator<Item = &mut Step> {
         let steps = self.stacks.iter_mut().flat_map(|stack| &mut stack.steps);
-        steps.filter(move |step| step.object == object)
+        steps.map(|(step, _)| step).filter(move |step| step.object == object)
     }
 }
 

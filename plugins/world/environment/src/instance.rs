@@ -244,14 +244,22 @@ impl ObjectInstance {
         })
     }
 
-    /// The state that a private instance of the object saves as soon as it has been created.
-    pub(crate) fn initial_state(&self, services: &mut Services) -> Result<RVec<u8>> {
+    /// The state that a private instance saves as soon as this object's module has created it from
+    /// `description`.
+    pub(crate) fn initial_state(
+        &self,
+        services: &mut Services,
+        description: &Description,
+    ) -> Result<RVec<u8>> {
         let Lifecycle::Live(LiveObject { module, .. }) = &self.lifecycle else {
             return Err("it is not running".into());
         };
         let mut effects = RVec::new();
-        let create = create_event(services, self.id, &self.description);
+        let create = create_event(services, self.id, description);
         services.call(module, RESET_ID, Some(&create), &mut effects)?;
+        if let Some(Effect::Failed(why)) = records::read(&effects).last() {
+            return Err(why.into());
+        }
         let progress = services.call(module, RESET_ID, Some(&Event::Save), &mut effects)?;
         services.call(module, RESET_ID, Some(&Event::Destroy), &mut RVec::new())?;
         match records::read(&effects).last() {

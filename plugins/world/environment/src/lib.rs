@@ -11,6 +11,7 @@ mod consistency;
 mod deadlines;
 mod dry_run;
 mod editing;
+mod groups;
 mod headers;
 mod history;
 mod host;
@@ -19,12 +20,14 @@ mod interest;
 mod latency;
 mod listed;
 mod lost_work;
+mod mark_edits;
 mod marks;
 mod model_config;
 mod object_channels;
 mod object_table;
 mod presenter;
 mod queries;
+mod removals;
 mod services;
 mod shapes;
 mod solitude;
@@ -34,15 +37,16 @@ mod units;
 use additions::Additions;
 use avatar::LocalAvatar;
 use editing::Editor;
+use groups::JointMoves;
 use interest::AreaOfInterest;
 use lost_work::Losses;
-use madake_module::abi::{ROption, RString, RVec};
+use madake_module::abi::{ROption, RSlice, RStr, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Time};
 use madake_object::service::Objects;
 use madake_world::channels::{self, Channels, Parting};
 use madake_world::directory::{self, Directory, ObjectId};
 use madake_world::editing::{
-    Direction, Editing, EditingProvider, OnConflict, Outcome, Overruled, Split,
+    Direction, Editing, EditingProvider, Membership, NewMark, OnConflict, Outcome, Overruled, Split,
 };
 use madake_world::environment::{
     Action, Addition, Environment, EnvironmentProvider, Event, Handle, ObjectInfo, Posture,
@@ -87,6 +91,7 @@ struct EnvironmentModule {
     table: ObjectTable,
     additions: Additions,
     editor: Editor,
+    joint_moves: JointMoves,
     losses: Losses,
     units: UnitRequests,
     splits: Splits,
@@ -144,6 +149,7 @@ impl Module for EnvironmentModule {
         Ok(Self {
             additions: Additions::default(),
             editor,
+            joint_moves: JointMoves::default(),
             losses: Losses::default(),
             overruled: RVec::new(),
             units: UnitRequests::default(),
@@ -245,7 +251,11 @@ impl EnvironmentModule {
         for event in &events {
             match *event {
                 Joined => self.join_phase = JoinPhase::WaitingForStandardModules,
-                Added(id) | Removed(id) | Upgraded(id) | Claimed(id) | Moved(id) => {
+                Removed(id) => {
+                    removals::announce(services, table, id)?;
+                    table.refresh(services, id)?
+                }
+                Added(id) | Upgraded(id) | Claimed(id) | Moved(id) => {
                     table.refresh(services, id)?
                 }
                 Saved(id) => table.restore(services, id)?,
@@ -381,8 +391,7 @@ impl EnvironmentProvider for EnvironmentModule {
     }
 
     fn act(&mut self, id: ObjectId, action: Action) -> Result<()> {
-        self.services.host.wake(self.update);
-        self.editor.act(&mut self.services, &mut self.table, id, action)
+        self.act_together(id, RSlice::default(), action)
     }
 
     fn pass(&mut self, id: ObjectId, peer: PeerId, done: Reply<()>) -> Result<()> {
@@ -432,7 +441,7 @@ impl EditingProvider for EnvironmentModule {
 
     fn reset(&mut self, id: ObjectId) -> Result<()> {
         self.services.host.wake(self.update);
-        self.editor.reset(&mut self.services, &mut self.table, id)
+        groups::reset(&mut self.services, &mut self.table, &mut self.editor, id)
     }
 
     fn set_locked(&mut self, id: ObjectId, is_locked: bool) -> Result<()> {
@@ -442,6 +451,56 @@ impl EditingProvider for EnvironmentModule {
 
     fn split(&mut self, id: ObjectId, plane: ROption<Pose>, reply: Reply<Split>) -> Result<()> {
         self.splits.begin(&self.services, &self.table, id, plane.into(), reply)
+    }
+
+    fn act_together(
+        &mut self,
+        id: ObjectId,
+        others: RSlice<'_, ObjectId>,
+        action: Action,
+    ) -> Result<()> {
+        self.services.host.wake(self.update);
+        let Self { services, table, editor, joint_moves, .. } = self;
+        joint_moves.act(services, table, editor, id, &others, action)
+    }
+
+    fn group(&mut self, name: RStr<'_>, objects: RSlice<'_, ObjectId>) -> Result<()> {
+        groups::group(&mut self.services, &mut self.table, &mut self.editor, &name, &objects)
+    }
+
+    fn ungroup(&mut self, member: ObjectId) -> Result<()> {
+        groups::ungroup(&mut self.services, &mut self.table, &mut self.editor, member)
+    }
+
+    fn memberships(&mut self) -> Result<RVec<Membership>> {
+        Ok(self.table.memberships().into())
+    }
+
+    fn add_marks(&mut self, marks: RVec<NewMark>) -> Result<()> {
+        let Self { services, table, editor, .. } = self;
+        editor.in_one_step("adding marks".into(), |editor| {
+            marks.into_iter().try_for_each(|mark| mark_edits::add(services, table, editor, mark))
+        })
+    }
+
+    fn edit_mark(
+        &mut self,
+        id: ObjectId,
+        name: ROption<RString>,
+        changes: RStr<'_>,
+    ) -> Result<ObjectId> {
+        mark_edits::edit(
+            &mut self.services,
+            &mut self.table,
+            &mut self.editor,
+            id,
+            name.into(),
+            &changes,
+        )
+    }
+
+    fn load_again(&mut self, id: ObjectId) -> Result<()> {
+        self.table.load_again(&self.services, id)
     }
 
     fn locked(&mut self) -> Result<RVec<ObjectId>> {

@@ -1,4 +1,4 @@
-//! Binds each mark (a pin, ruler, angle, cut or tint) to its anchor, the object that it was put on, by id
+//! Binds each mark (such as a pin, a ruler or a tint) to its anchor, the object that it was put on, by id
 //! and not by name.
 //!
 //! A mark's config has up to three spots, and each may name an `object`. When a mark
@@ -14,11 +14,11 @@
 use crate::{model_config::model_config, services::Services};
 use madake_module::Result;
 use madake_world::directory::{Description, ObjectId};
-use madake_world::{Part, Pose, scene::PieceId};
+use madake_world::{Part, Pose, editing::Membership, scene::PieceId};
 use serde_json::{Map, Value, json};
 use std::collections::HashMap;
 
-const MODULE: &str = "madake/marks";
+pub(crate) const MODULE: &str = "madake/marks";
 /// The spots of a config, in the order of the numbers of their parts.
 const SPOTS: [&str; 3] = ["at", "to", "vertex"];
 const ID_PREFIX: &str = "id:";
@@ -55,6 +55,14 @@ pub(crate) fn tinted_object(services: &Services, description: &Description) -> O
     let anchor = anchors_of(services, description).pop()?;
     let config = serde_json::from_str::<Value>(&description.config).ok()?;
     (config["kind"] == "tint").then_some(anchor)
+}
+
+/// The membership that a mark of the kind `group` stands for. Any other object stands for none.
+pub(crate) fn membership(services: &Services, description: &Description) -> Option<Membership> {
+    let object = anchors_of(services, description).pop()?;
+    let config = serde_json::from_str::<Value>(&description.config).ok()?;
+    let group = config["text"].as_str().filter(|_| config["kind"] == "group")?.into();
+    Some(Membership { object, group })
 }
 
 /// Replaces the names in a new mark's config by the ids that `find` returns, and records each

@@ -2,6 +2,7 @@
 
 mod actions;
 mod anchors;
+mod memberships;
 mod states;
 
 use crate::{bundle_loads::BundleLoads, deadlines::DeadlineQueue, headers::ObjectHeader};
@@ -15,7 +16,7 @@ use madake_world::cells::{Cell, Grid};
 use madake_world::channels::Envelope;
 use madake_world::directory::{Description, ObjectId};
 use madake_world::environment::{Condition, Event, ObjectInfo};
-use madake_world::{Part, PeerId, Pose, scene::Change};
+use madake_world::{Part, PeerId, Pose, editing::Membership, scene::Change};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use tracing::debug;
@@ -32,6 +33,8 @@ pub(crate) struct ObjectTable {
     personal: BTreeMap<ObjectId, PeerId>,
     /// An index of marks, as pairs of (the object that a mark is on, the mark).
     marks: BTreeSet<(ObjectId, ObjectId)>,
+    /// What each mark of the kind `group` stands for, by the mark's id.
+    memberships: BTreeMap<ObjectId, Membership>,
     /// A copy of the directory's locks, which spares each move a call.
     locked: BTreeSet<ObjectId>,
     bundle_loads: BundleLoads,
@@ -92,7 +95,7 @@ impl ObjectTable {
         let old =
             self.instances.remove(id).map(|entry| entry.instance.destroy(services)).transpose()?;
         for reference in old.iter().flat_map(Description::bundles) {
-            self.bundle_loads.release(reference);
+            self.bundle_loads.release(services, reference);
         }
         for anchor in old.iter().flat_map(|old| marks::anchors_of(services, old)) {
             self.marks.remove(&(anchor, id));
@@ -100,6 +103,10 @@ impl ObjectTable {
         for anchor in new.iter().flat_map(|new| marks::anchors_of(services, new)) {
             self.marks.insert((anchor, id));
         }
+        match new.as_ref().and_then(|new| marks::membership(services, new)) {
+            Some(membership) => self.memberships.insert(id, membership),
+            None => self.memberships.remove(&id),
+        };
         match (old, &new) {
             (None, Some(new)) => {
                 debug!(%id, name = ?new.name, module = ?new.module.name, "an object appears");
@@ -248,7 +255,7 @@ impl ObjectTable {
         let reference = loaded.reference.clone();
         self.bundle_loads.acquire_loaded(services, loaded);
         let refreshed = self.refresh(services, id);
-        self.bundle_loads.release(&reference);
+        self.bundle_loads.release(services, &reference);
         refreshed.map(|()| id)
     }
 
@@ -286,6 +293,18 @@ impl ObjectTable {
     /// Retries the missing bundles at once, since a peer that has just joined may have them.
     pub(crate) fn retry_loads(&mut self, services: &Services) {
         self.bundle_loads.retry_now(services);
+    }
+
+    pub(crate) fn load_again(&mut self, services: &Services, id: ObjectId) -> Result<()> {
+        let instance = self.instance(id)?;
+        if !instance.needs_bundles() {
+            return Err("its bundles have loaded already".into());
+        }
+        services.bundles.forget_ignored()?;
+        for reference in instance.description.clone().bundles() {
+            self.bundle_loads.request_again(services, reference);
+        }
+        Ok(())
     }
 
     pub(crate) fn stop_loading(&mut self) {

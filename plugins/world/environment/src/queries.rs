@@ -23,6 +23,13 @@ impl NameIndex {
         self.0.borrow_mut().remove(&(name.into(), id));
     }
 
+    /// `stem`, or if an object has that name, `stem` with the first number from 2 that none has.
+    pub(crate) fn unused(&self, stem: &str) -> String {
+        let numbered = (2..).map(|number| format!("{stem}-{number}"));
+        let mut names = [stem.to_owned()].into_iter().chain(numbered);
+        names.find(|name| self.find(name).is_none()).unwrap_or_default()
+    }
+
     /// The least id among the objects with this name.
     pub(crate) fn find(&self, name: &str) -> Option<ObjectId> {
         let namesakes = (name.to_owned(), ObjectId(0))..=(name.to_owned(), ObjectId(u64::MAX));

@@ -31,6 +31,7 @@ pub(crate) fn to_scene_shape(
         Shape::Pin => scene::Shape::Pin,
         Shape::Ruler { to } => scene::Shape::Ruler(to),
         Shape::Angle { vertex, to } => scene::Shape::Angle(vertex, to),
+        Shape::Polyline { points } => scene::Shape::Polyline(RArc::new(points.into())),
         Shape::Cut => scene::Shape::Cut,
         Shape::Tint => scene::Shape::Tint,
         Shape::Text { text, height, align } => scene::Shape::Text(text.into(), height, align),

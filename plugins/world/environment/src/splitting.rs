@@ -301,8 +301,8 @@ impl PendingSplit {
         Ok(Split { names, is_closed: self.is_closed })
     }
 
-    /// The marks that carry on one of the model's. A point goes to the piece that it is on, a tint goes
-    /// to both, and a cutting plane has done its work. `None` stands for a mark that cannot be carried on.
+    /// The marks that carry on one of the model's. A point goes to the piece that it is on, a tint or a
+    /// membership goes to both, and a cutting plane has done its work. `None` stands for a mark that cannot be carried on.
     fn marks_in_place_of(
         &self,
         services: &Services,
@@ -312,7 +312,7 @@ impl PendingSplit {
     ) -> Vec<Option<Description>> {
         let part_of_mark =
             |part| scene.iter().find(|piece| piece.id() == PieceId { object: mark.id, part });
-        let copy = |fixed_side: Option<usize>| {
+        let copy = |fixed_side: Option<usize>, points: Option<&[[f32; 3]]>| {
             let new_spot = |part| {
                 let piece = part_of_mark(part)?;
                 let anchor = piece.anchor.into_option()?;
@@ -325,8 +325,7 @@ impl PendingSplit {
                         .map(|_| (anchor, pose))
                         .into();
                 }
-                let side = fixed_side
-                    .unwrap_or(usize::from(self.plane.inverse().place(pose.position)[1] > 0.0));
+                let side = fixed_side.unwrap_or(self.side_of(pose.position));
                 Some((
                     PieceId { object: ids[side], ..anchor },
                     Pose::at(self.pieces[side].offset).inverse().then(pose),
@@ -336,13 +335,35 @@ impl PendingSplit {
             let mut config: Value =
                 serde_json::from_str(&description.config).ok().filter(Value::is_object)?;
             config["colour"] = json!(part_of_mark(Part::BODY)?.colour.into_option());
+            if let Some(points) = points {
+                config["points"] = json!(points);
+            }
             marks::move_spots(services, &mut config, new_spot)
                 .then(|| Description { config: config.to_string().into(), ..description })
         };
-        match part_of_mark(Part::BODY).and_then(|body| body.shape.as_ref().into_option()) {
+        let Some(body) = part_of_mark(Part::BODY) else { return vec![None] };
+        match body.shape.as_ref().into_option() {
             Some(Shape::Cut) => Vec::new(),
-            Some(Shape::Tint) => vec![copy(Some(0)), copy(Some(1))],
-            _ => vec![copy(None)],
+            Some(Shape::Tint) | None => vec![copy(Some(0), None), copy(Some(1), None)],
+            Some(Shape::Polyline(points)) => {
+                let side =
+                    |point: &[f32; 3]| self.side_of(body.motion.pose.place(point.map(f64::from)));
+                let runs = points
+                    .chunk_by(|one, next| side(one) == side(next))
+                    .filter(|run| run.len() > 1);
+                let mut copies =
+                    Vec::from_iter(runs.map(|run| copy(Some(side(&run[0])), Some(run))));
+                if copies.is_empty() {
+                    copies.push(None);
+                }
+                copies
+            }
+            _ => vec![copy(None, None)],
         }
+    }
+
+    /// The index of the piece that a point belongs to. The point is in the frame of the model's body.
+    fn side_of(&self, point: [f64; 3]) -> usize {
+        usize::from(self.plane.inverse().place(point)[1] > 0.0)
     }
 }

@@ -152,10 +152,14 @@ impl EffectLimiter {
     }
 }
 
+/// The viewer draws each segment of a polyline as an instance of its own, of about this size.
+const POLYLINE_POINT_BYTES: usize = 512;
+
 /// The approximate memory that a shape takes outside the sandbox, in bytes.
 fn size_of_shape(shape: &Shape) -> Result<usize> {
     Ok(match shape {
         Shape::Text { text, .. } => text.chars().count() * GLYPH_BYTES,
+        Shape::Polyline { points } => points.len() * POLYLINE_POINT_BYTES,
         Shape::Mesh { positions, triangles } => {
             size_of_val(&**positions) + size_of_val(&**triangles)
         }

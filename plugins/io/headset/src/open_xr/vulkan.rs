@@ -1,7 +1,7 @@
 //! Shares one Vulkan device and the swapchain's images between wgpu and the OpenXR runtime.
 
 use super::error::headset_error;
-use crate::frame::{COLOUR_FORMAT, GpuHandles};
+use crate::frame::GpuHandles;
 use ash::vk::{self, Handle};
 use madake_module::Result;
 use openxr as xr;
@@ -10,6 +10,13 @@ use wgpu::hal::{self, api::Vulkan};
 
 pub(crate) type SessionParts =
     (xr::Session<xr::Vulkan>, xr::FrameWaiter, xr::FrameStream<xr::Vulkan>);
+
+/// The swapchain formats that the compositor can draw in, by their names in Vulkan and in wgpu.
+const FORMATS: [(vk::Format, wgpu::TextureFormat); 3] = [
+    (vk::Format::R8G8B8A8_SRGB, wgpu::TextureFormat::Rgba8UnormSrgb),
+    (vk::Format::B8G8R8A8_SRGB, wgpu::TextureFormat::Bgra8UnormSrgb),
+    (vk::Format::R16G16B16A16_SFLOAT, wgpu::TextureFormat::Rgba16Float),
+];
 
 /// Adds the space-separated extensions in `names` that are not yet listed. The names are leaked,
 /// because wgpu needs `'static` strings and a headset is connected only once.
@@ -102,10 +109,16 @@ pub(crate) fn create_swapchain(
     device: &wgpu::Device,
     [width, height]: [u32; 2],
 ) -> xr::Result<(xr::Swapchain<xr::Vulkan>, Vec<wgpu::Texture>)> {
+    let offered = session.enumerate_swapchain_formats()?;
+    let mut formats =
+        FORMATS.into_iter().map(|(vulkan, wgpu)| (vulkan.as_raw().cast_unsigned(), wgpu));
+    let (vulkan_format, format) = formats
+        .find(|(vulkan, _)| offered.contains(vulkan))
+        .ok_or(xr::sys::Result::ERROR_SWAPCHAIN_FORMAT_UNSUPPORTED)?;
     let swapchain = session.create_swapchain(&xr::SwapchainCreateInfo {
         create_flags: xr::SwapchainCreateFlags::EMPTY,
         usage_flags: xr::SwapchainUsageFlags::COLOR_ATTACHMENT,
-        format: vk::Format::R8G8B8A8_SRGB.as_raw().cast_unsigned(),
+        format: vulkan_format,
         sample_count: 1,
         width,
         height,
@@ -119,7 +132,7 @@ pub(crate) fn create_swapchain(
         mip_level_count: 1,
         sample_count: 1,
         dimension: wgpu::TextureDimension::D2,
-        format: COLOUR_FORMAT,
+        format,
         usage: wgpu::TextureUsages::RENDER_ATTACHMENT,
         view_formats: &[],
     };
@@ -129,7 +142,7 @@ pub(crate) fn create_swapchain(
         mip_level_count: 1,
         sample_count: 1,
         dimension: descriptor.dimension,
-        format: COLOUR_FORMAT,
+        format,
         usage: wgpu::TextureUses::COLOR_TARGET,
         memory_flags: hal::MemoryFlags::empty(),
         view_formats: Vec::new(),

@@ -9,6 +9,8 @@ use wgpu::{
     TextureView, TextureViewDimension,
 };
 
+/// The format of the eye images.
+pub(super) const COLOUR_FORMAT: wgpu::TextureFormat = wgpu::TextureFormat::Rgba8UnormSrgb;
 pub(super) const DEPTH_FORMAT: TextureFormat = TextureFormat::Depth32Float;
 /// The usage of a texture that one pass renders to and another samples.
 pub(super) const RENDER_AND_SAMPLE: TextureUsages =

@@ -1,9 +1,9 @@
 //! The multisampled attachments and resolve targets of the passes that render the eye images.
 
+use super::descriptors::COLOUR_FORMAT;
 use super::descriptors::{self, DEPTH_FORMAT, PassTargets, RENDER_AND_SAMPLE};
 use super::layers::DepthLayers;
 use super::pipelines::{BOTH_EYES, MSAA_SAMPLES};
-use madake_headset::COLOUR_FORMAT;
 use madake_world::viewer::Size;
 use std::cell::OnceCell;
 use wgpu::{TextureUsages, TextureView};

@@ -1,9 +1,9 @@
 //! The scene's render pipelines, each of which is created when it is first used.
 
 use super::batches::InstanceData;
+use super::descriptors::COLOUR_FORMAT;
 use super::descriptors::{self, PipelineSpec};
 use super::upload::{GpuVertex, Topology};
-use madake_headset::COLOUR_FORMAT;
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::num::NonZeroU32;

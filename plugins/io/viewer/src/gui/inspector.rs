@@ -1,25 +1,16 @@
-//! The panel's controls for the selected object: unit, place, spin, colour, cutting plane, export and removal.
-//!
-//! Each control changes the object for every participant.
+//! The panel's controls for the selected object. All but hiding for oneself and the pivot change it for everyone.
 
 use super::marks::ObjectMarks;
-use super::style::{WARNING, dot, field, row};
-use super::{dialogs::Dialogs, movement, units};
-use crate::display::DisplayState;
-use crate::geometry::{Sphere, isometry};
-use crate::messages::KernelSender;
-use crate::session_summary::ObjectRow;
-use crate::user_command::UserCommand;
+use super::style::{WARNING, axis_buttons, dot, field, row};
+use super::{cutting, movement, units};
+use crate::gestures::{MouseGestures, MouseTool};
+use crate::{display::DisplayState, fonts::visual_order, messages::KernelSender};
+use crate::{session_summary::ObjectRow, user_command::UserCommand};
 use egui::{Button, Grid, RichText, Sense, Slider, Ui};
 use madake_kit::{describe_size, has_known_unit};
-use madake_world::{Pose, directory::ObjectId};
-use nalgebra::{Point3, Vector3};
+use madake_world::directory::ObjectId;
+use nalgebra::Vector3;
 
-const AXES: [(&str, Vector3<f64>); 3] = [
-    ("X", Vector3::new(1.0, 0.0, 0.0)),
-    ("Y", Vector3::new(0.0, 1.0, 0.0)),
-    ("Z", Vector3::new(0.0, 0.0, 1.0)),
-];
 const PALETTE: [[f32; 3]; 6] = [
     [0.91, 0.87, 0.77],
     [0.86, 0.33, 0.3],
@@ -46,10 +37,12 @@ impl Inspector {
         &mut self,
         ui: &mut Ui,
         marks: &ObjectMarks,
-        dialogs: &mut Dialogs,
-        display: &DisplayState,
+        gestures: &mut MouseGestures,
+        display: &mut DisplayState,
     ) {
-        let selected = display.highlights.selected.and_then(|id| display.summary.object(id));
+        let selected =
+            display.selection.primary().and_then(|id| display.summary.object(id)).cloned();
+        let selected = selected.as_ref();
         self.pending_removal
             .take_if(|pending_removal| selected.is_none_or(|row| row.id != *pending_removal));
         let Some(info) = selected else { return };
@@ -60,7 +53,8 @@ impl Inspector {
             "Remove"
         })
         .small();
-        let (_, remove) = row(ui, |ui| ui.strong(&info.name), |ui| ui.button(question));
+        let (_, remove) =
+            row(ui, |ui| ui.strong(visual_order(&info.name)), |ui| ui.button(question));
         if remove.clicked() && self.pending_removal.replace(info.id).is_some() {
             display.to_kernel.send_command(UserCommand::Remove(info.id));
         } else if remove.clicked_elsewhere() {
@@ -69,15 +63,15 @@ impl Inspector {
         // Each object has its own fields, so that a number typed for one never goes to the next.
         ui.push_id(info.id, |ui| {
             Grid::new("inspector").num_columns(2).min_col_width(52.0).show(ui, |ui| {
-                size_and_unit(ui, info.id, display);
+                cutting::show(ui, info, marks, display);
+                movement::show(ui, info, display);
+                pivot(ui, gestures, display);
                 place(ui, info, &display.to_kernel);
-                movement::show(ui, info.id, info.is_locked, display);
-                self.spin(ui, info.id, display);
+                group(ui, info, display);
+                hide(ui, info.id, marks, display);
                 colour(ui, info.id, marks, &display.to_kernel);
-                cut(ui, info.id, marks, display);
-                if display.scene.body(info.id).is_some_and(|(body, _)| body.model.is_some()) {
-                    split_and_export(ui, info, marks, dialogs, display);
-                }
+                self.spin(ui, info.id, display);
+                size_and_unit(ui, info.id, display);
             });
         });
     }
@@ -93,59 +87,72 @@ impl Inspector {
                 .to_kernel
                 .send_command(UserCommand::Spin(object, (axis * degrees.to_radians()).into()))
         };
-        if let Some(chosen) = field(ui, "Spin", |ui| axis_buttons(ui, axis)) {
+        if let Some(chosen) =
+            field(ui, "Spin", |ui| axis_buttons(ui, axis, display.scene.has_patient()))
+        {
             set_spin(chosen.unwrap_or_default(), self.degrees_per_second);
         }
         let slider = Slider::new(&mut self.degrees_per_second, 1.0..=360.0)
             .logarithmic(true)
             .integer()
             .suffix("°/s");
-        if let (true, Some(axis)) = (field(ui, "Speed", |ui| ui.add(slider).changed()), axis) {
+        if let Some(axis) = axis
+            && field(ui, "Speed", |ui| ui.add(slider).changed())
+        {
             set_spin(axis, self.degrees_per_second);
         }
     }
 }
 
-/// Shows the buttons Off, X, Y and Z, and returns the clicked choice: `Some(None)` for Off, or else
-/// an axis. Clicking the current axis reverses it.
-fn axis_buttons(ui: &mut Ui, current: Option<Vector3<f64>>) -> Option<Option<Vector3<f64>>> {
-    let mut chosen =
-        ui.add(Button::new("Off").selected(current.is_none())).clicked().then_some(None);
-    for (name, axis) in AXES {
-        let along = current.filter(|current| current.dot(&axis).abs() > 0.999);
+fn pivot(ui: &mut Ui, gestures: &mut MouseGestures, display: &mut DisplayState) {
+    field(ui, "Pivot", |ui| {
+        let is_choosing = gestures.tool() == MouseTool::Pivot;
+        let is_chosen = is_choosing || display.selection.pivot.is_some();
+        if ui.add(Button::new("Centre").selected(!is_chosen)).clicked() {
+            display.selection.pivot = None;
+            gestures.select_tool(MouseTool::Move);
+        }
+        let choose = Button::new(if is_choosing { "Click a point" } else { "Choose…" });
         if ui
-            .add(Button::new(name).selected(along.is_some()))
-            .on_hover_text("Press again for the other way")
+            .add(choose.selected(is_chosen))
+            .on_hover_text("Turn it about a point on a model, or about a pin")
             .clicked()
         {
-            chosen = Some(Some(along.map_or(axis, |current| -current)));
+            gestures.select_tool(MouseTool::Pivot);
         }
-    }
-    chosen
+    });
 }
 
-fn split_and_export(
-    ui: &mut Ui,
-    model: &ObjectRow,
-    marks: &ObjectMarks,
-    dialogs: &mut Dialogs,
-    display: &DisplayState,
-) {
-    field(ui, "Model", |ui| {
-        let split = ui.add_enabled(
-            marks.cut_of(model.id).is_some() && !model.is_locked,
-            Button::new("Split"),
-        );
-        let split = split.on_hover_text("Make two pieces of it, along the cut");
-        if split.on_disabled_hover_text("It needs a cut, and must not be locked").clicked() {
-            display.to_kernel.send_command(UserCommand::Split(model.id));
+fn group(ui: &mut Ui, object: &ObjectRow, display: &mut DisplayState) {
+    let selected = display.selection.with_groups(&display.summary);
+    field(ui, "Group", |ui| {
+        let more = ui.add(Button::new("Select more").selected(display.selection.is_extending));
+        if more.on_hover_text("Or click with Shift. All that is selected moves as one").clicked() {
+            display.selection.is_extending ^= true;
         }
-        if ui
-            .button("Export STL…")
-            .on_hover_text("Where it now is, in its file's coordinates")
-            .clicked()
-        {
-            dialogs.export(Some(model.id), &model.name, ".stl", display);
+        if selected.len() > display.summary.with_groups(&[object.id]).len() {
+            if ui
+                .button(format!("Group {}", selected.len()))
+                .on_hover_text("Have them move as one, for everyone")
+                .clicked()
+            {
+                display.selection.is_extending = false;
+                display.to_kernel.send_command(UserCommand::Group(selected));
+            }
+        } else if object.group.is_some() && ui.button("Ungroup").clicked() {
+            display.to_kernel.send_command(UserCommand::Ungroup(object.id));
+        }
+    });
+}
+
+fn hide(ui: &mut Ui, object: ObjectId, marks: &ObjectMarks, display: &mut DisplayState) {
+    field(ui, "Hide", |ui| {
+        let is_hidden = display.scene.hidden.contains(&object);
+        if ui.add(Button::new("For me").selected(is_hidden)).clicked() {
+            display.set_hidden(object, !is_hidden);
+        }
+        if ui.add(Button::new("For all").selected(marks.is_hidden(object))).clicked() {
+            marks.set_hidden(object, !marks.is_hidden(object), &display.to_kernel);
         }
     });
 }
@@ -192,51 +199,5 @@ fn colour(ui: &mut Ui, object: ObjectId, marks: &ObjectMarks, to_kernel: &Kernel
     // would add another mark.
     if slider.changed() && (marks.is_tinted(object) || !slider.dragged() || slider.drag_started()) {
         marks.tint(object, [red, green, blue, percent / 100.0], to_kernel);
-    }
-}
-
-/// Shows the cutting plane's controls. All positions and directions are in the space of the
-/// object's body.
-fn cut(ui: &mut Ui, object: ObjectId, marks: &ObjectMarks, display: &DisplayState) {
-    let Some(((node, body), bounds)) =
-        display.scene.body(object).zip(display.scene.bounds_of(Some(object)))
-    else {
-        return;
-    };
-    let Sphere { centre, radius } = bounds.transformed_by(&body.frame.inverse());
-    let to_eye =
-        body.frame.inverse_transform_point(&display.navigation.camera.line_of_sight()[0]) - centre;
-    let plane = marks.cut_of(object).map(isometry);
-    let normal = plane.map(|plane| plane * Vector3::y());
-    let set_cut = |normal: Option<Vector3<f64>>, height: f64| {
-        let plane =
-            normal.map(|normal| Pose::standing((centre + normal * height).into(), normal.into()));
-        marks.cut(object, plane, &display.to_kernel);
-    };
-    let height = plane
-        .zip(normal)
-        .map_or(0.0, |(plane, normal)| normal.dot(&(plane * Point3::origin() - centre)));
-    field(ui, "Cut", |ui| {
-        match axis_buttons(ui, normal) {
-            Some(Some(axis)) if Some(-axis) == normal => set_cut(Some(axis), -height),
-            // A new cut removes the half nearer the camera, which hides the other half.
-            Some(chosen) => set_cut(chosen.map(|axis| axis * axis.dot(&to_eye).signum()), 0.0),
-            None => {}
-        }
-        if ui.button("View").on_hover_text("Across the line of sight").clicked() {
-            set_cut(to_eye.try_normalize(0.0), 0.0);
-        }
-    });
-    let (unit, suffix) =
-        if node.model.is_none_or(has_known_unit) { (1e-3, " mm") } else { (radius / 100.0, "%") };
-    let mut depth = height / unit;
-    let reach = radius / unit;
-    let slider = Slider::new(&mut depth, -reach..=reach)
-        .smart_aim(false)
-        .clamping(egui::SliderClamping::Edits)
-        .custom_formatter(|depth, _| format!("{depth:.0}"))
-        .suffix(suffix);
-    if normal.is_some() && field(ui, "Depth", |ui| ui.add(slider).changed()) {
-        set_cut(normal, depth * unit);
     }
 }

@@ -1,14 +1,24 @@
-//! Finds and edits the tint mark and the cut mark of each object.
+//! Finds the tint mark and the cut mark of each object, and edits tints.
 
 use crate::messages::KernelSender;
 use crate::scene_graph::{NodeShape, SceneGraph, UNTINTED};
 use crate::user_command::UserCommand;
-use madake_world::{Colour, Motion, Part, Pose, directory::ObjectId, environment::Action};
+use madake_world::{Colour, Pose, directory::ObjectId, environment::Action};
 use std::collections::HashMap;
 
 pub(super) struct ObjectMarks {
     tints: HashMap<ObjectId, (ObjectId, Colour)>,
-    cuts: HashMap<ObjectId, (ObjectId, Pose)>,
+    /// By the object that each cuts. None stands for all objects.
+    cuts: HashMap<Option<ObjectId>, CutMark>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct CutMark {
+    pub(super) id: ObjectId,
+    /// The object that it cuts, unless it cuts all.
+    pub(super) anchor: Option<ObjectId>,
+    /// Relative to the body of `anchor`, or else to the world.
+    pub(super) pose: Pose,
 }
 
 impl ObjectMarks {
@@ -20,8 +30,11 @@ impl ObjectMarks {
                 (NodeShape::Tint, Some(object)) => {
                     tints.insert(object, (node.id.object, node.colour.unwrap_or(UNTINTED)));
                 }
-                (NodeShape::Cut, Some(object)) => {
-                    cuts.insert(object, (node.id.object, node.motion.pose));
+                (NodeShape::Cut, anchor) => {
+                    cuts.insert(
+                        anchor,
+                        CutMark { id: node.id.object, anchor, pose: node.motion.pose },
+                    );
                 }
                 _ => {}
             }
@@ -44,19 +57,18 @@ impl ObjectMarks {
         });
     }
 
-    /// The pose of the object's cutting plane, relative to the object's body.
-    pub(super) fn cut_of(&self, object: ObjectId) -> Option<Pose> {
-        self.cuts.get(&object).map(|(_, plane)| *plane)
+    /// Whether the object is hidden for everyone.
+    pub(super) fn is_hidden(&self, object: ObjectId) -> bool {
+        self.tint_of(object)[3] <= 0.0
     }
 
-    pub(super) fn cut(&self, object: ObjectId, plane: Option<Pose>, to_kernel: &KernelSender) {
-        to_kernel.send_command(match (self.cuts.get(&object), plane) {
-            (Some((mark, _)), Some(plane)) => {
-                UserCommand::Act(*mark, Action::Move(Part::BODY, Motion::still(plane)))
-            }
-            (Some((mark, _)), None) => UserCommand::Remove(*mark),
-            (None, Some(plane)) => UserCommand::AddCut(object, plane),
-            (None, None) => return,
-        });
+    pub(super) fn set_hidden(&self, object: ObjectId, is_hidden: bool, to_kernel: &KernelSender) {
+        let [red, green, blue, _] = self.tint_of(object);
+        self.tint(object, [red, green, blue, if is_hidden { 0.0 } else { UNTINTED[3] }], to_kernel);
+    }
+
+    /// The plane that cuts the object: its own, or else the one that cuts all.
+    pub(super) fn cut_of(&self, object: ObjectId) -> Option<CutMark> {
+        self.cuts.get(&Some(object)).or(self.cuts.get(&None)).copied()
     }
 }

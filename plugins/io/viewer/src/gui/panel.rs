@@ -1,49 +1,33 @@
 //! The side panel, which lists the participants, objects, tracked tools, marks and modules.
 
-use super::dialogs::{Dialogs, PromptKind};
-use super::inspector::Inspector;
-use super::marks::ObjectMarks;
-use super::style::{ROW_HEIGHT, WARNING, dot, row, small_text};
-use super::tracked_tools;
-use crate::display::DisplayState;
-use crate::draw_list_builder;
-use crate::messages::KernelMessage;
-use crate::navigation::NavigationMode;
-use crate::page_dialogs::PageRequest;
-use crate::scene_graph::{NodeShape, UNTINTED};
+use super::style::{DOT_RADIUS, WARNING, dot, list, name, row, small_text};
+use super::{
+    files::FileDialogs, inspector::Inspector, mark_list, marks::ObjectMarks, movement,
+    tracked_tools,
+};
 use crate::session_summary::{ObjectRow, ParticipantRow};
-use crate::user_command::{LinkUse, UserCommand};
-use egui::{CollapsingHeader, Label, RichText, ScrollArea, Sense, Ui};
+use crate::user_command::{FilePurpose, LinkUse, UserCommand};
+use crate::{
+    display::DisplayState, fonts::visual_order, gestures::MouseGestures, navigation::NavigationMode,
+};
+use egui::{Button, RichText, ScrollArea, Sense, Ui};
 use madake_world::{directory::Grip, environment::Condition};
-
-/// The height of a list in rows, beyond which the list gets its own scroll bar.
-const MAX_ROWS: f32 = 8.5;
-const DOT_RADIUS: f32 = 5.0;
 
 pub(super) fn show(
     ui: &mut Ui,
     display: &mut DisplayState,
+    gestures: &mut MouseGestures,
     inspector: &mut Inspector,
-    dialogs: &mut Dialogs,
+    files: &mut FileDialogs,
 ) {
     ui.horizontal(|ui| {
-        if ui.button("Copy link").clicked() {
-            display.to_kernel.send_command(UserCommand::ShareLink(LinkUse::Clipboard));
+        if ui.button("Invite…").clicked() {
+            display.to_kernel.send_command(UserCommand::ShareLink(LinkUse::Invitation));
         }
-        if display.settings.is_in_page {
-            if ui.button("Add…").clicked() {
-                display.to_kernel.send(KernelMessage::Page(PageRequest::ChooseFiles));
-            }
-        } else {
-            for (name, kind) in [("Add…", PromptKind::Add), ("Save…", PromptKind::Save)] {
-                if ui.button(name).clicked() {
-                    dialogs.prompt(kind);
-                }
-            }
+        if ui.button("Add…").on_hover_text("Models, or markups from 3D Slicer").clicked() {
+            files.ask_for_files(FilePurpose::Add, display);
         }
-        if ui.button("QR").on_hover_text("Show the link as a QR code").clicked() {
-            display.to_kernel.send_command(UserCommand::ShareLink(LinkUse::QrCode));
-        }
+        ui.menu_button("Export", |ui| export_menu(ui, files, display));
     });
     let marks = ObjectMarks::of(&display.scene);
     ScrollArea::vertical().auto_shrink(false).show(ui, |ui| {
@@ -51,14 +35,14 @@ pub(super) fn show(
             participant_row(ui, display.summary.participants[nth].clone(), nth == 0, display)
         });
         list(ui, "Objects", display.summary.objects.len(), true, |ui, nth| {
-            object_row(ui, display.summary.objects[nth].clone(), &marks, display)
+            let summary = &display.summary;
+            object_row(ui, summary.objects[summary.objects_by_name[nth]].clone(), &marks, display)
         });
-        inspector.show(ui, &marks, dialogs, display);
+        inspector.show(ui, &marks, gestures, display);
         list(ui, "Tools", display.summary.tools.len(), true, |ui, nth| {
             tracked_tools::tool_row(ui, &display.summary.tools[nth], display)
         });
-        marks_list(ui, display);
-        export_buttons(ui, dialogs, display);
+        mark_list::show(ui, display);
         list(ui, "Modules", display.summary.modules.len(), false, |ui, nth| {
             let module = &display.summary.modules[nth];
             let is_ok = module.reason.is_empty();
@@ -79,50 +63,35 @@ pub(super) fn show(
     });
 }
 
-fn export_buttons(ui: &mut Ui, dialogs: &mut Dialogs, display: &DisplayState) {
-    ui.separator();
-    ui.horizontal(|ui| {
-        ui.weak("Export");
-        for (name, stem, extension, help) in [
-            ("Table…", "marks", ".csv", "The marks and the movements, for a spreadsheet"),
-            ("Slicer…", "marks", ".mrk.json", "The marks, for 3D Slicer"),
-            ("Scene…", "scene", ".glb", "All the models where they are, as GLB"),
-        ] {
-            if ui.button(name).on_hover_text(help).clicked() {
-                dialogs.export(None, stem, extension, display);
-            }
-        }
-    });
-}
-
-/// Shows a collapsible list, unless it is empty. `make_row` is called only for the visible rows.
-fn list(
-    ui: &mut Ui,
-    title: &str,
-    count: usize,
-    starts_open: bool,
-    mut make_row: impl FnMut(&mut Ui, usize),
-) {
-    if count > 0 {
-        ui.separator();
-        let header = CollapsingHeader::new(RichText::new(format!("{title} ({count})")).strong());
-        header.id_salt(title).default_open(starts_open).show_unindented(ui, |ui| {
-            let area = ScrollArea::vertical()
-                .id_salt(title)
-                .min_scrolled_height(MAX_ROWS * ROW_HEIGHT)
-                .max_height(MAX_ROWS * ROW_HEIGHT);
-            area.show_rows(ui, ROW_HEIGHT, count, |ui, rows| {
-                for nth in rows {
-                    ui.push_id(nth, |ui| make_row(ui, nth));
-                }
-            });
-        });
+fn export_menu(ui: &mut Ui, files: &mut FileDialogs, display: &mut DisplayState) {
+    let selected = display
+        .selection
+        .primary()
+        .filter(|id| display.scene.body(*id).is_some_and(|(body, _)| body.model.is_some()));
+    let model = selected
+        .and_then(|id| display.summary.object(id))
+        .map(|row| format!("{}-planned", row.name));
+    let stl = ui.add_enabled(model.is_some(), Button::new("The selected model, as STL…"));
+    if stl.on_hover_text("Where it now is, in its file's coordinates").clicked() {
+        files.ask_where_to_write(
+            FilePurpose::Export(selected),
+            &model.unwrap_or_default(),
+            ".stl",
+            display,
+        );
     }
-}
-
-fn name(ui: &mut Ui, text: &str, is_ok: bool) -> egui::Response {
-    let text = RichText::new(text);
-    ui.add(Label::new(if is_ok { text } else { text.color(WARNING) }).truncate())
+    for (text, purpose, stem, extension) in [
+        ("Marks and movements, as CSV…", FilePurpose::Export(None), "marks", ".csv"),
+        ("Marks, for 3D Slicer…", FilePurpose::Export(None), "marks", ".mrk.json"),
+        ("The scene, as GLB…", FilePurpose::Export(None), "scene", ".glb"),
+        ("A picture…", FilePurpose::Picture, "picture", ".png"),
+        ("The whole session, for Madake…", FilePurpose::Save, "session", ".bar"),
+    ] {
+        let is_offered = !(display.settings.is_in_page && matches!(purpose, FilePurpose::Save));
+        if is_offered && ui.button(text).clicked() {
+            files.ask_where_to_write(purpose, stem, extension, display);
+        }
+    }
 }
 
 fn participant_row(
@@ -144,9 +113,7 @@ fn participant_row(
     };
     let right = |ui: &mut Ui| {
         let follows = head.is_some()
-            && ui
-                .add(egui::Button::new(RichText::new("Follow").small()).selected(is_followed))
-                .clicked();
+            && ui.add(Button::new(RichText::new("Follow").small()).selected(is_followed)).clicked();
         small_text(ui, Vec::from_iter(facts.into_iter().flatten()).join(" · "));
         follows
     };
@@ -160,82 +127,63 @@ fn participant_row(
 }
 
 fn object_row(ui: &mut Ui, info: ObjectRow, marks: &ObjectMarks, display: &mut DisplayState) {
-    let tint = marks.tint_of(info.id);
-    let is_selected = display.highlights.selected == Some(info.id);
+    let is_hidden_for_all = marks.is_hidden(info.id);
+    let mut is_shown = !is_hidden_for_all && !display.scene.hidden.contains(&info.id);
+    let is_selected = display.selection.contains(info.id);
     let colour = display.scene.body(info.id).and_then(|(node, _)| node.colour);
-    let owner = info
-        .owner
-        .and_then(|peer| display.summary.participant(peer))
-        .map(|owner| format!("{:.14}", owner.name));
     let left = |ui: &mut Ui| {
-        let mut is_shown = tint[3] > 0.0;
-        if ui.checkbox(&mut is_shown, ()).on_hover_text("Show it, for everyone").changed() {
-            let [red, green, blue, _] = tint;
-            marks.tint(
-                info.id,
-                [red, green, blue, if is_shown { UNTINTED[3] } else { 0.0 }],
-                &display.to_kernel,
-            );
-        }
+        let help = if is_hidden_for_all { "Show it, for everyone" } else { "Show it, for you" };
+        let is_toggled = ui.checkbox(&mut is_shown, ()).on_hover_text(help).changed();
         dot(ui, colour, DOT_RADIUS, Sense::hover());
-        ui.selectable_label(is_selected, &info.name).clicked()
+        (is_toggled, ui.selectable_label(is_selected, visual_order(&info.name)).clicked())
     };
-    let right = |ui: &mut Ui| match (&info.condition, owner) {
-        (Condition::Failed(why), _) => {
-            ui.label(RichText::new("not loaded").small().color(WARNING))
-                .on_hover_text(why.as_str());
+    let ((is_toggled, is_clicked), ()) =
+        row(ui, left, |ui| object_status(ui, &info, is_hidden_for_all, display));
+    if is_toggled {
+        display.set_hidden(info.id, !is_shown);
+        if is_hidden_for_all {
+            marks.set_hidden(info.id, false, &display.to_kernel);
         }
-        (Condition::Waiting, _) => {
-            small_text(ui, "loading");
-        }
-        _ if info.is_locked => {
-            small_text(ui, "locked");
-        }
-        _ if info.grip == Grip::Stale => {
-            ui.label(RichText::new("tracking lost").small().color(WARNING));
-        }
-        (_, Some(owner)) if info.grip == Grip::Firm => {
-            small_text(ui, format!("held by {owner}"));
-        }
-        (_, owner) => {
-            small_text(ui, owner.unwrap_or_default()).on_hover_text("Its owner");
-        }
-    };
-    if row(ui, left, right).0 {
-        display.highlights.selected = (!is_selected).then_some(info.id);
+    }
+    if is_clicked {
+        let has_modifier = ui.input(|input| input.modifiers.shift || input.modifiers.command);
+        display.selection.click(info.id, has_modifier || is_selected);
     }
 }
 
-fn marks_list(ui: &mut Ui, DisplayState { scene, to_kernel, summary, .. }: &DisplayState) {
-    let marks = Vec::from_iter(scene.placed().filter(|(node, _)| {
-        summary.is_mark(node.id.object)
-            && matches!(node.shape, NodeShape::Pin | NodeShape::Ruler(_) | NodeShape::Angle(..))
-    }));
-    list(ui, "Marks", marks.len(), true, |ui, nth| {
-        let (node, placement) = marks[nth];
-        let length = scene
-            .measure(node, placement)
-            .map(|(_, length)| draw_list_builder::describe_length(length));
-        let (colour, text) =
-            match length.or(scene.angle_points(node).map(draw_list_builder::describe_angle)) {
-                Some(reading) => (draw_list_builder::RULER_COLOUR, reading),
-                None if node.label.is_empty() => (draw_list_builder::PIN_COLOUR, "Pin".into()),
-                None => (draw_list_builder::PIN_COLOUR, node.label.to_string()),
-            };
-        let left = |ui: &mut Ui| {
-            (
-                dot(ui, node.colour.or(Some(colour)), DOT_RADIUS, Sense::hover()),
-                name(ui, &text, true),
-            )
-        };
-        if row(ui, left, |ui| {
-            ui.add(egui::Button::new("×").frame_when_inactive(false))
-                .on_hover_text("Remove it, for everyone")
-        })
-        .1
-        .clicked()
-        {
-            to_kernel.send_command(UserCommand::Remove(node.id.object));
+/// Says the most pressing thing about an object.
+fn object_status(ui: &mut Ui, info: &ObjectRow, is_hidden_for_all: bool, display: &DisplayState) {
+    let holder = info
+        .owner
+        .filter(|_| info.grip == Grip::Firm)
+        .and_then(|peer| display.summary.participant(peer));
+    let text = match (&info.condition, holder) {
+        (Condition::Failed(why), _) => {
+            if ui
+                .button(RichText::new("Load").small().color(WARNING))
+                .on_hover_text(why.as_str())
+                .clicked()
+            {
+                display.to_kernel.send_command(UserCommand::LoadAgain(info.id));
+            }
+            "not loaded".into()
         }
-    });
+        (Condition::Waiting, _) => "loading".into(),
+        _ if is_hidden_for_all => "hidden for all".into(),
+        _ if info.is_locked => "locked".into(),
+        _ if info.grip == Grip::Stale => {
+            ui.label(RichText::new("tracking lost").small().color(WARNING));
+            return;
+        }
+        (_, Some(holder)) => format!("held by {}", visual_order(&format!("{:.14}", holder.name))),
+        _ => {
+            let group = info
+                .group
+                .as_ref()
+                .map(|group| visual_order(&format!("{:.10}", group.as_str())).into_owned());
+            Vec::from_iter(group.into_iter().chain(movement::describe(info.id, display)))
+                .join(" · ")
+        }
+    };
+    small_text(ui, text);
 }

@@ -1,12 +1,20 @@
 //! The GUI's theme and its small shared widgets.
 
-use egui::{Color32, Frame, Label, Response, RichText, Sense, Sides, Stroke, TextStyle, Ui, vec2};
+use crate::{axes, fonts::visual_order};
+use egui::{
+    Button, CollapsingHeader, Color32, Frame, Label, Response, RichText, ScrollArea, Sense, Sides,
+    Stroke, TextStyle, Ui, vec2,
+};
 use madake_world::Colour;
+use nalgebra::Vector3;
 use std::num::NonZeroUsize;
 
 pub(super) const ACCENT: Color32 = Color32::from_rgb(38, 118, 222);
 pub(super) const WARNING: Color32 = Color32::from_rgb(255, 190, 90);
 pub(super) const ROW_HEIGHT: f32 = 24.0;
+/// The height of a list in rows, beyond which the list gets its own scroll bar.
+const MAX_ROWS: f32 = 8.5;
+pub(super) const DOT_RADIUS: f32 = 5.0;
 const BACKGROUND: Color32 = Color32::from_rgb(27, 29, 34);
 const BORDER: Color32 = Color32::from_rgb(52, 55, 63);
 /// How often egui may lay out one frame. A dialog with a grid in it takes several passes to settle.
@@ -77,13 +85,23 @@ pub(super) fn row<L, R>(
     Sides::new().height(ROW_HEIGHT).shrink_left().truncate().show(ui, left, right)
 }
 
+/// An opaque colour for egui.
+pub(super) fn to_color(colour: Colour) -> Color32 {
+    let [red, green, blue, _] = colour.map(|channel| (channel * 255.0) as u8);
+    Color32::from_rgb(red, green, blue)
+}
+
+/// Shows a user's text, cut off at the room that there is.
+pub(super) fn name(ui: &mut Ui, text: &str, is_ok: bool) -> Response {
+    let text = RichText::new(visual_order(text));
+    ui.add(Label::new(if is_ok { text } else { text.color(WARNING) }).truncate())
+}
+
 /// Shows a filled circle of `colour`, or a grey ring if there is no colour.
 pub(super) fn dot(ui: &mut Ui, colour: Option<Colour>, radius: f32, sense: Sense) -> Response {
     let (rect, response) = ui.allocate_exact_size(vec2(2.0 * radius, ROW_HEIGHT), sense);
-    match colour.map(|colour| colour.map(|channel| (channel * 255.0) as u8)) {
-        Some([red, green, blue, _]) => {
-            ui.painter().circle_filled(rect.center(), radius, Color32::from_rgb(red, green, blue))
-        }
+    match colour {
+        Some(colour) => ui.painter().circle_filled(rect.center(), radius, to_color(colour)),
         None => ui.painter().circle_stroke(rect.center(), radius - 1.0, (1.0, Color32::GRAY)),
     };
     response
@@ -95,4 +113,53 @@ pub(super) fn field<T>(ui: &mut Ui, caption: &str, contents: impl FnOnce(&mut Ui
     let inner = ui.horizontal(contents).inner;
     ui.end_row();
     inner
+}
+
+/// Shows a collapsible list, unless it is empty. `make_row` is called only for the visible rows.
+pub(super) fn list(
+    ui: &mut Ui,
+    title: &str,
+    count: usize,
+    starts_open: bool,
+    mut make_row: impl FnMut(&mut Ui, usize),
+) {
+    if count > 0 {
+        ui.separator();
+        let header = CollapsingHeader::new(RichText::new(format!("{title} ({count})")).strong());
+        header.id_salt(title).default_open(starts_open).show_unindented(ui, |ui| {
+            let area = ScrollArea::vertical()
+                .id_salt(title)
+                .min_scrolled_height(MAX_ROWS * ROW_HEIGHT)
+                .max_height(MAX_ROWS * ROW_HEIGHT);
+            area.show_rows(ui, ROW_HEIGHT, count, |ui, rows| {
+                for nth in rows {
+                    ui.push_id(nth, |ui| make_row(ui, nth));
+                }
+            });
+        });
+    }
+}
+
+/// Shows the button Off and one for each axis, and returns the clicked choice: `Some(None)` for Off, or
+/// else an axis. Clicking the current axis reverses it.
+pub(super) fn axis_buttons(
+    ui: &mut Ui,
+    current: Option<Vector3<f64>>,
+    has_patient: bool,
+) -> Option<Option<Vector3<f64>>> {
+    ui.spacing_mut().button_padding.x = 6.0;
+    let mut chosen =
+        ui.add(Button::new("Off").selected(current.is_none())).clicked().then_some(None);
+    for (index, letters) in axes::letters(has_patient).into_iter().enumerate() {
+        let axis = Vector3::ith(index, 1.0);
+        let along = current.filter(|current| current.dot(&axis).abs() > 0.999);
+        if ui
+            .add(Button::new(letters.concat()).selected(along.is_some()))
+            .on_hover_text("Press again for the other way")
+            .clicked()
+        {
+            chosen = Some(Some(along.map_or(axis, |current| -current)));
+        }
+    }
+    chosen
 }

@@ -1,9 +1,9 @@
 //! Non-modal notices over the scene: toasts, progress bars and the state of the connection.
 
 use super::style::{self, WARNING};
-use crate::display::DisplayState;
 use crate::notifications::ProgressToast;
 use crate::session_summary::ConnectionPhase;
+use crate::{display::DisplayState, fonts::sentence_order};
 use egui::{Align2, Area, Id, ProgressBar, Rect, RichText, Ui};
 use madake_module::Level;
 
@@ -18,8 +18,13 @@ pub(super) fn show(ui: &Ui, scene_rect: Rect, display: &DisplayState, has_dialog
         let id = Id::unique(name);
         let size = || ui.memory(|memory| memory.area_rect(id)).map(|rect| rect.size());
         let size_before = size();
-        let area = Area::new(id).interactable(false).fade_in(false).pivot(pivot);
+        let area = Area::new(id)
+            .order(egui::Order::Tooltip)
+            .interactable(false)
+            .fade_in(false)
+            .pivot(pivot);
         area.fixed_pos(pivot.pos_in_rect(&scene_rect.shrink(MARGIN))).show(ui, |ui| {
+            ui.style_mut().wrap_mode = Some(egui::TextWrapMode::Wrap);
             ui.set_max_width(MAX_WIDTH.min(scene_rect.width() - 2.0 * MARGIN).max(0.0));
             contents(ui);
         });
@@ -41,7 +46,7 @@ pub(super) fn show(ui: &Ui, scene_rect: Rect, display: &DisplayState, has_dialog
     }
     float("notes", Align2::LEFT_BOTTOM, &|ui| {
         for toast in &notifications.toasts {
-            let text = RichText::new(&toast.text);
+            let text = RichText::new(sentence_order(&toast.text));
             card(ui, if toast.level == Level::Info { text } else { text.color(WARNING) });
         }
         if let Some(toast) =

@@ -4,10 +4,10 @@ use super::{style, views};
 use crate::display::DisplayState;
 use crate::gestures::{MouseGestures, MouseTool};
 use crate::user_command::UserCommand;
-use egui::{Area, Button, CursorIcon, Key, Modifiers, Rect, Ui, vec2};
+use egui::{Area, Button, CursorIcon, FontId, Key, Modifiers, Rect, Ui, vec2};
 use madake_world::editing::{Direction, OnConflict};
 
-const TOOLS: [(MouseTool, &str, Key, &str); 4] = [
+const TOOLS: [(MouseTool, &str, Key, &str); 5] = [
     (
         MouseTool::Move,
         "Move",
@@ -17,11 +17,14 @@ const TOOLS: [(MouseTool, &str, Key, &str); 4] = [
     (MouseTool::Pin, "Pin", Key::P, "Click on an object to put a pin there."),
     (MouseTool::Measure, "Measure", Key::M, "Click on two points for their distance."),
     (MouseTool::Angle, "Angle", Key::A, "Click on three points for the angle at the second."),
+    (MouseTool::Draw, "Draw", Key::D, "Drag on an object to draw a line on it."),
 ];
 
 const MARGIN: f32 = 12.0;
 /// In a view that is narrower than this, in UI points, the buttons are made to fit a phone and a finger.
-const MIN_FULL_WIDTH: f32 = 540.0;
+const MIN_FULL_WIDTH: f32 = 600.0;
+/// The width that the nine buttons' texts and the toolbar's margins need in such a view, in UI points.
+const TEXT_WIDTH: f32 = 318.0;
 /// Where the panel leaves less room than this, the toolbar has only the button that closes the panel.
 const MIN_WIDTH_FOR_TOOLS: f32 = 300.0;
 
@@ -64,9 +67,10 @@ pub(super) fn show(
     let margin = if is_narrow { MARGIN / 3.0 } else { MARGIN };
     let row = |ui: &mut Ui| {
         if is_narrow {
+            ui.style_mut().override_font_id = Some(FontId::proportional(13.0));
             let spacing = ui.spacing_mut();
-            spacing.item_spacing.x = 1.0;
-            spacing.button_padding.x = 3.0;
+            spacing.item_spacing.x = 0.0;
+            spacing.button_padding.x = (scene_rect.width() - TEXT_WIDTH).clamp(0.0, 150.0) / 18.0;
             spacing.interact_size.y = 36.0;
         }
         ui.horizontal(buttons).inner

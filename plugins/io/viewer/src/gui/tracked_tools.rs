@@ -22,8 +22,8 @@ fn caption(duty: &Duty) -> String {
 
 pub(super) fn tool_row(ui: &mut Ui, tool: &ToolRow, display: &DisplayState) {
     let selected = display
-        .highlights
-        .selected
+        .selection
+        .primary()
         .and_then(|id| display.summary.object(id))
         .map(|row| row.name.as_str());
     let menu = |ui: &mut Ui| {

@@ -3,6 +3,7 @@
 use crate::display::DisplayState;
 use egui::containers::menu::MenuButton;
 use egui::{Button, Key, Ui};
+use madake_kit::Stereo;
 use nalgebra::Vector3;
 
 /// A view's name, and the direction towards the camera.
@@ -19,12 +20,14 @@ const VIEWS: [(Key, [StandardView; 2]); 6] = [
     (Key::Num6, [("Bottom", [0.0, -1.0, 0.0]), ("Inferior", [0.0, -1.0, 0.0])]),
 ];
 const FIT_KEY: Key = Key::F;
+const PROJECTION_KEY: Key = Key::O;
 
 pub(super) fn menu(ui: &mut Ui, takes_keys: bool, display: &mut DisplayState) {
     let is_pressed = |key: &Key| {
         takes_keys && ui.input(|input| input.key_pressed(*key) && input.modifiers.is_none())
     };
-    let mut chosen = VIEWS.iter().map(|(key, _)| *key).chain([FIT_KEY]).find(is_pressed);
+    let mut chosen =
+        VIEWS.iter().map(|(key, _)| *key).chain([FIT_KEY, PROJECTION_KEY]).find(is_pressed);
     let views = |display: &DisplayState| {
         let has_patient = display.scene.has_patient();
         VIEWS.map(|(key, views)| (key, views[usize::from(has_patient)]))
@@ -36,6 +39,14 @@ pub(super) fn menu(ui: &mut Ui, takes_keys: bool, display: &mut DisplayState) {
                 chosen = Some(key);
             }
         }
+        if display.settings.stereo == Stereo::Off {
+            ui.separator();
+            let button =
+                Button::new("Orthographic").selected(display.navigation.camera.is_orthographic);
+            if ui.add(button.shortcut_text(PROJECTION_KEY.name())).clicked() {
+                chosen = Some(PROJECTION_KEY);
+            }
+        }
     });
     let Some(chosen) = chosen else { return };
     match views(display).into_iter().find(|(key, _)| *key == chosen) {
@@ -44,6 +55,7 @@ pub(super) fn menu(ui: &mut Ui, takes_keys: bool, display: &mut DisplayState) {
             let [eye, target] = camera.line_of_sight();
             camera.aim(target + Vector3::from(side) * (eye - target).norm(), target);
         }
-        None => display.fit_all(),
+        None if chosen == FIT_KEY => display.fit_all(),
+        None => display.set_orthographic(!display.navigation.camera.is_orthographic),
     }
 }

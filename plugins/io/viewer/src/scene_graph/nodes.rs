@@ -4,15 +4,16 @@ use crate::mesh_cache::{MeshCache, ModelStatus};
 use crate::render_model::RenderModel;
 use crate::text_raster;
 use madake_kit::has_known_unit;
-use madake_module::abi::{RSome, RString};
+use madake_module::abi::{RArc, RSome, RString, RVec};
 use madake_world::scene::{Piece, PieceId, Shape, Weights};
 use madake_world::{
     Align, Axes, Colour, Motion, Part, PeerId, Pose, directory::ObjectId, units::ModelSize,
 };
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub(crate) const UNTINTED: Colour = [1.0; 4];
+const INVISIBLE: Colour = [1.0, 1.0, 1.0, 0.0];
 
 pub(crate) enum NodeShape {
     Nothing,
@@ -30,6 +31,7 @@ pub(crate) enum NodeShape {
     Ruler(Part),
     /// An angle, with the parts that are its vertex and its far end.
     Angle(Part, Part),
+    Polyline(RArc<RVec<[f32; 3]>>),
     Cut,
     Tint,
     /// A camera viewpoint, with the radius around the part to keep in view.
@@ -65,12 +67,14 @@ pub(crate) struct SceneNode {
     pub(crate) anchor: Option<ObjectId>,
     pub(crate) avatar_of: Option<PeerId>,
     pub(super) is_personal: bool,
+    /// Whether the shape is a model file in patient space, even if it is hidden.
+    pub(super) is_patient: bool,
     pub(super) is_handle: bool,
     /// Whether the shape is text. Text casts no shadow, since the shadow would be that of its quad.
     pub(crate) is_text: bool,
     /// Whether the part is attached to a placeholder, or to a model whose unit is not known.
-    pub(super) is_on_unknown_unit: bool,
-    /// Whether an end of a ruler is attached to this node's model.
+    pub(crate) is_on_unknown_unit: bool,
+    /// Whether a drawing or an end of a ruler is attached to this node's model.
     pub(super) has_ruler: bool,
     /// The index of the node that `motion` is relative to. If that node is missing, this is the
     /// node's own index, and the resulting cycle leaves the node unplaced.
@@ -108,6 +112,7 @@ pub(crate) fn snapshots_equal(these: &[Piece], those: &[Piece]) -> bool {
         (Some(Shape::Text(a, c, e)), Some(Shape::Text(b, d, f))) => (a, c, e) == (b, d, f),
         (Some(Shape::Cylinder(a, c)), Some(Shape::Cylinder(b, d))) => (a, c) == (b, d),
         (Some(Shape::Angle(a, c)), Some(Shape::Angle(b, d))) => (a, c) == (b, d),
+        (Some(Shape::Polyline(a)), Some(Shape::Polyline(b))) => std::ptr::eq(&**a, &**b),
         (Some(Shape::Ruler(a)), Some(Shape::Ruler(b))) => a == b,
         _ => a.map(std::mem::discriminant) == b.map(std::mem::discriminant),
     };
@@ -131,7 +136,12 @@ pub(crate) fn snapshots_equal(these: &[Piece], those: &[Piece]) -> bool {
     these.len() == those.len() && these.iter().zip(those).all(is_same)
 }
 
-pub(super) fn build_nodes(pieces: &[Piece], mesh_cache: &mut MeshCache) -> Vec<SceneNode> {
+/// `hidden` are the objects that the user has hidden from themselves.
+pub(super) fn build_nodes(
+    pieces: &[Piece],
+    hidden: &BTreeSet<ObjectId>,
+    mesh_cache: &mut MeshCache,
+) -> Vec<SceneNode> {
     let index_of = |id| pieces.binary_search_by_key(&id, Piece::id).ok();
     let node = |(index, piece): (usize, &Piece)| {
         let anchor = piece.anchor.into_option();
@@ -156,6 +166,7 @@ pub(super) fn build_nodes(pieces: &[Piece], mesh_cache: &mut MeshCache) -> Vec<S
             anchor: anchor.map(|anchor| anchor.object),
             avatar_of: piece.avatar_of.into(),
             is_personal: piece.is_personal,
+            is_patient: matches!(&piece.shape, RSome(Shape::File(file)) if file.axes.is_patient_space()),
             is_handle: piece.is_handle,
             is_text: matches!(piece.shape, RSome(Shape::Text(..))),
             is_on_unknown_unit: false,
@@ -173,8 +184,9 @@ pub(super) fn build_nodes(pieces: &[Piece], mesh_cache: &mut MeshCache) -> Vec<S
             let is_known = nodes[anchor].model.map_or(file.is_unit_stated, has_known_unit);
             nodes[index].is_on_unknown_unit = !is_known;
             let body = index_of(PieceId { part: Part::BODY, ..piece.id() });
-            nodes[anchor].has_ruler |=
-                body.is_some_and(|body| matches!(nodes[body].shape, NodeShape::Ruler(_)));
+            nodes[anchor].has_ruler |= body.is_some_and(|body| {
+                matches!(nodes[body].shape, NodeShape::Ruler(_) | NodeShape::Polyline(_))
+            });
         }
     }
 
@@ -191,6 +203,7 @@ pub(super) fn build_nodes(pieces: &[Piece], mesh_cache: &mut MeshCache) -> Vec<S
             _ => {}
         }
     }
+    tints.extend(hidden.iter().map(|object| (*object, INVISIBLE)));
     for node in nodes.iter_mut().filter(|node| node.is_content()) {
         node.cut = cuts.get(&Some(node.id.object)).or(cuts.get(&None)).copied();
         if let Some(tint) = tints.get(&node.id.object) {
@@ -238,6 +251,7 @@ fn shape_and_label(piece: &Piece, mesh_cache: &mut MeshCache) -> (NodeShape, RSt
         Some(Shape::Pin) => NodeShape::Pin,
         Some(Shape::Ruler(to)) => NodeShape::Ruler(*to),
         Some(Shape::Angle(vertex, to)) => NodeShape::Angle(*vertex, *to),
+        Some(Shape::Polyline(points)) => NodeShape::Polyline(points.clone()),
         Some(Shape::Cut) => NodeShape::Cut,
         Some(Shape::Tint) => NodeShape::Tint,
         Some(Shape::Text(text, height, align)) => {

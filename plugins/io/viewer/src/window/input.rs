@@ -2,9 +2,8 @@
 
 use super::touch::TouchGestures;
 use crate::display::DisplayState;
-use crate::gestures::{DragMode, MouseGestures};
+use crate::gestures::{DragMode, MouseGestures, Press};
 use crate::gui::Gui;
-use crate::user_command::UserCommand;
 use nalgebra::{Point2, Vector2};
 use winit::event::{ElementState, MouseButton, MouseScrollDelta, WindowEvent};
 use winit::keyboard::ModifiersState;
@@ -61,11 +60,10 @@ impl InputRouter {
                 let is_rotation = *button == MouseButton::Left && !self.modifiers.shift_key();
                 let is_camera_only = *button == MouseButton::Middle || self.modifiers.control_key();
                 if !gui.has_dialog() {
-                    self.gestures.press(
-                        if is_rotation { DragMode::Rotate } else { DragMode::Translate },
-                        is_camera_only,
-                        display,
-                    );
+                    let mode = if is_rotation { DragMode::Rotate } else { DragMode::Translate };
+                    let has_modifier = self.modifiers.shift_key() || self.modifiers.control_key();
+                    let extends_selection = *button == MouseButton::Left && has_modifier;
+                    self.gestures.press(Press { mode, is_camera_only, extends_selection }, display);
                 }
                 self.is_panel_pressed = !self.gestures.is_dragging();
             }
@@ -80,7 +78,7 @@ impl InputRouter {
             }
             WindowEvent::ModifiersChanged(keys) => self.modifiers = keys.state(),
             WindowEvent::DroppedFile(path) => {
-                display.to_kernel.send_command(UserCommand::AddFile(path.clone(), None))
+                display.notifications.dropped_files.push(path.clone())
             }
             _ => {}
         }

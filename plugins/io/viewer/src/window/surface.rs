@@ -75,6 +75,8 @@ impl WindowSurface {
     }
 
     pub(super) fn present(&self, frame: wgpu::SurfaceTexture) {
+        // On Wayland this holds back the frames of a hidden window, whose `present` would block.
+        self.window.pre_present_notify();
         self.handles.queue.present(frame);
     }
 
@@ -112,4 +114,13 @@ fn physical_size(window: &Window) -> PhysicalSize<u32> {
     let scaled: PhysicalSize<u32> =
         LogicalSize::new(canvas.client_width(), canvas.client_height()).to_physical(scale);
     if f64::from(scaled.width.abs_diff(exact.width)) <= scale.ceil() { exact } else { scaled }
+}
+
+/// The canvas's picture as a PNG file. It is blank unless it has been presented in the present task.
+#[cfg(target_family = "wasm")]
+pub(super) fn canvas_as_png(window: &Window) -> Option<Vec<u8>> {
+    use winit::platform::web::WindowExtWebSys;
+    let url = window.canvas()?.to_data_url().ok()?;
+    let bytes = web_sys::window()?.atob(url.split_once(',')?.1).ok()?;
+    Some(bytes.chars().map(|byte| byte as u8).collect())
 }

@@ -1,28 +1,17 @@
 //! Touch gestures on the scene: one finger acts as the mouse does, and two pan and zoom.
 
 use crate::display::DisplayState;
-use crate::gestures::{DragMode, MouseGestures};
+use crate::gestures::{MouseGestures, Press};
 use crate::gui::Gui;
 use nalgebra::{Point2, center};
 use winit::event::{Touch, TouchPhase};
-
-/// A finger that moves no more than this many UI points is tapping.
-const TAP_TOLERANCE: f64 = 8.0;
-
-#[derive(Default, PartialEq)]
-enum TouchMode {
-    #[default]
-    Tap,
-    Drag,
-    /// A second finger has come down. This lasts until all are lifted.
-    Pinch,
-}
 
 #[derive(Default)]
 pub(super) struct TouchGestures {
     /// The fingers that came down on the scene, the oldest first, each with its id.
     fingers: Vec<(u64, Point2<f64>)>,
-    mode: TouchMode,
+    /// Whether a second finger has come down. This lasts until all are lifted.
+    is_pinching: bool,
 }
 
 impl TouchGestures {
@@ -41,28 +30,22 @@ impl TouchGestures {
                     return;
                 }
                 self.fingers.push((touch.id, position));
-                self.mode = TouchMode::Tap;
+                self.is_pinching = false;
                 gestures.move_pointer(Some(position), display);
-                gestures.press(DragMode::Rotate, false, display);
+                gestures.press(Press::default(), display);
             }
             (TouchPhase::Started, None) => {
                 self.fingers.push((touch.id, position));
-                self.mode = TouchMode::Pinch;
+                self.is_pinching = true;
                 gestures.cancel(display);
                 gestures.move_pointer(None, display);
             }
-            (TouchPhase::Moved, Some(index)) if self.mode == TouchMode::Pinch => {
+            (TouchPhase::Moved, Some(index)) if self.is_pinching => {
                 self.pinch(index, position, display);
             }
             (TouchPhase::Moved, Some(index)) => {
-                if (position - self.fingers[index].1).norm()
-                    > TAP_TOLERANCE * gui.pixels_per_point()
-                {
-                    self.mode = TouchMode::Drag;
-                }
-                if self.mode == TouchMode::Drag {
-                    gestures.move_pointer(Some(position), display);
-                }
+                self.fingers[index].1 = position;
+                gestures.move_pointer(Some(position), display);
             }
             (TouchPhase::Ended | TouchPhase::Cancelled, Some(index)) => {
                 self.fingers.remove(index);

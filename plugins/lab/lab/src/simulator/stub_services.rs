@@ -115,6 +115,14 @@ impl BundlesProvider for StubServices {
         Ok(())
     }
 
+    fn withdraw(&mut self, _: &Reference) -> Result<()> {
+        Ok(())
+    }
+
+    fn forget_ignored(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     fn import(&mut self, source: RStr<'_>, reply: Reply<Loaded>) -> Result<()> {
         self.load(Reference::standard(&source), reply)
     }

@@ -91,7 +91,8 @@ impl CellReplicas {
         tombstone: DirectoryEntry,
     ) -> Result<()> {
         tombstone.check()?;
-        self.deferred_removals.insert((from, id), (cell, tombstone.tombstone()));
+        let remover = tombstone.remover();
+        self.deferred_removals.insert((from, id), (cell, tombstone.tombstone(remover)));
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use super::ObjectTable;
 use crate::services::Services;
 use madake_module::{Result, abi::RVec};
 use madake_object::Input;
-use madake_world::directory::{Grip, ObjectId};
+use madake_world::directory::{Description, Grip, ObjectId};
 use madake_world::{Part, cells::Cell, link::Listing};
 
 impl ObjectTable {
@@ -92,7 +92,18 @@ impl ObjectTable {
                     .into(),
             );
         }
-        self.instance(id)?.initial_state(services)
+        let instance = self.instance(id)?;
+        instance.initial_state(services, &instance.description)
+    }
+
+    /// Fails unless the module of the object `id` can create an object of this description.
+    pub(crate) fn check_description(
+        &self,
+        services: &mut Services,
+        id: ObjectId,
+        description: &Description,
+    ) -> Result<()> {
+        self.instance(id)?.initial_state(services, description).map(drop)
     }
 
     /// Takes an object, as an action does, and gives it a saved state, for everyone.
@@ -145,13 +156,7 @@ impl ObjectTable {
         listing: Listing,
     ) -> Result<ObjectId> {
         let Listing { mut description, state, is_locked } = listing;
-        let stem = description.name.clone();
-        for number in 2.. {
-            if services.names.find(&description.name).is_none() {
-                break;
-            }
-            description.name = format!("{stem}-{number}").into();
-        }
+        description.name = services.names.unused(&description.name).into();
         let id = services.directory.add_in(cell, description, state.as_rslice())?;
         if is_locked {
             services.directory.set_locked(id, true)?;

@@ -1,0 +1,79 @@
+//! The system's dialogs for opening and saving files. They run beside the window, which goes on drawing.
+
+use crate::display::DisplayState;
+use crate::messages::DisplayMessage;
+use crate::user_command::FilePurpose;
+use madake_module::Result;
+use rfd::{AsyncFileDialog, FileHandle};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+const MODEL_EXTENSIONS: [&str; 13] =
+    ["stl", "obj", "ply", "glb", "gltf", "wrl", "wrz", "vrml", "vtk", "vtp", "vtu", "3mf", "bar"];
+/// rfd reports a dialog that cannot open as cancelled, and no person cancels this fast.
+const MIN_TIME_TO_CANCEL: Duration = Duration::from_millis(400);
+const NO_DIALOG: &str = "this desktop has no file dialog; install xdg-desktop-portal or zenity. Files can also be dropped on the window";
+
+/// Opens a dialog, whose result comes as [`DisplayMessage::FilesChosen`]. A file to be written is offered
+/// the name `stem` and must end in `extension`.
+pub(crate) fn open(
+    purpose: FilePurpose,
+    stem: &str,
+    extension: &'static str,
+    display: &DisplayState,
+) -> Result<()> {
+    let to_display = display.to_display.clone();
+    let to_kernel = display.to_kernel.clone();
+    let name = format!("{stem}{extension}");
+    std::thread::Builder::new().name("file dialog".into()).spawn(move || {
+        let began = Instant::now();
+        let paths = match purpose {
+            FilePurpose::Start => Ok(ask_for_files("Open", &[])),
+            FilePurpose::Add => Ok(ask_for_files("Add for everyone", &["mrk.json"])),
+            _ => ask_where_to_write(name, extension),
+        };
+        match &paths {
+            Ok(paths) if paths.is_empty() && began.elapsed() < MIN_TIME_TO_CANCEL => {
+                to_kernel.warn(NO_DIALOG)
+            }
+            Ok(_) => {}
+            Err(why) => to_kernel.warn(why),
+        }
+        to_display.send(DisplayMessage::FilesChosen(purpose, paths.unwrap_or_default()));
+    })?;
+    Ok(())
+}
+
+fn ask_for_files(title: &str, other_extensions: &[&str]) -> Vec<PathBuf> {
+    let extensions = MODEL_EXTENSIONS.iter().chain(other_extensions);
+    let in_both_cases = Vec::from_iter(
+        extensions.flat_map(|extension| [extension.to_string(), extension.to_uppercase()]),
+    );
+    let dialog = AsyncFileDialog::new()
+        .set_title(title)
+        .add_filter("Files that Madake reads", &in_both_cases)
+        .add_filter("All files", &["*"]);
+    pollster::block_on(dialog.pick_files())
+        .iter()
+        .flatten()
+        .map(|file: &FileHandle| file.path().into())
+        .collect()
+}
+
+/// The dialog itself asks before it replaces a file.
+fn ask_where_to_write(name: String, extension: &str) -> Result<Vec<PathBuf>> {
+    let dialog = AsyncFileDialog::new().set_title("Save").set_file_name(name);
+    let Some(file) = pollster::block_on(dialog.save_file()) else { return Ok(Vec::new()) };
+    let mut path = file.path().to_owned();
+    if !madake_kit::has_extension(&path.to_string_lossy(), &[extension]) {
+        path.as_mut_os_string().push(extension);
+        if path.exists() {
+            return Err(format!(
+                "{} exists; to replace it, choose it by its whole name",
+                path.display()
+            )
+            .into());
+        }
+    }
+    Ok(vec![path])
+}

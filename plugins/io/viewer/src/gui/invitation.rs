@@ -1,0 +1,71 @@
+//! The dialog that invites others: it says who can open the link, and shows it as a QR code.
+
+use super::modal::{buttons, is_escaped, modal};
+use super::style::{WARNING, primary_button};
+use crate::user_command::{LinkUse, UserCommand};
+use crate::{display::DisplayState, notifications::Invitation};
+use egui::{Color32, Mesh, Rect, Sense, Ui, Vec2, vec2};
+use madake_kit::Reach;
+use qrcodegen::QrCode;
+
+/// The light border that a QR code needs, in modules.
+const QUIET_ZONE: i32 = 4;
+/// The code's largest side, in UI points.
+const MAX_SIDE: f32 = 340.0;
+
+pub(super) fn show(ui: &Ui, display: &mut DisplayState) {
+    let Some(Invitation { reach, code }) = &display.notifications.invitation else { return };
+    let is_closed = modal(ui, "invitation", |ui| {
+        ui.heading("Invite");
+        let is_local = *reach == Reach::Computer;
+        let can_open = is_local && !display.settings.is_in_page;
+        if is_local {
+            ui.colored_label(WARNING, reach.describe());
+        } else {
+            ui.label(reach.describe());
+        }
+        ui.weak(if can_open {
+            "Open the session to your network to invite colleagues there. They will still need the link."
+        } else {
+            "Whoever has it can see and change everything, so send it as you would a password."
+        });
+        if let Some(code) = code.as_ref().filter(|_| !is_local) {
+            draw_code(ui, code);
+        }
+        buttons(ui, |ui| {
+            if can_open && primary_button(ui, "Open to my network").clicked() {
+                display.to_kernel.send_command(UserCommand::OpenToNetwork);
+            }
+            let copy =
+                if can_open { ui.button("Copy link") } else { primary_button(ui, "Copy link") };
+            if copy.clicked() {
+                display.to_kernel.send_command(UserCommand::ShareLink(LinkUse::Clipboard));
+            }
+            ui.button("Close").clicked() || copy.clicked() || is_escaped(ui)
+        })
+    });
+    if is_closed {
+        display.notifications.invitation = None;
+        ui.request_repaint();
+    }
+}
+
+fn draw_code(ui: &mut Ui, code: &QrCode) {
+    // Each module is a whole number of pixels, so that its edges are sharp.
+    let modules = (code.size() + 2 * QUIET_ZONE) as f32;
+    let side = MAX_SIDE.min(ui.available_width()).min(ui.content_rect().height() - 230.0);
+    let module = (side * ui.pixels_per_point() / modules).floor().max(1.0) / ui.pixels_per_point();
+    let (row, _) =
+        ui.allocate_exact_size(vec2(ui.available_width(), module * modules), Sense::hover());
+    let square = Rect::from_center_size(row.center(), Vec2::splat(module * modules));
+    let mut mesh = Mesh::default();
+    mesh.add_colored_rect(square, Color32::WHITE);
+    for y in 0..code.size() {
+        for x in (0..code.size()).filter(|x| code.get_module(*x, y)) {
+            let corner =
+                square.min + vec2((x + QUIET_ZONE) as f32, (y + QUIET_ZONE) as f32) * module;
+            mesh.add_colored_rect(Rect::from_min_size(corner, Vec2::splat(module)), Color32::BLACK);
+        }
+    }
+    ui.painter().add(mesh);
+}
