@@ -1,5 +1,5 @@
-//! Compares splitting a million triangles with adding them, and measures how long the session is
-//! unresponsive meanwhile.
+//! Compares splitting a million triangles with adding them, and measures how long the session and
+//! the window are unresponsive meanwhile. It needs Xvfb and a Vulkan driver.
 
 #[path = "../tests/support/mod.rs"]
 #[expect(unused, reason = "the tests use the rest")]
@@ -7,7 +7,7 @@ mod support;
 
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};
-use support::{User, participant::Participant};
+use support::{User, participant::Participant, screen::Screen};
 
 const RUNS: usize = 5;
 const GOAL: f64 = 2.0;
@@ -30,6 +30,37 @@ fn time(host: &mut Participant, guest: &mut Participant, command: Value) -> [Dur
     [began.elapsed(), longest]
 }
 
+fn split_scan() -> Value {
+    json!({ "do": "split", "object": "scan", "position": [0.05, 0.05, 0], "normal": [1, 0.3, 0] })
+}
+
+/// The longest time between two frames while the scan is split. The scan is hidden, because a software
+/// renderer takes longer to draw it than the split takes.
+fn longest_frame() -> Duration {
+    let user = User::new();
+    let screen = Screen::start();
+    user.write_model("jaw.stl", [0.0; 3], 80.0);
+    user.write_large_model("scan.stl", 708);
+    let mut host = screen.show(&user, &["host", "jaw.stl", "scan.stl", "--size", "320x240"]);
+    host.link();
+    host.await_live(&["jaw", "scan"]);
+    host.tell(json!({ "do": "hide", "object": "scan" }));
+    host.tell(json!({ "do": "spin", "object": "jaw", "axis": [0, 1, 0], "degrees_per_second": 30 }));
+    support::pictures::take(&user, &mut host);
+    host.type_line(split_scan());
+    let mut last_frame = (Value::Null, Instant::now());
+    let mut longest = Duration::ZERO;
+    while !host.has_come(&json!({ "reply": "split" })) {
+        let frames = host.tell(json!({ "do": "view" }))["frames"].take();
+        longest = longest.max(last_frame.1.elapsed());
+        if frames != last_frame.0 {
+            last_frame = (frames, Instant::now());
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    longest
+}
+
 fn main() {
     let mut times = [Vec::new(), Vec::new()];
     let mut longest_wait = Duration::ZERO;
@@ -42,8 +73,7 @@ fn main() {
         let add = json!({ "do": "add", "name": "scan", "model": "scan.stl" });
         times[0].push(time(&mut host, &mut guest, add)[0]);
         guest.await_live(&["scan"]);
-        let split = json!({ "do": "split", "object": "scan", "position": [0.05, 0.05, 0], "normal": [1, 0.3, 0] });
-        let [taken, wait] = time(&mut host, &mut guest, split);
+        let [taken, wait] = time(&mut host, &mut guest, split_scan());
         times[1].push(taken);
         longest_wait = longest_wait.max(wait);
     }
@@ -51,5 +81,6 @@ fn main() {
     let ratio = splitting.div_duration_f64(adding);
     println!("adding takes {adding:.2?}, and splitting {splitting:.2?}: a ratio of {ratio:.2}");
     println!("meanwhile the host answers within {longest_wait:.0?}");
+    println!("and the window draws a frame within {:.0?}", longest_frame());
     assert!(ratio <= GOAL, "the goal is a ratio of {GOAL}");
 }

@@ -10,6 +10,7 @@ fn a_running_session_is_opened_to_the_network_and_stays_so() {
     let [surgeon, assistant, colleague] = [0, 0, 1].map(|nth| lan.user(nth));
     let (mut host, local_link) = surgeon.host_jaw(&[]);
     let mut neighbour = assistant.join(&local_link);
+    neighbour.await_live(&["jaw"]);
     host.tell(json!({ "do": "add", "name": "inlay", "model": "jaw.stl" }));
     assert_eq!(host.tell(json!({ "do": "share" }))["reach"], "computer");
 
@@ -20,8 +21,10 @@ fn a_running_session_is_opened_to_the_network_and_stays_so() {
     guest.await_live(&["jaw", "inlay"]);
     guest.place("inlay", 1.0);
     host.await_place("inlay", 1.0);
-    neighbour.await_place("inlay", 1.0);
     neighbour.place("jaw", 2.0);
+    neighbour.quit();
+    let mut neighbour = assistant.join(link);
+    neighbour.await_place("inlay", 1.0);
     guest.await_place("jaw", 2.0);
 
     drop((guest, neighbour));

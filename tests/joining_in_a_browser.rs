@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 const PIN_BUTTON: [f64; 2] = [95.0, 30.0];
 const MEASURE_BUTTON: [f64; 2] = [155.0, 30.0];
 /// The toolbar's button on [`Device::PHONE`].
-const PIN_BUTTON_ON_A_PHONE: [f64; 2] = [65.0, 28.0];
+const PIN_BUTTON_ON_A_PHONE: [f64; 2] = [76.0, 24.0];
 const MARKUP: &str = "<img src=x onerror=report(1)> 下顎";
 
 /// The eye and the target.
@@ -108,8 +108,9 @@ fn the_pages_picture_is_the_native_one() {
     eventually("the pictures match, between the toolbar and the guest's label", || {
         let native = pictures::take(surgeon, host);
         let page = tab.picture();
-        let pixels =
-            Vec::from_iter(native.enumerate_pixels().filter(|(_, y, _)| (60..440).contains(y)));
+        // Only the page has the orientation marker, at the bottom right.
+        let is_scene = |x: u32, y: u32| (60..440).contains(&y) && (x < 550 || y < 390);
+        let pixels = Vec::from_iter(native.enumerate_pixels().filter(|(x, y, _)| is_scene(*x, *y)));
         let is_different = |&&(x, y, pixel): &&(u32, u32, &image::Rgb<u8>)| {
             pixel.0.iter().zip(page[(x, y)].0).any(|(ours, theirs)| ours.abs_diff(theirs) > 8)
         };

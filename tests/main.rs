@@ -40,6 +40,7 @@ mod opening_ordinary_models;
 mod outliving_servers;
 mod placing_a_patient;
 mod planning_a_case;
+mod planning_in_a_window;
 mod playing_handball;
 mod reading_a_tracker;
 mod reading_the_log;

@@ -4,13 +4,8 @@ use crate::support::browser::Device;
 use crate::support::browser_session::BrowserSession;
 use crate::support::control_stream::ControlStream;
 use crate::support::participant::pose;
-use crate::support::{FinishedCommand, User, eventually, pictures, screen::Screen};
+use crate::support::{FinishedCommand, User, eventually};
 use serde_json::{Value, json};
-
-/// The colour of a button that is switched on.
-const SELECTED: [u8; 3] = [44, 84, 140];
-/// The colour of a field while it is being typed in.
-const TEXT_FIELD: [u8; 3] = [10; 3];
 
 /// Splits the tetrahedron of [`User::host_jaw`] 20 mm along X.
 fn split_jaw(session: &mut ControlStream) -> Value {
@@ -185,75 +180,12 @@ fn trimesh_finds_closed_pieces_where_its_own_calculation_puts_them() {
 }
 
 #[test]
-#[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
-fn in_the_window_a_piece_is_split_off_advanced_measured_and_exported() {
-    const ON_THE_MODEL: [f64; 2] = [496.0, 400.0];
-    const CUT_Z: [f64; 2] = [1186.0, 579.0];
-    const SPLIT: [f64; 2] = [1085.0, 637.0];
-    const SHIFT_Z: [f64; 2] = [1124.0, 463.0];
-    const EXPORT_STL: [f64; 2] = [1165.0, 637.0];
-    let [surgeon, colleague] = [(); 2].map(|()| User::new());
-    let screen = Screen::start();
-    surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
-    let mut host = screen.show(&surgeon, &["host", "jaw.stl"]);
-    let mut guest = colleague.join(&host.link());
-    let mut select_model = || {
-        pictures::take(&surgeon, &mut host);
-        eventually("the selected model's unit shows", || {
-            screen.click(ON_THE_MODEL);
-            let picture = screen.grab();
-            (280..330).any(|y| picture[(1068, y)].0 == SELECTED).then_some(())
-        });
-    };
-
-    select_model();
-    eventually("it has a cut", || {
-        screen.click(CUT_Z);
-        (screen.grab()[(1177, 579)].0 == SELECTED).then_some(())
-    });
-    eventually("it has been split", || {
-        screen.click(SPLIT);
-        guest.object("jaw").is_null().then_some(())
-    });
-    guest.await_live(&["jaw-1", "jaw-2"]);
-    let rest = pose(&guest.object("jaw-1")).position;
-
-    select_model();
-    eventually("the field takes keys", || {
-        screen.click(SHIFT_Z);
-        (screen.grab()[(1095, 463)].0 == TEXT_FIELD).then_some(())
-    });
-    screen.press("ctrl+a 5 Return");
-    let advanced = [rest[0], rest[1], rest[2] + 0.005];
-    guest.await_position("jaw-1", advanced);
-    screen.press("ctrl+z");
-    guest.await_position("jaw-1", rest);
-    screen.press("ctrl+shift+z");
-    guest.await_position("jaw-1", advanced);
-
-    screen.press("a");
-    eventually("three clicks have laid an angle", || {
-        screen.xdotool(
-            "mousemove 500 350 click 1 mousemove 500 400 click 1 mousemove 550 400 click 1",
-        );
-        guest.measurement("angle-1")["degrees"].as_f64()
-    });
-
-    eventually("the dialog opens", || {
-        screen.click(EXPORT_STL);
-        screen.primary_button_centre()
-    });
-    screen.press("ctrl+a");
-    screen.xdotool(&format!("type {}", surgeon.path("piece.stl").display()));
-    screen.press("Return");
-    host.await_words("Exported");
-    let lowest = surgeon.report(&["models", "info", "piece.stl"])["min"][2].as_f64().unwrap();
-    assert!((lowest - 5.0).abs() < 1e-3, "{lowest}");
-}
-
-#[test]
 #[ignore = "needs root, Chromium and Rust's WebAssembly target"]
-fn a_browser_splits_a_model_and_downloads_a_piece() {
+fn a_phone_splits_a_model_types_a_movement_and_downloads_the_piece() {
+    const PANEL_BUTTON: [f64; 2] = [184.0, 67.0];
+    // Once the object is selected, its fields take the list's place, and nothing is at this point.
+    const SECOND_OBJECT: [f64; 2] = [62.0, 569.0];
+    const SHIFT_Z: [f64; 2] = [130.0, 558.0];
     let BrowserSession { host, chromium, link, guest, .. } =
         &mut BrowserSession::start("plan", &["--untrusted", "once"]);
     chromium.call(
@@ -263,7 +195,20 @@ fn a_browser_splits_a_model_and_downloads_a_piece() {
     let mut tab = chromium.join(link, Device::PHONE);
     tab.await_live(&["jaw"]);
     split_jaw(&mut tab);
-    tab.tell(json!({ "do": "move", "object": "jaw-2", "by": [0, 0, 0.005] }));
+    tab.await_live(&["jaw-1", "jaw-2"]);
+    tab.tap(PANEL_BUTTON);
+    let has_prompt = || tab.evaluate("document.activeElement.id") == "prompt-text";
+    eventually("the page asks for the millimetres", || {
+        for place in [SECOND_OBJECT, SHIFT_Z] {
+            if !has_prompt() {
+                tab.tap(place);
+                tab.picture();
+            }
+        }
+        has_prompt().then_some(())
+    });
+    tab.insert_text("5,0");
+    tab.tap(tab.await_element("prompt-accept"));
     host.await_position("jaw-2", [0.05, 0.03, 0.035]);
     tab.tell(json!({ "do": "export", "object": "jaw-2", "path": "piece.stl" }));
     eventually("the file has come", || guest.path("piece.stl").exists().then_some(()));

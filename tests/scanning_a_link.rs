@@ -1,12 +1,7 @@
 //! The link as a QR code, read by zbar as a phone's camera would.
 
-use crate::support::{FinishedCommand, User, eventually, screen::Screen};
+use crate::support::{FinishedCommand, User, pictures};
 use image::{GrayImage, Luma};
-
-fn scan(user: &User, file: &str) -> Option<String> {
-    let scanned = FinishedCommand::of(&mut user.program("zbarimg", &["--quiet", "--raw", file]));
-    (scanned.code == Some(0)).then(|| scanned.stdout.trim().into())
-}
 
 #[test]
 #[ignore = "needs zbarimg and script"]
@@ -25,21 +20,5 @@ fn the_code_in_the_terminal_is_the_link() {
     let picture = GrayImage::from_fn(4 * rows[0].len() as u32, 8 * rows.len() as u32, pixel);
     picture.save(user.path("code.png")).unwrap();
     let link = shown.lines().find(|line| line.starts_with("http"));
-    assert_eq!(scan(&user, "code.png").unwrap(), link.unwrap());
-}
-
-#[test]
-#[ignore = "needs a Vulkan driver, Xvfb, xdotool, ffmpeg and zbarimg"]
-fn the_code_in_the_window_is_the_link() {
-    let user = User::new();
-    let screen = Screen::start();
-    user.write_model("jaw.stl", [0.0; 3], 80.0);
-    let mut host = screen.show(&user, &["host", "jaw.stl"]);
-    let link = host.link();
-    let scanned = eventually("the code shows", || {
-        screen.click([1235.0, 24.0]);
-        screen.grab().save(user.path("screen.png")).unwrap();
-        scan(&user, "screen.png")
-    });
-    assert_eq!(scanned, link);
+    assert_eq!(pictures::scan(&user, "code.png").unwrap(), link.unwrap());
 }

@@ -226,18 +226,8 @@ fn host_in_a_window(user: &User, screen: &Screen) -> Participant {
     host
 }
 
-/// Clicks the panel's button at `x`, and types `path` into the dialog that opens.
-fn type_path(screen: &Screen, x: f64, path: &std::path::Path) {
-    eventually("the dialog opens", || {
-        screen.click([x, 24.0]);
-        screen.primary_button_centre()
-    });
-    screen.press("ctrl+a");
-    screen.xdotool(&format!("type {}", path.display()));
-}
-
 #[test]
-#[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
+#[ignore = "needs a Vulkan driver, Xvfb, xdotool, ffmpeg and zenity"]
 fn a_ruler_asks_for_an_unlikely_unit_and_one_click_sets_it_for_models_to_come_too() {
     let user = User::new();
     let screen = Screen::start();
@@ -250,33 +240,31 @@ fn a_ruler_asks_for_an_unlikely_unit_and_one_click_sets_it_for_models_to_come_to
     assert!((metres - 0.1).abs() < 1e-7, "{metres}");
 
     eventually("the question has gone", || screen.primary_button_centre().is_none().then_some(()));
-    type_path(&screen, 1112.0, &user.path("jaw.stl"));
-    screen.press("Return");
+    screen.click([1106.0, 24.0]);
+    screen.choose_file(&user.path("jaw.stl"));
+    screen.click(screen.await_dialog());
     host.await_words("jaw-1 is 100 × 100 × 100 mm, with its file taken to be in m\n");
 }
 
 #[test]
-#[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
+#[ignore = "needs a Vulkan driver, Xvfb, xdotool, ffmpeg and zenity"]
 fn saving_in_the_window_asks_before_it_replaces_a_file() {
     let user = User::new();
     let screen = Screen::start();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     let mut host = host_in_a_window(&user, &screen);
-    host.tell(json!({ "do": "save", "path": "plan.bar" }));
-    let before = user.read("plan.bar");
+    host.tell(json!({ "do": "save", "path": "session.bar" }));
+    let before = user.read("session.bar");
     host.tell(json!({ "do": "place", "object": "jaw", "position": [0, 0, 0] }));
 
-    type_path(&screen, 1178.0, &user.path("plan.bar"));
-    screen.press("Return");
-    // The confirmation's recommended button is much wider than the Save button, and Replace is to
-    // its left.
-    let [left, top, _, bottom] = eventually("it asks", || {
-        screen.primary_button_bounds().filter(|[left, _, right, _]| right - left > 120.0)
-    });
-    assert!(user.read("plan.bar") == before);
+    screen.export(5);
+    screen.await_file_dialog();
+    screen.xdotool("sleep 1 key Return");
+    eventually("it asks", || (screen.grab()[(300, 440)].0 != [255; 3]).then_some(()));
+    assert!(user.read("session.bar") == before);
     eventually("it has been replaced", || {
-        screen.click([left - 40.0, top.midpoint(bottom)]);
-        (user.read("plan.bar") != before).then_some(())
+        screen.click([680.0, 467.0]);
+        (user.read("session.bar") != before).then_some(())
     });
 }
 
@@ -311,4 +299,93 @@ fn ctrl_z_undoes_a_drag_and_asks_before_it_overwrites_and_a_locked_model_stays()
         screen.xdotool(&format!("{drag} mouseup 1"));
         (view(guest)["eye"] != before["eye"]).then_some(())
     });
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
+fn a_slipping_click_selects_an_arrow_slides_along_its_axis_and_a_dragged_pin_leaves_the_bone() {
+    const GREEN_ARROW: [f64; 2] = [320.0, 165.0];
+    let WindowedSession { host, guest, screen, .. } = &mut WindowedSession::with_model_shown();
+    guest.tell(json!({ "do": "view", "eye": [0.04, 0.04, 0.4], "target": [0.04, 0.04, 0.04] }));
+    host.mark(
+        "canal",
+        json!({ "kind": "pin", "at": { "object": "jaw", "position": [-0.02, -0.02, 0] } }),
+    );
+    let rest = pose(&host.object("jaw"));
+    let is_red = |[red, green, _]: [u8; 3]| red > 120 && green < red / 2;
+    let [left, top, right, bottom] = eventually("the pin shows", || {
+        let scene = image::imageops::crop_imm(&screen.grab(), 0, 0, 480, 480).to_image();
+        Some(find(&scene, is_red)).filter(|(share, _)| *share > 0.0)
+    })
+    .1;
+    let [x, y] = [left.midpoint(right), top.midpoint(bottom)].map(|share| (share * 480.0) as u32);
+    screen.xdotool(&format!(
+        "mousemove {x} {y} mousedown 1 mousemove {x} {} mousemove {x} {} mouseup 1",
+        y + 10,
+        y + 20
+    ));
+    eventually("the pin has sunk", || {
+        host.measurement("canal")["points"][0][1].as_f64().filter(|height| *height < 0.018)
+    });
+
+    screen.xdotool("mousemove 260 250 mousedown 1 mousemove 267 250 mouseup 1");
+    let [x, y] = GREEN_ARROW;
+    eventually("the arrows show", || {
+        let [red, green, _] = screen.grab()[(x as u32, y as u32)].0;
+        (green > red.saturating_add(50)).then_some(())
+    });
+    assert_eq!(pose(&host.object("jaw")), rest);
+    screen.xdotool(&format!(
+        "mousemove {x} {y} mousedown 1 mousemove 335 150 mousemove 350 130 mouseup 1"
+    ));
+    let raised = eventually("it has risen", || {
+        Some(pose(&host.object("jaw"))).filter(|pose| pose.position[1] > rest.position[1] + 0.005)
+    });
+    assert!(
+        Pose::at([rest.position[0], raised.position[1], rest.position[2]]).distance_to(raised)
+            < 1e-6
+    );
+    assert!(raised.angle_to(rest) < 1e-6);
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
+fn one_signer_is_asked_about_once_and_what_was_ignored_is_loaded_later_without_moving_the_view() {
+    let mut pair = WindowedSession::start(&[]);
+    pair.screen.click(pair.screen.await_dialog());
+    pair.await_model();
+    let WindowedSession { host, guest, screen, colleague, .. } = &mut pair;
+    let before = view(guest)["eye"].clone();
+    let stranger = User::new();
+    let mut member = stranger.join(&host.share());
+    let add = |member: &mut Participant, name: &str, distance: f64| {
+        let file = format!("{name}.stl");
+        stranger.write_model(&file, [distance; 3], 80.0);
+        member.tell(json!({ "do": "add", "name": name, "model": file }));
+    };
+    let await_no_dialog = || {
+        eventually("the question has gone", || {
+            screen.primary_button_centre().is_none().then_some(())
+        })
+    };
+
+    add(&mut member, "gone", 100.0);
+    screen.await_dialog();
+    member.tell(json!({ "do": "remove", "object": "gone" }));
+    await_no_dialog();
+
+    add(&mut member, "plate", 500.0);
+    add(&mut member, "screw", 900.0);
+    screen.await_dialog();
+    screen.press("Escape");
+    for name in ["plate", "screw"] {
+        guest.await_object(name, "state", "failed");
+    }
+    await_no_dialog();
+
+    guest.tell(json!({ "do": "load", "object": "plate" }));
+    screen.click(screen.await_dialog());
+    guest.await_live(&["plate"]);
+    pictures::take(colleague, guest);
+    assert_eq!(view(guest)["eye"], before);
 }

@@ -14,11 +14,13 @@ use std::process::Command;
 
 /// With a descriptor's number after it, this stands for the argument that is in that pipe.
 const PLACEHOLDER: &str = "hidden-in-fd-";
+/// The environment variable that switches off the Vulkan layer with which Mesa orders the GPUs.
+const NO_GPU_LAYER: &str = "NODEVICE_SELECT";
 /// The limit on open descriptors to ask for, which is enough for a full relay.
 const DESCRIPTORS: u64 = 65_536;
 
 /// The command line as it was typed. Call it before any thread starts: if an argument holds a
-/// secret, this returns only in the program that has taken this one's place.
+/// secret, or the environment must change, this returns only in the program that has taken this one's place.
 pub(crate) fn arguments() -> Result<Vec<OsString>> {
     let mut words = std::env::args_os();
     let program = words.next().unwrap_or_default();
@@ -27,6 +29,9 @@ pub(crate) fn arguments() -> Result<Vec<OsString>> {
         restart_without_secrets(&program, &words).context(
             "cannot hide the link from this machine's other users; put it in a file, and give that",
         )?;
+    } else if is_gpu_layer_noisy() {
+        // If this fails, the layer only prints its errors.
+        let _ = restart_without_secrets(&program, &words);
     }
     [Ok(program)].into_iter().chain(words.into_iter().map(restore)).collect()
 }
@@ -34,6 +39,11 @@ pub(crate) fn arguments() -> Result<Vec<OsString>> {
 /// Replaces this process with the same program, given other arguments. It returns only on failure.
 pub(crate) fn restart(words: &[OsString]) -> io::Result<()> {
     restart_without_secrets(&std::env::args_os().next().unwrap_or_default(), words)
+}
+
+/// With no runtime folder, Mesa's layer prints errors about Wayland although drawing works.
+fn is_gpu_layer_noisy() -> bool {
+    ["XDG_RUNTIME_DIR", NO_GPU_LAYER].iter().all(|name| std::env::var_os(name).is_none())
 }
 
 /// Whether an argument may hold a link's key, the digest that admits to a session with no key, or a
@@ -48,6 +58,9 @@ fn holds_secret(word: &OsString) -> bool {
 fn restart_without_secrets(program: &OsString, words: &[OsString]) -> io::Result<()> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg0(program);
+    if is_gpu_layer_noisy() {
+        command.env(NO_GPU_LAYER, "1");
+    }
     let mut pipes = Vec::new();
     for word in words {
         if holds_secret(word) {

@@ -29,3 +29,10 @@ pub(crate) fn find(picture: &RgbImage, is_wanted: impl Fn([u8; 3]) -> bool) -> (
 pub(crate) fn is_bone([red, _, blue]: [u8; 3]) -> bool {
     red > 80 && red >= blue
 }
+
+/// The text of the QR code in a picture file, as zbar reads it.
+pub(crate) fn scan(user: &User, file: &str) -> Option<String> {
+    let scanned =
+        super::FinishedCommand::of(&mut user.program("zbarimg", &["--quiet", "--raw", file]));
+    (scanned.code == Some(0)).then(|| scanned.stdout.trim().into())
+}

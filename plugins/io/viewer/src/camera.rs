@@ -54,9 +54,8 @@ impl Default for PhysicalScreen {
 pub(crate) struct Camera {
     /// The size of one eye's image, in pixels.
     pub(crate) size: Size,
-    /// The width in pixels that the side panel covers at the right. The view is centred on the
-    /// rest.
-    pub(crate) panel_width: f64,
+    /// The pixels that the panel covers at the right and at the bottom. The view is centred on the rest.
+    pub(crate) covered: Vector2<f64>,
     /// The head's pose in room space, if it is tracked.
     pub(crate) head: Option<Isometry3<f64>>,
     pub(crate) screen: PhysicalScreen,
@@ -77,7 +76,7 @@ impl Camera {
         let distance = 1.0;
         Self {
             size,
-            panel_width: 0.0,
+            covered: Vector2::zeros(),
             head: None,
             screen,
             is_orthographic: false,
@@ -276,9 +275,13 @@ impl Camera {
     fn screen_edges(&self) -> [f64; 4] {
         let [width, height] = [self.size.width, self.size.height].map(f64::from);
         let pixel = self.pixel_size();
-        let middle = (width - self.panel_width).max(1.0) / 2.0;
-        let top = height * pixel.y / 2.0;
-        [-middle * pixel.x, (width - middle) * pixel.x, -top, top]
+        let middle = (Vector2::new(width, height) - self.covered).map(|side| side.max(1.0) / 2.0);
+        [
+            -middle.x * pixel.x,
+            (width - middle.x) * pixel.x,
+            (middle.y - height) * pixel.y,
+            middle.y * pixel.y,
+        ]
     }
 
     fn radians_per_pixel(&self) -> f64 {
@@ -312,7 +315,7 @@ mod tests {
     fn picking_projecting_and_drawing_agree_in_both_projections() {
         for is_orthographic in [false, true] {
             let mut camera = Camera::new(Size::default(), PhysicalScreen::default());
-            camera.panel_width = 288.0;
+            camera.covered = Vector2::new(288.0, 100.0);
             camera.is_orthographic = is_orthographic;
             let pixel = Point2::new(100.0, 500.0);
             let [near, far] = [0.8, 1.2].map(|distance| camera.ray(pixel).at(distance));

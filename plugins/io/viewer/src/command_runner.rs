@@ -1,5 +1,6 @@
 //! Executes [`UserCommand`]s on the kernel's thread, and reports their outcomes to the user.
 
+use crate::displacement::parse_number;
 use crate::mark_configs::{self, spot};
 use crate::messages::{DisplayMessage, DisplaySender};
 use crate::session_summary::{self, MARKS_MODULE};
@@ -136,6 +137,14 @@ impl CommandRunner {
             UserCommand::Act(id, action) => return environment.act(id, action),
             UserCommand::ActTogether(id, others, action) => {
                 return editing()?.act_together(id, others.as_slice().into(), action);
+            }
+            UserCommand::SetDisplacement(displacement, component, text) => {
+                let action = displacement.set(component, parse_number(&text)?);
+                return editing()?.act_together(
+                    displacement.object,
+                    displacement.together.as_slice().into(),
+                    action,
+                );
             }
             UserCommand::Group(objects) => {
                 return editing()?.group(

@@ -24,7 +24,7 @@ use madake_module::abi::RVec;
 use madake_module::{Clock, Result, Time};
 use madake_world::viewer::{Aim, Outlook};
 use madake_world::{directory::ObjectId, environment::Posture, scene::Piece};
-use nalgebra::{Point3, Similarity3};
+use nalgebra::{Point3, Similarity3, Vector2};
 use std::sync::mpsc::Receiver;
 
 #[derive(PartialEq)]
@@ -279,11 +279,11 @@ impl DisplayState {
         }
     }
 
-    /// Renders the eye images, unless they are up to date. `panel_width` is the width in pixels
-    /// that the side panel covers at the right.
-    pub(crate) fn render(&mut self, view: RenderView, panel_width: f64) -> Result<&mut Gpu> {
+    /// Renders the eye images, unless they are up to date. `covered` is the pixels that the
+    /// panel covers at the right and at the bottom.
+    pub(crate) fn render(&mut self, view: RenderView, covered: Vector2<f64>) -> Result<&mut Gpu> {
         self.highlights.selected = self.selection.with_groups(&self.summary);
-        self.render_with(view, panel_width, self.highlights.clone())
+        self.render_with(view, covered, self.highlights.clone())
     }
 
     /// Drops the GPU if its device has been lost, as when its driver restarts. Returns whether it was.
@@ -298,7 +298,7 @@ impl DisplayState {
     fn render_with(
         &mut self,
         view: RenderView,
-        panel_width: f64,
+        covered: Vector2<f64>,
         highlights: Highlights,
     ) -> Result<&mut Gpu> {
         if !self.is_on_screen {
@@ -320,7 +320,7 @@ impl DisplayState {
             };
             builder.add_scene(&wanted.highlights);
             let DrawListBuilder { mut draw_items, labels, .. } = builder;
-            draw_items.extend(self.label_cache.lay_out(labels, view, panel_width));
+            draw_items.extend(self.label_cache.lay_out(labels, view, covered));
             let background = self.settings.background;
             let extent = scene.extent;
             let revision = scene.revision;

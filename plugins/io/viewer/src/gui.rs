@@ -30,7 +30,7 @@ use dialogs::Dialogs;
 use egui::{Order, Rect, ViewportId};
 use inspector::Inspector;
 use madake_module::Level;
-use nalgebra::Point2;
+use nalgebra::{Point2, Vector2};
 use web_time::Instant;
 use winit::{event::WindowEvent, window::Window};
 
@@ -38,6 +38,10 @@ use winit::{event::WindowEvent, window::Window};
 const PANEL_WIDTH: f32 = 288.0;
 /// The narrowest view in which the panel is open by default, in UI points.
 const MIN_WIDTH_FOR_PANEL: f32 = 800.0;
+/// In a view that is narrower than this, in UI points, the panel is a sheet below the scene.
+const MIN_WIDTH_FOR_SIDE_PANEL: f32 = 600.0;
+/// The sheet's share of the view's height.
+const SHEET_HEIGHT: f32 = 0.42;
 
 pub(crate) struct Gui {
     input: egui_winit::State,
@@ -47,7 +51,8 @@ pub(crate) struct Gui {
     wants_panel: Option<bool>,
     /// The part of the view that the panel does not cover, in UI points.
     scene_rect: Rect,
-    has_panel: bool,
+    /// What the panel covers at the right and at the bottom, in UI points.
+    covered: egui::Vec2,
     has_dialog: bool,
     /// Whether a pointer button was down in the last frame.
     is_in_gesture: bool,
@@ -65,7 +70,7 @@ impl Gui {
             inspector: Inspector::default(),
             wants_panel: None,
             scene_rect: Rect::EVERYTHING,
-            has_panel: false,
+            covered: egui::Vec2::ZERO,
             has_dialog: false,
             is_in_gesture: false,
         }
@@ -103,14 +108,10 @@ impl Gui {
         self.has_dialog || is_on_widget || !self.scene_rect.contains(point)
     }
 
-    /// The width in pixels that the panel covers at the right, or 0 if the scene is to ignore it.
-    pub(crate) fn panel_width(&self) -> f64 {
-        // On a phone the panel covers most of the view, and the scene stays where it is behind it.
-        if self.has_panel && self.scene_rect.width() >= PANEL_WIDTH {
-            (PANEL_WIDTH * self.input.egui_ctx().pixels_per_point()).into()
-        } else {
-            0.0
-        }
+    /// The pixels that the panel covers at the right and at the bottom.
+    pub(crate) fn covered(&self) -> Vector2<f64> {
+        (Vector2::new(self.covered.x, self.covered.y) * self.input.egui_ctx().pixels_per_point())
+            .cast()
     }
 
     /// Runs one GUI frame on the input since the last call. Returns the overlay to draw, and when
@@ -161,19 +162,30 @@ impl Gui {
         }
         let has_panel = is_in_session
             && self.wants_panel.unwrap_or(ui.available_width() >= MIN_WIDTH_FOR_PANEL);
-        if std::mem::replace(&mut self.has_panel, has_panel) != has_panel {
-            ui.request_repaint();
-        }
+        let whole = ui.available_size();
         if has_panel {
-            let panel = egui::Panel::right("panel")
-                .resizable(false)
-                .exact_size(PANEL_WIDTH)
-                .frame(style::panel());
-            panel.show(ui, |ui| {
-                panel::show(ui, display, gestures, &mut self.inspector, &mut self.dialogs.files)
+            let is_sheet = whole.x < MIN_WIDTH_FOR_SIDE_PANEL;
+            let panel = if is_sheet {
+                egui::Panel::bottom("sheet").exact_size((whole.y * SHEET_HEIGHT).round())
+            } else {
+                egui::Panel::right("panel").exact_size(PANEL_WIDTH)
+            };
+            panel.resizable(false).frame(style::panel()).show(ui, |ui| {
+                panel::show(
+                    ui,
+                    is_sheet,
+                    display,
+                    gestures,
+                    &mut self.inspector,
+                    &mut self.dialogs.files,
+                )
             });
         }
         self.scene_rect = ui.available_rect_before_wrap();
+        let covered = whole - self.scene_rect.size();
+        if std::mem::replace(&mut self.covered, covered) != covered {
+            ui.request_repaint();
+        }
         self.has_dialog = self.dialogs.show(ui, display);
         if is_in_session {
             overlay::show(ui, self.scene_rect, display, gestures);

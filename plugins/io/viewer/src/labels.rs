@@ -59,21 +59,21 @@ pub(crate) struct LabelCache(HashMap<LabelKey, (Arc<RenderModel>, Vector2<f64>)>
 
 impl LabelCache {
     /// Places the labels so that they do not overlap, and returns a textured quad for each.
-    /// `panel_width` is the width in pixels that the side panel covers at the right.
+    /// `covered` is the pixels that the panel covers at the right and at the bottom.
     ///
     /// The layout is computed in pixels from the view axis, with Y up.
     pub(crate) fn lay_out(
         &mut self,
         labels: Vec<Label>,
         view: &RenderView,
-        panel_width: f64,
+        covered: Vector2<f64>,
     ) -> Vec<DrawItem> {
         let head = view.head();
         let pixel = Vector2::from(view.pixel_size());
         let [left, right, down, up] = view.centre_eye().fov_tangents;
         let gap = (GAP * view.pixels_per_point).round();
-        let low = Point2::new(left / pixel.x, down / pixel.y);
-        let high = Point2::new(right / pixel.x - panel_width, up / pixel.y);
+        let low = Point2::new(left / pixel.x, down / pixel.y + covered.y);
+        let high = Point2::new(right / pixel.x - covered.x, up / pixel.y);
         let screen = view.centre_eye().position().coords.norm();
         let locate = |label: Label| {
             let Sphere { centre, radius } = label.bounds.transformed_by(&head.inverse());

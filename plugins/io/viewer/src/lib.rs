@@ -11,6 +11,7 @@ mod camera;
 mod command_runner;
 #[cfg(not(target_family = "wasm"))]
 mod desktop;
+mod displacement;
 mod display;
 mod draw_list;
 mod draw_list_builder;

@@ -48,7 +48,10 @@ pub(crate) fn pick(
     let camera = &navigation.camera;
     let ray = camera.ray(pointer);
     let mut candidates = Vec::new();
-    for (node, placement) in scene.placed().filter(|(node, _)| summary.is_mark(node.id.object)) {
+    // A new mark is drawn before the summary lists it, and a drag on it must not move the model below.
+    for (node, placement) in
+        scene.placed().filter(|(node, _)| summary.object(node.id.object).is_none())
+    {
         let parts = match node.shape {
             NodeShape::Pin => vec![node.id.part],
             NodeShape::Ruler(to) => vec![node.id.part, to],

@@ -12,6 +12,7 @@ use web_time::{Duration, Instant};
 
 const MAX_TOASTS: usize = 4;
 const MAX_TOAST_CHARACTERS: usize = 300;
+const CHARACTERS_READ_PER_SECOND: u64 = 20;
 
 pub(crate) struct Toast {
     pub(crate) level: Level,
@@ -89,7 +90,8 @@ impl Notifications {
         if self.toasts.len() == MAX_TOASTS {
             self.toasts.pop_front();
         }
-        let seconds = if level == Level::Info { 4 } else { 12 };
+        let seconds = if level == Level::Info { 4 } else { 10 }
+            + text.len() as u64 / CHARACTERS_READ_PER_SECOND;
         self.toasts.push_back(Toast {
             level,
             text,

@@ -64,7 +64,10 @@ impl TestDisplay {
     fn read_back(&mut self) -> image::RgbaImage {
         let gpu = self
             .display
-            .render(self.display.navigation.camera.render_view(false, 1.0), 0.0)
+            .render(
+                self.display.navigation.camera.render_view(false, 1.0),
+                nalgebra::Vector2::zeros(),
+            )
             .unwrap();
         gpu.read_back(SIZE, StereoLayout::SingleEye(0)).unwrap()
     }

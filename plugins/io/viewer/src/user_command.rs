@@ -1,5 +1,6 @@
 //! The commands that the display sends to the kernel's thread when the user acts on the session.
 
+use crate::displacement::{Component, Displacement};
 use crate::pick_hit::PickHit;
 use madake_world::editing::{Direction, OnConflict};
 use madake_world::tracking::{Calibration, Duty};
@@ -26,19 +27,26 @@ pub(crate) enum FilePurpose {
 }
 
 /// What the user is typing a text for.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) enum TextPurpose {
     NewPin(PickHit),
     Mark(ObjectId),
+    Displacement(Box<Displacement>, Component),
 }
 
 impl TextPurpose {
     /// The title, the help and the button of the prompt.
-    pub(crate) fn wording(self) -> [&'static str; 3] {
+    pub(crate) fn wording(&self) -> [&'static str; 3] {
         let help = "Everyone will see this text.";
         match self {
             Self::NewPin(_) => ["New pin", help, "Pin"],
             Self::Mark(_) => ["Rename the mark", help, "Rename"],
+            Self::Displacement(_, Component::Shift(_)) => {
+                ["Move it", "Millimetres from where it began.", "Move"]
+            }
+            Self::Displacement(_, Component::Turn(_)) => {
+                ["Turn it", "Degrees from how it began.", "Turn"]
+            }
         }
     }
 
@@ -47,12 +55,17 @@ impl TextPurpose {
         match self {
             Self::NewPin(hit) => UserCommand::AddPin(hit, text),
             Self::Mark(id) => UserCommand::SetMarkText(id, text),
+            Self::Displacement(displacement, component) => {
+                UserCommand::SetDisplacement(displacement, component, text)
+            }
         }
     }
 }
 
 pub(crate) enum UserCommand {
     Act(ObjectId, Action),
+    /// The text is the number as it was typed.
+    SetDisplacement(Box<Displacement>, Component, String),
     /// Acts on an object, and moves these others with it.
     ActTogether(ObjectId, Vec<ObjectId>, Action),
     /// Sets an object's angular velocity: an axis whose length is the speed in radians a second.

@@ -64,6 +64,11 @@ impl Window {
     ) -> Result<()> {
         match event {
             WindowEvent::CloseRequested => display.to_kernel.send(KernelMessage::Quit),
+            WindowEvent::KeyboardInput { event, .. }
+                if self.input.is_quit_shortcut(&event) && !display.settings.is_in_page =>
+            {
+                display.to_kernel.send(KernelMessage::Quit)
+            }
             WindowEvent::Destroyed => return Err("another program has destroyed it".into()),
             WindowEvent::RedrawRequested => self.draw(display)?,
             event => {
@@ -160,7 +165,7 @@ impl Window {
         let now = display.clock.now();
         if !self.is_mirror {
             display.navigation.camera.size = display.settings.eye_size();
-            display.navigation.camera.panel_width = self.gui.panel_width();
+            display.navigation.camera.covered = self.gui.covered();
             display.advance(now);
         }
         #[cfg(target_family = "wasm")]
@@ -176,7 +181,7 @@ impl Window {
             let has_two_eyes = display.settings.has_two_eyes();
             display.render(
                 camera.render_view(has_two_eyes, overlay.pixels_per_point.into()),
-                camera.panel_width,
+                camera.covered,
             )?;
             display.frames += 1;
         }

@@ -11,7 +11,7 @@ use crate::xr_controllers::{ControllerInput, RoomController};
 use madake_headset::HeadsetPoses;
 use madake_module::Result;
 use madake_world::viewer::Size;
-use nalgebra::{Similarity3, Translation3};
+use nalgebra::{Similarity3, Translation3, Vector2};
 
 /// The angular size of one UI point in a headset, in radians.
 const RADIANS_PER_POINT: f64 = 0.0013;
@@ -50,5 +50,5 @@ pub(crate) fn render<'a>(
     );
     display.frames += 1;
     display.to_kernel.send(KernelMessage::WantSnapshot);
-    display.render(view, 0.0)
+    display.render(view, Vector2::zeros())
 }

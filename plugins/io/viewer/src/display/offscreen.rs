@@ -6,6 +6,7 @@ use madake_files::{FileKind, write_private_file};
 use madake_kit::Timing;
 use madake_module::{Error, Result, catch_panic};
 use madake_world::viewer::Size;
+use nalgebra::Vector2;
 use std::{io::Cursor, path::Path};
 use web_time::Instant;
 
@@ -32,9 +33,9 @@ impl DisplayState {
     /// Renders the user's view as it goes into a picture: with no room for the panel, and nothing selected.
     pub(crate) fn render_picture(&mut self) -> Result<&mut Gpu> {
         let mut camera = self.navigation.camera;
-        camera.panel_width = 0.0;
+        camera.covered = Vector2::zeros();
         let view = camera.render_view(self.settings.has_two_eyes(), self.pixels_per_point);
-        self.render_with(view, 0.0, Highlights::default())
+        self.render_with(view, Vector2::zeros(), Highlights::default())
     }
 
     pub(crate) fn screenshot(&mut self, path: &Path) -> Result<()> {
@@ -52,7 +53,7 @@ impl DisplayState {
 
     fn time_frames(&mut self, eye: Size, is_stereo: bool, frames: u32) -> Result<Timing> {
         let mut camera = self.navigation.camera;
-        camera.panel_width = 0.0;
+        camera.covered = Vector2::zeros();
         camera.size = eye;
         camera.fit(self.scene.extent.ok_or("the scene is empty")?.bounds);
         let mut cpu_times = Vec::new();
@@ -63,7 +64,7 @@ impl DisplayState {
             self.scene.mark_all_dirty();
             let began = Instant::now();
             self.scene.advance(self.clock.now());
-            let gpu = self.render(camera.render_view(is_stereo, 1.0), 0.0)?;
+            let gpu = self.render(camera.render_view(is_stereo, 1.0), Vector2::zeros())?;
             cpu_times.push(began.elapsed());
             gpu.finish()?;
             frame_times.push(began.elapsed());
@@ -72,7 +73,7 @@ impl DisplayState {
             let timed = &mut times[WARM_UP_FRAMES..];
             timed.select_nth_unstable(timed.len() / 2).1.as_secs_f64()
         });
-        let gpu = self.render(camera.render_view(is_stereo, 1.0), 0.0)?;
+        let gpu = self.render(camera.render_view(is_stereo, 1.0), Vector2::zeros())?;
         let adapter = gpu.handles.adapter.get_info().name.into();
         Ok(Timing { adapter, has_multiview: gpu.has_multiview, seconds, preparing })
     }

@@ -54,12 +54,12 @@ impl Dialogs {
         } else if notifications.invitation.is_some() {
             invitation::show(ui, display);
         } else if let Some((purpose, text)) = &mut notifications.text_prompt {
-            let Some(is_accepted) = modal(ui, "prompt", |ui| ask_for_text(ui, *purpose, text))
+            let Some(is_accepted) = modal(ui, "prompt", |ui| ask_for_text(ui, purpose, text))
             else {
                 return true;
             };
             if is_accepted {
-                to_kernel.send_command(purpose.command(text));
+                to_kernel.send_command(purpose.clone().command(text));
             }
             notifications.text_prompt = None;
             ui.request_repaint();
@@ -97,7 +97,7 @@ fn failure(ui: &mut Ui, text: &str) -> bool {
 }
 
 /// Returns `Some(true)` when the text is accepted, and `Some(false)` when the prompt is cancelled.
-fn ask_for_text(ui: &mut Ui, purpose: TextPurpose, text: &mut String) -> Option<bool> {
+fn ask_for_text(ui: &mut Ui, purpose: &TextPurpose, text: &mut String) -> Option<bool> {
     let [title, help, verb] = purpose.wording();
     ui.heading(title);
     ui.weak(help);

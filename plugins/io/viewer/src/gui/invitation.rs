@@ -29,6 +29,9 @@ pub(super) fn show(ui: &Ui, display: &mut DisplayState) {
         } else {
             "Whoever has it can see and change everything, so send it as you would a password."
         });
+        if can_open && display.summary.participants.len() > 1 {
+            ui.weak("The link then changes, and those who are here now must open the new one.");
+        }
         if let Some(code) = code.as_ref().filter(|_| !is_local) {
             draw_code(ui, code);
         }

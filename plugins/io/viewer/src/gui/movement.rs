@@ -1,13 +1,13 @@
 //! Shows how far an object is from where it began, in fields that move it.
 
 use super::style::{field, to_color};
-use crate::geometry::{isometry, turned_about};
+use crate::displacement::{self, Component, Displacement};
 use crate::scene_graph::SceneNode;
-use crate::{axes, display::DisplayState, session_summary::ObjectRow, user_command::UserCommand};
+use crate::user_command::{TextPurpose, UserCommand};
+use crate::{axes, display::DisplayState, session_summary::ObjectRow};
 use egui::{DragValue, Ui};
 use madake_kit::has_known_unit;
-use madake_world::{Motion, Part, Pose, directory::ObjectId, environment::Action};
-use nalgebra::{UnitQuaternion, Vector3};
+use madake_world::directory::ObjectId;
 
 /// An object that is within this many millimetres and degrees of where it began has not been moved.
 const MIN_MOVEMENT: f64 = 0.05;
@@ -19,44 +19,36 @@ fn movable_body(object: ObjectId, display: &DisplayState) -> Option<&SceneNode> 
     (is_free && body.model.is_none_or(has_known_unit)).then_some(body)
 }
 
-/// The shift of a body's centre from where it began in millimetres, and its rotation vector in degrees.
-fn displacement(body: &SceneNode, present: Pose) -> [Vector3<f64>; 2] {
-    let [start, present] = [body.start, present].map(isometry);
-    let millimetres = (present.translation.vector - start.translation.vector) * 1e3;
-    [millimetres, (present.rotation / start.rotation).scaled_axis().map(f64::to_degrees)]
-}
-
 /// Says how far an object is from where it began, if it has been moved.
 pub(super) fn describe(object: ObjectId, display: &DisplayState) -> Option<String> {
     let body = movable_body(object, display)?;
     let [millimetres, degrees] =
-        displacement(body, body.motion.at(display.clock.now())).map(|vector| vector.norm());
+        displacement::between(body.start, body.motion.at(display.clock.now()))
+            .map(|vector| vector.norm());
     (millimetres.max(degrees) >= MIN_MOVEMENT)
         .then(|| format!("{millimetres:.1} mm, {degrees:.1}°"))
 }
 
-fn number<'a>(value: &'a mut f64, suffix: &'a str) -> DragValue<'a> {
+fn format_number(value: f64) -> String {
     // Rounding would otherwise show a tiny negative number as -0.0.
-    let format =
-        |value: f64, _| format!("{:.1}", if value.abs() < MIN_MOVEMENT { 0.0 } else { value });
-    DragValue::new(value)
-        .speed(0.1)
-        .custom_formatter(format)
-        .suffix(suffix)
-        .update_while_editing(false)
+    format!("{:.1}", if value.abs() < MIN_MOVEMENT { 0.0 } else { value })
 }
 
 /// Adds rows to the inspector's grid. Each axis has the shift along it, and the turn about it.
-pub(super) fn show(ui: &mut Ui, object: &ObjectRow, display: &DisplayState) {
-    let DisplayState { scene, selection, summary, .. } = display;
+pub(super) fn show(ui: &mut Ui, object: &ObjectRow, display: &mut DisplayState) {
+    let DisplayState { scene, selection, summary, .. } = &*display;
     let Some((body, pivot)) =
         movable_body(object.id, display).zip(selection.pivot_of(object.id, scene, summary))
     else {
         return;
     };
-    let motion = body.motion.stopped_at(display.clock.now());
-    let shown @ [shown_millimetres, shown_degrees] = displacement(body, motion.pose);
-    let [mut millimetres, mut degrees] = shown;
+    let displacement = Displacement {
+        object: object.id,
+        together: selection.with_groups(summary),
+        start: body.start,
+        motion: body.motion.stopped_at(display.clock.now()),
+        pivot,
+    };
     field(ui, "Moved", |ui| ui.label(describe(object.id, display).unwrap_or("Not at all".into())));
     for (axis, name) in axes::names(scene.has_patient()).into_iter().enumerate() {
         ui.colored_label(to_color(axes::COLOURS[axis]), name);
@@ -65,27 +57,55 @@ pub(super) fn show(ui: &mut Ui, object: &ObjectRow, display: &DisplayState) {
                 ui.disable();
             }
             ui.spacing_mut().item_spacing.x = 3.0;
-            let step = |ui: &mut Ui, sign| {
-                f64::from(ui.button(sign).on_hover_text("By a millimetre").clicked())
+            let shift = Component::Shift(axis);
+            let step = |ui: &mut Ui, sign: &str, millimetres: f64, display: &DisplayState| {
+                if ui.button(sign).on_hover_text("By a millimetre").clicked() {
+                    send(&displacement, shift, displacement.get(shift) + millimetres, display);
+                }
             };
-            millimetres[axis] -= step(ui, "−");
-            ui.add(number(&mut millimetres[axis], " mm")).on_hover_text("Drag, or click to type");
-            millimetres[axis] += step(ui, "+");
-            ui.add(number(&mut degrees[axis], "°"))
-                .on_hover_text("The turn about this axis, through the pivot");
+            step(ui, "−", -1.0, display);
+            number_field(ui, &displacement, shift, display);
+            step(ui, "+", 1.0, display);
+            number_field(ui, &displacement, Component::Turn(axis), display);
         });
         ui.end_row();
     }
-    if [millimetres, degrees] != shown {
-        let [old, new] = [shown_degrees, degrees]
-            .map(|degrees| UnitQuaternion::from_scaled_axis(degrees.map(f64::to_radians)));
-        let turned = turned_about(motion.pose, pivot, (new / old).scaled_axis());
-        let pose = Pose::at(((millimetres - shown_millimetres) / 1e3).into()).then(turned);
-        let action = Action::Move(Part::BODY, Motion { pose, ..motion });
-        display.to_kernel.send_command(UserCommand::ActTogether(
-            object.id,
-            selection.with_groups(summary),
-            action,
-        ));
+}
+
+fn number_field(
+    ui: &mut Ui,
+    displacement: &Displacement,
+    component: Component,
+    display: &mut DisplayState,
+) {
+    let (suffix, help) = match component {
+        Component::Shift(_) => (" mm", "Drag, or click to type"),
+        Component::Turn(_) => ("°", "The turn about this axis, through the pivot"),
+    };
+    let shown = displacement.get(component);
+    // Only the page's own field brings up a phone's keyboard, and a finger that scrolls must not drag a number.
+    if display.settings.is_in_page && ui.input(|input| input.has_touch_screen()) {
+        if ui.button(format_number(shown) + suffix).clicked() {
+            let purpose = TextPurpose::Displacement(displacement.clone().into(), component);
+            display.notifications.text_prompt = Some((purpose, format_number(shown)));
+        }
+        return;
     }
+    let mut value = shown;
+    let field = DragValue::new(&mut value)
+        .speed(0.1)
+        .custom_formatter(|value, _| format_number(value))
+        .custom_parser(|text| displacement::parse_number(text).ok())
+        .suffix(suffix)
+        .update_while_editing(false);
+    ui.add(field).on_hover_text(help);
+    if value != shown {
+        send(displacement, component, value, display);
+    }
+}
+
+fn send(displacement: &Displacement, component: Component, value: f64, display: &DisplayState) {
+    let Displacement { object, together, .. } = displacement.clone();
+    let action = displacement.set(component, value);
+    display.to_kernel.send_command(UserCommand::ActTogether(object, together, action));
 }

@@ -28,11 +28,12 @@ pub(super) fn show(ui: &Ui, scene_rect: Rect, display: &DisplayState, gestures: 
     if display.scene.viewpoint().is_none() && display.settings.background == Background::Studio {
         orientation_marker(&painter, marker, display);
         if display.scene.is_true_to_scale() {
-            scale_bar(
-                &painter,
-                marker + vec2(-MARKER_RADIUS - MARGIN - 8.0, MARKER_RADIUS),
-                display,
-            );
+            let mut end = marker + vec2(-MARKER_RADIUS - MARGIN - 8.0, MARKER_RADIUS);
+            // The names of participants who are out of view are in the middle of the bottom edge.
+            if end.x - (MAX_BAR_LENGTH as f32) < scene_rect.center().x + MARGIN {
+                end.x = scene_rect.left() + MARGIN / 2.0 + MAX_BAR_LENGTH as f32;
+            }
+            scale_bar(&painter, end, display);
         }
     }
     let centre = gizmo::centre(display).and_then(|centre| to_screen(centre, display));

@@ -13,8 +13,10 @@ use crate::{
 use egui::{Button, RichText, ScrollArea, Sense, Ui};
 use madake_world::{directory::Grip, environment::Condition};
 
+/// A sheet has room for few rows, so there the selected object comes first.
 pub(super) fn show(
     ui: &mut Ui,
+    is_sheet: bool,
     display: &mut DisplayState,
     gestures: &mut MouseGestures,
     inspector: &mut Inspector,
@@ -31,6 +33,9 @@ pub(super) fn show(
     });
     let marks = ObjectMarks::of(&display.scene);
     ScrollArea::vertical().auto_shrink(false).show(ui, |ui| {
+        if is_sheet {
+            inspector.show(ui, &marks, gestures, display);
+        }
         list(ui, "People", display.summary.participants.len(), true, |ui, nth| {
             participant_row(ui, display.summary.participants[nth].clone(), nth == 0, display)
         });
@@ -38,7 +43,9 @@ pub(super) fn show(
             let summary = &display.summary;
             object_row(ui, summary.objects[summary.objects_by_name[nth]].clone(), &marks, display)
         });
-        inspector.show(ui, &marks, gestures, display);
+        if !is_sheet {
+            inspector.show(ui, &marks, gestures, display);
+        }
         list(ui, "Tools", display.summary.tools.len(), true, |ui, nth| {
             tracked_tools::tool_row(ui, &display.summary.tools[nth], display)
         });

@@ -54,7 +54,7 @@ fn describe(ui: &mut Ui, question: &Question) {
         "Anyone can claim any name. Your answer also holds for more of the same from this signer, until you leave."
     });
     CollapsingHeader::new("Fingerprint and details").show_unindented(ui, |ui| {
-        Grid::new("facts").num_columns(2).spacing([14.0, 0.0]).show(ui, |ui| {
+        Grid::new("facts").num_columns(2).spacing([14.0, 8.0]).min_row_height(0.0).show(ui, |ui| {
             for [caption, text] in details {
                 ui.weak(caption.as_str());
                 ui.add(Label::new(sentence_order(text)).wrap().selectable(true));

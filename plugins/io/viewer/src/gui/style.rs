@@ -36,12 +36,15 @@ pub(super) fn apply(context: &egui::Context) {
             .text_styles
             .extend(sizes.map(|(kind, size)| (kind, egui::FontId::proportional(size))));
         style.interaction.selectable_labels = false;
+        // A dialog that grew by steps would move its buttons in every frame.
+        style.animation_time = 0.0;
         let spacing = &mut style.spacing;
         let visuals = &mut style.visuals;
         spacing.item_spacing = vec2(6.0, 5.0);
         spacing.button_padding = vec2(9.0, 3.0);
         spacing.interact_size = vec2(ROW_HEIGHT, ROW_HEIGHT);
         spacing.slider_width = 128.0;
+        spacing.scroll.floating_allocated_width = 6.0;
         visuals.panel_fill = BACKGROUND;
         visuals.window_fill = BACKGROUND;
         visuals.window_stroke.color = BORDER;

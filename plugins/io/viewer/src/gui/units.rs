@@ -1,4 +1,4 @@
-//! The buttons that choose a model's unit, and the prompt for a unit that a ruler needs.
+//! The buttons that choose a model's unit, and the prompt for a unit that measuring or moving needs.
 
 use super::style;
 use crate::display::DisplayState;
@@ -9,8 +9,8 @@ use egui::{Align2, Area, Button, Id, Rect, Ui};
 use madake_kit::{Unit, describe_size, follows_example, is_plausible};
 use madake_world::units::ModelSize;
 
-/// The unit prompt's distance from the top, in UI points. It clears the toolbar.
-const QUESTION_TOP: f32 = 64.0;
+/// The unit prompt's distance from the top, in UI points. It clears a toolbar of two rows.
+const QUESTION_TOP: f32 = 92.0;
 
 /// Shows a button for each unit, with the current one selected. Returns the clicked unit in metres.
 pub(super) fn buttons(ui: &mut Ui, size: ModelSize) -> Option<f64> {
@@ -24,8 +24,8 @@ pub(super) fn buttons(ui: &mut Ui, size: ModelSize) -> Option<f64> {
     chosen
 }
 
-/// Asks for the unit of a model whose unit is not known, while a ruler is on that model or the
-/// measure tool is active.
+/// Asks for the unit of a model whose unit is not known, while that model is selected or has a
+/// ruler on it, or the measure tool is active.
 pub(super) fn question(
     ui: &Ui,
     scene_rect: Rect,
@@ -34,9 +34,9 @@ pub(super) fn question(
 ) {
     let is_measuring = gestures.tool() == MouseTool::Measure;
     let mut unknown = display.scene.unknown_units();
-    let Some(UnknownUnitModel { object, size, .. }) =
-        unknown.find(|model| is_measuring || model.has_ruler)
-    else {
+    let Some(UnknownUnitModel { object, size, .. }) = unknown.find(|model| {
+        is_measuring || model.has_ruler || display.selection.primary() == Some(model.object)
+    }) else {
         return;
     };
     let Some(info) = display.summary.object(object) else { return };

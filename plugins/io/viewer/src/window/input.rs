@@ -5,7 +5,7 @@ use crate::display::DisplayState;
 use crate::gestures::{DragMode, MouseGestures, Press};
 use crate::gui::Gui;
 use nalgebra::{Point2, Vector2};
-use winit::event::{ElementState, MouseButton, MouseScrollDelta, WindowEvent};
+use winit::event::{ElementState, KeyEvent, MouseButton, MouseScrollDelta, WindowEvent};
 use winit::keyboard::ModifiersState;
 
 /// The pixels of touchpad scrolling that equal one notch of a mouse wheel.
@@ -23,6 +23,10 @@ pub(super) struct InputRouter {
 }
 
 impl InputRouter {
+    pub(super) fn is_quit_shortcut(&self, key: &KeyEvent) -> bool {
+        self.modifiers.control_key() && key.state.is_pressed() && key.logical_key == "q"
+    }
+
     /// Applies an event to the scene, and returns it for the GUI, with any pointer position made
     /// relative to the eye's viewport.
     pub(super) fn handle(
