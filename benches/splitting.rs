@@ -1,5 +1,5 @@
 //! Compares splitting a million triangles with adding them, and measures how long the session and
-//! the window are unresponsive meanwhile. It needs Xvfb and a Vulkan driver.
+//! the window are unresponsive meanwhile. It needs Xvfb, ffmpeg and a Vulkan driver.
 
 #[path = "../tests/support/mod.rs"]
 #[expect(unused, reason = "the tests use the rest")]
@@ -34,8 +34,8 @@ fn split_scan() -> Value {
     json!({ "do": "split", "object": "scan", "position": [0.05, 0.05, 0], "normal": [1, 0.3, 0] })
 }
 
-/// The longest time between two frames while the scan is split. The scan is hidden, because a software
-/// renderer takes longer to draw it than the split takes.
+/// The longest time between two captures of the screen that differ, while the scan is split and the jaw spins.
+/// The scan is hidden, since a software renderer is slow to draw it.
 fn longest_frame() -> Duration {
     let user = User::new();
     let screen = Screen::start();
@@ -45,18 +45,19 @@ fn longest_frame() -> Duration {
     host.link();
     host.await_live(&["jaw", "scan"]);
     host.tell(json!({ "do": "hide", "object": "scan" }));
-    host.tell(json!({ "do": "spin", "object": "jaw", "axis": [0, 1, 0], "degrees_per_second": 30 }));
+    host.tell(
+        json!({ "do": "spin", "object": "jaw", "axis": [0, 1, 0], "degrees_per_second": 30 }),
+    );
     support::pictures::take(&user, &mut host);
     host.type_line(split_scan());
-    let mut last_frame = (Value::Null, Instant::now());
+    let mut shown = (screen.grab(), Instant::now());
     let mut longest = Duration::ZERO;
     while !host.has_come(&json!({ "reply": "split" })) {
-        let frames = host.tell(json!({ "do": "view" }))["frames"].take();
-        longest = longest.max(last_frame.1.elapsed());
-        if frames != last_frame.0 {
-            last_frame = (frames, Instant::now());
+        let capture = screen.grab();
+        longest = longest.max(shown.1.elapsed());
+        if capture != shown.0 {
+            shown = (capture, Instant::now());
         }
-        std::thread::sleep(Duration::from_millis(10));
     }
     longest
 }
@@ -81,6 +82,6 @@ fn main() {
     let ratio = splitting.div_duration_f64(adding);
     println!("adding takes {adding:.2?}, and splitting {splitting:.2?}: a ratio of {ratio:.2}");
     println!("meanwhile the host answers within {longest_wait:.0?}");
-    println!("and the window draws a frame within {:.0?}", longest_frame());
+    println!("and the window changes within {:.0?}", longest_frame());
     assert!(ratio <= GOAL, "the goal is a ratio of {GOAL}");
 }

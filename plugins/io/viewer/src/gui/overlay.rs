@@ -62,8 +62,9 @@ pub(super) fn show(ui: &Ui, scene_rect: Rect, display: &DisplayState, gestures: 
             FontId::proportional(14.0),
             Color32::WHITE,
         );
-        let rect =
-            Align2::CENTER_CENTER.anchor_size(position + vec2(0.0, READOUT_OFFSET), galley.size());
+        let above_scale_bar = scene_rect.bottom() - MARGIN - MARKER_RADIUS - 8.0;
+        let centre = pos2(position.x, above_scale_bar.min(position.y + READOUT_OFFSET));
+        let rect = Align2::CENTER_CENTER.anchor_size(centre, galley.size());
         painter.rect_filled(rect.expand2(vec2(9.0, 4.0)), 12, SHADE);
         painter.galley(rect.min, galley, Color32::WHITE);
     }
