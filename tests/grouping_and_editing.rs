@@ -140,6 +140,40 @@ fn a_mark_is_renamed_and_moved_to_another_object_and_each_edit_is_one_step() {
 }
 
 #[test]
+fn a_new_colour_leaves_a_mark_where_it_was_moved_and_a_stale_edit_is_not_undone() {
+    let [surgeon, colleague] = [(); 2].map(|()| User::new());
+    let (mut host, link) = surgeon.host_jaw(&[]);
+    let mut guest = colleague.join(&link);
+    host.mark("canal", json!({ "kind": "pin", "at": { "object": "jaw" } }));
+    host.tell(json!({ "do": "place", "object": "canal", "position": [0.01, 0, 0] }));
+    let moved = host.measurement("canal")["points"][0].clone();
+    host.tell(json!({ "do": "edit", "object": "canal", "name": "nerve", "config": { "colour": [0, 1, 0, 1] } }));
+    guest.await_live(&["nerve"]);
+    assert_near(&guest.measurement("nerve")["points"][0], serde_json::from_value(moved).unwrap());
+
+    guest.tell(json!({ "do": "remove", "object": "nerve" }));
+    eventually("it has gone", || (host.names() == ["jaw"]).then_some(()));
+    assert!(host.error_of(json!({ "do": "undo" })).contains("removed since"));
+    assert_eq!(host.names(), ["jaw"]);
+}
+
+#[test]
+fn a_thousand_imported_points_are_one_step() {
+    let user = User::new();
+    let (mut host, _) = user.host_jaw(&[]);
+    host.await_live(&["jaw"]);
+    host.tell(raise("jaw"));
+    let points = Vec::from_iter((0..1000).map(|x| json!({ "position": [x, 0, 0] })));
+    user.write(
+        "F.mrk.json",
+        json!({ "markups": [{ "type": "Fiducial", "controlPoints": points }] }).to_string(),
+    );
+    assert_eq!(host.tell(json!({ "do": "import", "path": "F.mrk.json" }))["added"], 1000);
+    host.tell(json!({ "do": "undo" }));
+    assert_eq!(host.tell(json!({ "do": "undo" }))["text"], "Undid moving jaw");
+}
+
+#[test]
 fn a_drawing_has_a_length_and_is_divided_by_a_split() {
     let user = User::new();
     let (mut host, _) = user.host_jaw(&[]);
@@ -151,10 +185,10 @@ fn a_drawing_has_a_length_and_is_divided_by_a_split() {
         json!({ "do": "split", "object": "jaw", "position": [0.02, 0, 0], "normal": [1, 0, 0] }),
     );
     host.tell(raise("jaw-2"));
-    host.await_reading("line", "metres", 0.01);
-    host.await_reading("line-2", "metres", 0.03);
+    host.await_reading("line", "metres", 0.02);
+    host.await_reading("line-2", "metres", 0.04);
     assert_near(&host.measurement("line")["points"][1], [0.01, 0.0, 0.0]);
-    assert_near(&host.measurement("line-2")["points"][1], [0.06, 0.01, 0.0]);
+    assert_near(&host.measurement("line-2")["points"][2], [0.06, 0.01, 0.0]);
 }
 
 #[test]

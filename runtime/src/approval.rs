@@ -7,8 +7,8 @@ use crate::{
 };
 use anyhow::{Result, anyhow, bail};
 use madake_signing::{
-    Approved, Contents, Decision, Digest, PublicKey, Question, SignedManifest, TrustFile,
-    TrustStore,
+    Approved, Contents, Decision, Digest, ModuleName, PublicKey, Question, SignedManifest,
+    TrustFile, TrustStore,
 };
 use madake_world::console::{self, Answer};
 use std::sync::Mutex;
@@ -118,7 +118,7 @@ impl Approver {
         if self.window.is_withdrawn(question.signed().digest()) {
             bail!("nothing needs {} any longer", question.signed().name());
         }
-        let words = put_in_words(question, origin);
+        let words = put_in_words(question, origin, &self.trust()?);
         let answer = if self.messenger.has_window() {
             self.window.ask(question, words, &self.messenger)?
         } else {
@@ -134,7 +134,7 @@ impl Approver {
     }
 }
 
-fn put_in_words(question: &Question, origin: &str) -> console::Question {
+fn put_in_words(question: &Question, origin: &str, trust: &TrustStore) -> console::Question {
     let (name, manifest) = (question.signed().name(), question.signed().manifest());
     let about = &manifest.module;
     let holds = match manifest.least_contents() {
@@ -153,10 +153,17 @@ fn put_in_words(question: &Question, origin: &str) -> console::Question {
         ("Asked as", &reason),
     ];
     let facts = facts.into_iter().filter(|(_, text)| !text.is_empty());
-    let author = author_of(manifest).unwrap_or(name.owner());
+    let signer = question.signed().signers().first();
+    let author = signer.and(author_of(manifest)).unwrap_or(name.owner());
+    let warning =
+        question.known_key.map(|known| new_key_warning(name.owner(), known)).or_else(|| {
+            // The author's name is free text, and may be that of an owner whom the user knows.
+            let claimed = ModuleName::nearest(author, name.short());
+            Some(new_key_warning(claimed.owner(), trust.other_key_of(claimed.owner(), *signer?)?))
+        });
     console::Question {
         headline: printable(&format!("“{author:.40}” offers {}.", name.short())).into(),
-        warning: question.known_key.map(|known| new_key_warning(name.owner(), known).into()).into(),
+        warning: warning.map(Into::into).into(),
         facts: facts
             .map(|(caption, text)| [caption.into(), printable(&format!("{text:.200}")).into()])
             .collect(),

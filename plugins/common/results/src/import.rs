@@ -4,9 +4,10 @@ use crate::markups::{self, FileMark};
 use crate::nearest_surface::{self, NearestSurface};
 use crate::placed_model::{ModelPlace, ModelReader, PlacedModel, similarity};
 use crate::{background, snapshot::SceneSnapshot};
-use madake_module::{Host, NodeId, Result, Ticket};
+use madake_module::{Host, NodeId, Result, Ticket, abi::RSome};
 use madake_world::bundles::{Bundles, LocalFile};
 use madake_world::editing::{Editing, NewMark};
+use madake_world::scene::{Piece, Shape};
 use madake_world::{MAX_POLYLINE_POINTS, Pose, environment::Environment};
 use nalgebra::{Point3, Vector3};
 use serde_json::{Value, json};
@@ -41,6 +42,12 @@ impl MarkupsImport {
         path: &str,
     ) -> Result<Self> {
         let scene = SceneSnapshot::take(host, environment)?;
+        let is_placeholder = |piece: &Piece| matches!(piece.shape, RSome(Shape::Placeholder));
+        if scene.models().next().is_none() && scene.pieces.iter().any(is_placeholder) {
+            return Err(
+                "the marks need their model, which is not loaded yet; add them when it is".into()
+            );
+        }
         host.wake(node);
         Ok(Self {
             file: host.service::<Bundles>()?.local_file(path.into())?,

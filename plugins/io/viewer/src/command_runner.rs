@@ -26,6 +26,8 @@ pub(crate) struct CommandRunner {
     pending: Vec<PendingReply>,
     exports: Vec<(Export, Environment)>,
     imports: Vec<MarkupsImport>,
+    /// The markups files that wait for the models that are being added.
+    waiting_imports: Vec<(String, Environment)>,
     /// The move to the local network, while it is under way.
     lan_access: Option<Ticket<()>>,
     /// The object that the user is holding.
@@ -44,6 +46,7 @@ impl CommandRunner {
             pending: Vec::new(),
             exports: Vec::new(),
             imports: Vec::new(),
+            waiting_imports: Vec::new(),
             lan_access: None,
             grabbed: None,
             is_drag_refused: false,
@@ -72,6 +75,10 @@ impl CommandRunner {
         let is_move = matches!(action, Some((_, Action::Move(..))));
         if self.is_drag_refused && (is_move || is_release) {
             self.is_drag_refused = !is_release;
+            if is_release {
+                // A part of the drag may still be held. If none is, this fails.
+                let _ = self.start(host, environment, command);
+            }
         } else if let Err(why) = self.start(host, environment, command) {
             self.is_drag_refused |= is_part_of_drag;
             host.warn(format!("that cannot be done: {why}"));
@@ -102,6 +109,14 @@ impl CommandRunner {
             }
             false
         });
+        if self.pending.is_empty() {
+            for (path, environment) in std::mem::take(&mut self.waiting_imports) {
+                match MarkupsImport::begin(host, &environment, self.node, &path) {
+                    Ok(import) => self.imports.push(import),
+                    Err(why) => host.warn(why),
+                }
+            }
+        }
         self.exports.retain_mut(|(export, environment)| {
             match export.poll(host, environment) {
                 Ok(false) => return true,
@@ -258,12 +273,8 @@ impl CommandRunner {
                 mark("drawing", mark_configs::drawing(&hits).ok_or("the line is empty")?)
             }
             UserCommand::AddFile(path, _) if is_markups(&path) => {
-                self.imports.push(MarkupsImport::begin(
-                    host,
-                    environment,
-                    self.node,
-                    as_text(&path)?,
-                )?);
+                self.waiting_imports.push((as_text(&path)?.into(), environment.clone()));
+                host.wake(self.node);
                 return Ok(());
             }
             UserCommand::AddFile(path, unit) => {

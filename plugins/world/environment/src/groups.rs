@@ -12,7 +12,6 @@ use serde_json::json;
 use std::collections::BTreeMap;
 
 const MAX_NAME_CHARACTERS: usize = 40;
-/// A step that is undone must fit the history whole.
 const MAX_MEMBERS: usize = 400;
 
 /// An object that moves with the one that the user acts on.
@@ -89,11 +88,13 @@ impl JointMoves {
             return editor.act(services, table, leader, action);
         }
         let dragged = self.drags.remove(&leader);
-        let followers = match (dragged, action) {
-            (Some(followers), _) => followers,
+        let mut followers = match (dragged, action) {
+            (Some(followers), Action::Move(..) | Action::Release) => followers,
             (None, Action::Release) => Vec::new(),
-            (None, _) => find_followers(services, table, leader, others)?,
+            _ => find_followers(services, table, leader, others)?,
         };
+        // Somebody may have removed one during the drag.
+        followers.retain(|follower| table.expect_live(follower.id).is_ok());
         if followers.is_empty() {
             return editor.act(services, table, leader, action);
         }

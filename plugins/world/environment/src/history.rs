@@ -5,7 +5,8 @@ use madake_world::directory::{Edit, ObjectCopy, ObjectId};
 use madake_world::{cells::Cell, editing::Direction, link::Listing};
 use std::collections::{BTreeMap, VecDeque};
 
-const MAX_STEPS: usize = 1000;
+/// A batch is what the user undoes at once.
+const MAX_BATCHES: usize = 1000;
 /// The oldest steps are dropped when a stack's states and configs have more bytes than this.
 const MAX_BYTES: usize = 64 << 20;
 
@@ -134,10 +135,18 @@ impl History {
         let Stack { steps, bytes } = &mut self.stacks[direction as usize];
         *bytes += step.bytes();
         steps.push_back((step, self.batch));
-        while (steps.len() > MAX_STEPS || *bytes > MAX_BYTES && steps.len() > 1)
-            && let Some((oldest, _)) = steps.pop_front()
+        let is_too_long = |steps: &VecDeque<(Step, u64)>| {
+            let starts =
+                steps.iter().zip(steps.iter().skip(1)).filter(|(one, next)| one.1 != next.1);
+            steps.len() > MAX_BATCHES && starts.count() >= MAX_BATCHES
+        };
+        while (*bytes > MAX_BYTES || is_too_long(steps))
+            && let Some(oldest) =
+                steps.front().map(|(_, batch)| *batch).filter(|batch| *batch != self.batch)
         {
-            *bytes -= oldest.bytes();
+            while let Some((step, _)) = steps.pop_front_if(|(_, batch)| *batch == oldest) {
+                *bytes -= step.bytes();
+            }
         }
     }
 

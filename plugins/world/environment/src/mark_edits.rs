@@ -5,8 +5,12 @@ use crate::{editing::Editor, marks, object_table::ObjectTable, services::Service
 use madake_module::abi::{RString, RVec};
 use madake_module::{Error, Result};
 use madake_world::directory::{Description, MAX_NAME_BYTES, ObjectId};
+use madake_world::{
+    Part,
+    scene::{Piece, PieceId},
+};
 use madake_world::{bundles::Reference, editing::NewMark, link::Listing};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 /// The fields of a config that a mark's saved state overrides.
 const FIELDS_IN_STATE: [&str; 2] = ["at", "colour"];
@@ -44,6 +48,21 @@ fn fields_of(description: &Description) -> Result<Map<String, Value>> {
     serde_json::from_str(&description.config).map_err(Error::new)
 }
 
+/// Writes a mark's present place and colour into its config.
+fn copy_state_to_config(
+    services: &Services,
+    id: ObjectId,
+    config: &mut Map<String, Value>,
+) -> Result<()> {
+    let scene = services.scene.snapshot()?;
+    let is_body = |piece: &&Piece| piece.id() == PieceId { object: id, part: Part::BODY };
+    let Some(body) = scene.iter().find(is_body) else { return Ok(()) };
+    let pose = body.motion.at(services.host.now());
+    config.insert("colour".into(), json!(body.colour.into_option()));
+    config.insert("at".into(), marks::spot(services, body.anchor.into_option(), pose));
+    Ok(())
+}
+
 pub(crate) fn edit(
     services: &mut Services,
     table: &mut ObjectTable,
@@ -70,11 +89,12 @@ pub(crate) fn edit(
         description.name = name;
     }
     let changes = fields_of(&bound(services, table, &description.name, changes)?)?;
-    if FIELDS_IN_STATE.iter().any(|field| changes.contains_key(*field)) {
-        state = RVec::new();
-    }
     marks::rebind(services, &mut description, Some);
     let mut config = fields_of(&description)?;
+    if FIELDS_IN_STATE.iter().any(|field| changes.contains_key(*field)) {
+        copy_state_to_config(services, id, &mut config)?;
+        state = RVec::new();
+    }
     config.extend(changes);
     description.config = Value::Object(config).to_string().into();
     table.check_description(services, id, &description)?;

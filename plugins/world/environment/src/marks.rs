@@ -116,13 +116,7 @@ pub(crate) fn move_spots(
     for (part, key) in (0..).map(Part).zip(SPOTS) {
         let Some(spot) = config.get_mut(key).filter(|spot| spot.is_object()) else { continue };
         let Some((anchor, pose)) = new_spot(part) else { return false };
-        *spot = json!({
-            "object": format!("{ID_PREFIX}{}", anchor.object),
-            "part": anchor.part,
-            "position": pose.position,
-            "normal": Pose { position: [0.0; 3], ..pose }.place([0.0, 1.0, 0.0]),
-            SCALE: present_scale(services, anchor.object),
-        });
+        *spot = self::spot(services, Some(anchor), pose);
     }
     true
 }
@@ -189,4 +183,16 @@ fn edit_spots(
     }
     description.config = config.to_string().into();
     Ok(())
+}
+
+/// A point of a mark as its config has it. `pose` is relative to `anchor`, or else to the world.
+pub(crate) fn spot(services: &Services, anchor: Option<PieceId>, pose: Pose) -> Value {
+    let normal = Pose { position: [0.0; 3], ..pose }.place([0.0, 1.0, 0.0]);
+    let mut spot = json!({ "position": pose.position, "normal": normal });
+    if let Some(anchor) = anchor {
+        spot["object"] = format!("{ID_PREFIX}{}", anchor.object).into();
+        spot["part"] = json!(anchor.part);
+        spot[SCALE] = json!(present_scale(services, anchor.object));
+    }
+    spot
 }

@@ -346,17 +346,10 @@ impl PendingSplit {
             Some(Shape::Cut) => Vec::new(),
             Some(Shape::Tint) | None => vec![copy(Some(0), None), copy(Some(1), None)],
             Some(Shape::Polyline(points)) => {
-                let side =
-                    |point: &[f32; 3]| self.side_of(body.motion.pose.place(point.map(f64::from)));
-                let runs = points
-                    .chunk_by(|one, next| side(one) == side(next))
-                    .filter(|run| run.len() > 1);
-                let mut copies =
-                    Vec::from_iter(runs.map(|run| copy(Some(side(&run[0])), Some(run))));
-                if copies.is_empty() {
-                    copies.push(None);
-                }
-                copies
+                let height =
+                    |point: [f32; 3]| self.height_of(body.motion.pose.place(point.map(f64::from)));
+                let runs = divide_polyline(points, height);
+                runs.iter().map(|(side, run)| copy(Some(*side), Some(run))).collect()
             }
             _ => vec![copy(None, None)],
         }
@@ -364,6 +357,35 @@ impl PendingSplit {
 
     /// The index of the piece that a point belongs to. The point is in the frame of the model's body.
     fn side_of(&self, point: [f64; 3]) -> usize {
-        usize::from(self.plane.inverse().place(point)[1] > 0.0)
+        usize::from(self.height_of(point) > 0.0)
     }
+
+    /// The signed distance from the plane of a point in the frame of the model's body.
+    fn height_of(&self, point: [f64; 3]) -> f64 {
+        self.plane.inverse().place(point)[1]
+    }
+}
+
+/// Cuts a line where its `height` changes sign. Each part comes with the index of its piece.
+fn divide_polyline(
+    points: &[[f32; 3]],
+    height: impl Fn([f32; 3]) -> f64,
+) -> Vec<(usize, Vec<[f32; 3]>)> {
+    let mut runs: Vec<(usize, Vec<[f32; 3]>)> = Vec::new();
+    for &point in points {
+        let side = usize::from(height(point) > 0.0);
+        match runs.last_mut() {
+            Some((last_side, run)) if *last_side == side => run.push(point),
+            Some((_, run)) => {
+                let last = run[run.len() - 1];
+                let share = (height(last) / (height(last) - height(point))) as f32;
+                let crossing =
+                    [0, 1, 2].map(|axis| last[axis] + share * (point[axis] - last[axis]));
+                run.push(crossing);
+                runs.push((side, vec![crossing, point]));
+            }
+            None => runs.push((side, vec![point])),
+        }
+    }
+    runs
 }

@@ -1,7 +1,7 @@
 //! The inspector's rows for the cutting plane, and for splitting a model along it.
 
 use super::marks::{CutMark, ObjectMarks};
-use super::style::{axis_buttons, field};
+use super::style::{axis_buttons, field, is_as_shown};
 use crate::geometry::{Sphere, isometry, pose};
 use crate::{display::DisplayState, session_summary::ObjectRow, user_command::UserCommand};
 use egui::{Button, Slider, SliderClamping, Ui};
@@ -67,10 +67,12 @@ pub(super) fn show(ui: &mut Ui, object: &ObjectRow, marks: &ObjectMarks, display
     let slider = Slider::new(&mut depth, -reach..=reach)
         .smart_aim(false)
         .clamping(SliderClamping::Edits)
-        .custom_formatter(|depth, _| format!("{depth:.0}"))
+        .custom_formatter(|depth, _| format!("{depth:.1}"))
+        .update_while_editing(false)
         .suffix(suffix);
     let help = "On the plane's outline, a square slides it and a disc tilts it";
-    if field(ui, "Depth", |ui| ui.add(slider).on_hover_text(help).changed()) {
+    let is_changed = field(ui, "Depth", |ui| ui.add(slider).on_hover_text(help).changed());
+    if is_changed && !is_as_shown(depth, height / unit) {
         set_cut(normal, depth * unit);
     }
     field(ui, "", |ui| {

@@ -12,7 +12,7 @@ use std::{collections::VecDeque, path::PathBuf};
 pub(super) struct FileDialogs {
     /// Whether the system's dialog is open.
     is_open: bool,
-    /// The models whose size and unit the user has yet to confirm.
+    /// The files to add, in order. The user confirms each model's size and unit.
     to_add: VecDeque<PathBuf>,
     preview: ModelPreview,
 }
@@ -98,13 +98,10 @@ impl FileDialogs {
                 }
             }
             FilePurpose::Add => {
-                for path in paths {
-                    if is_bundle(&path) || is_markups(&path) {
-                        display.to_kernel.send_command(UserCommand::AddFile(path, None));
-                    } else {
-                        self.to_add.push_back(path);
-                    }
-                }
+                // Marks land on the models that are there, so they come last.
+                let (markups, others): (Vec<_>, Vec<_>) =
+                    paths.into_iter().partition(|path| is_markups(path));
+                self.to_add.extend(others.into_iter().chain(markups));
             }
             FilePurpose::Save => {
                 display.to_kernel.send_command(UserCommand::Save(as_text(first)?.into()))
@@ -122,6 +119,10 @@ impl FileDialogs {
 
     /// Shows the size of the next model that is to be added. Returns whether there is one.
     pub(super) fn confirm_model(&mut self, ui: &Ui, display: &DisplayState) -> bool {
+        while let Some(path) = self.to_add.pop_front_if(|path| is_bundle(path) || is_markups(path))
+        {
+            display.to_kernel.send_command(UserCommand::AddFile(path, None));
+        }
         let Some(path) = self.to_add.front() else { return false };
         if let Some(is_accepted) = self.preview.show(ui, path, display) {
             if is_accepted {

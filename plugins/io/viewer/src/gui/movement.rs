@@ -1,6 +1,6 @@
 //! Shows how far an object is from where it began, in fields that move it.
 
-use super::style::{field, to_color};
+use super::style::{field, is_as_shown, to_color};
 use crate::displacement::{self, Component, Displacement};
 use crate::scene_graph::SceneNode;
 use crate::user_command::{TextPurpose, UserCommand};
@@ -99,7 +99,7 @@ fn number_field(
         .suffix(suffix)
         .update_while_editing(false);
     ui.add(field).on_hover_text(help);
-    if value != shown {
+    if value != shown && !is_as_shown(value, shown) {
         send(displacement, component, value, display);
     }
 }

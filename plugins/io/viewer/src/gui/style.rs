@@ -43,7 +43,7 @@ pub(super) fn apply(context: &egui::Context) {
         spacing.item_spacing = vec2(6.0, 5.0);
         spacing.button_padding = vec2(9.0, 3.0);
         spacing.interact_size = vec2(ROW_HEIGHT, ROW_HEIGHT);
-        spacing.slider_width = 128.0;
+        spacing.slider_width = 118.0;
         spacing.scroll.floating_allocated_width = 6.0;
         visuals.panel_fill = BACKGROUND;
         visuals.window_fill = BACKGROUND;
@@ -165,4 +165,10 @@ pub(super) fn axis_buttons(
         }
     }
     chosen
+}
+
+/// Whether a field that shows one decimal has only read back its own rounding of `exact`, as it does
+/// when it loses the focus.
+pub(super) fn is_as_shown(value: f64, exact: f64) -> bool {
+    format!("{exact:.1}").parse() == Ok(value)
 }

@@ -38,9 +38,22 @@ impl Editor {
             return self.apply_latest(services, table, direction, object, on_conflict);
         }
         // Nothing is applied unless all can be, but for the steps whose objects have gone.
-        let is_possible = Vec::from_iter(
-            batch.iter().map(|step| self.missing_object(services, table, step).is_none()),
-        );
+        let mut is_possible = Vec::new();
+        for step in &batch {
+            let missing = self.missing_object(services, table, step);
+            if let Some(id) = missing
+                && let Some(name) = distant_name(services, id)?
+            {
+                return Err(format!("{name} is out of range; go nearer").into());
+            }
+            is_possible.push(missing.is_none());
+        }
+        // An edit replaces one mark. If the new one has gone, the old one must not return.
+        if let [_, Step { reversal: Reversal::AddAgain(_), .. }] = batch[..]
+            && !is_possible[0]
+        {
+            is_possible[1] = false;
+        }
         for (step, _) in batch.iter().zip(&is_possible).filter(|(_, is_possible)| **is_possible) {
             match (on_conflict, self.conflict(services, table, step)?) {
                 (OnConflict::Skip, _) => {}
