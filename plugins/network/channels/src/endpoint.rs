@@ -157,10 +157,12 @@ impl Endpoint {
                 return Ok(());
             }
         }
+        let is_large = self.is_large();
         let stream = self.send_streams.entry(flow).or_insert_with(|| match (channel.cell(), to) {
             (Some(_), None) => {
                 SendStream::in_cell(now, self.retired_streams.remove(&channel).unwrap_or(0))
             }
+            (None, None) if is_large => SendStream::in_crowd(now),
             _ => SendStream::default(),
         });
         stream.push(now, message);

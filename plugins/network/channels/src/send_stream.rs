@@ -16,7 +16,7 @@ const FIRST_STATUS_DELAY: Duration = Duration::from_millis(20);
 /// The delay of the first status in a cell. It is longer, and the backoff steeper, because a
 /// participant there hears many streams at once.
 const FIRST_STATUS_DELAY_IN_CELL: Duration = Duration::from_millis(250);
-/// For this long after it starts, a stream in a cell sends `StreamStart` with each frame.
+/// For this long after it starts, a broadcast stream in a large session sends `StreamStart` with each frame.
 const STREAM_START_PERIOD: Duration = Duration::from_secs(3);
 /// After this many retransmissions a new segment is sent, so that no receiver can stall the others.
 const MAX_RETRANSMITS_IN_A_ROW: u8 = 3;
@@ -66,8 +66,9 @@ pub(crate) struct SendStream {
     /// When the next status is due. `None` if there is nothing to report.
     status: Option<StatusTimer>,
     pacer: Pacer,
-    /// When a broadcast stream in a cell started, and with which segment. `None` for other streams.
+    /// When a broadcast stream in a large session started, and with which segment. `None` for other streams.
     origin: Option<StreamOrigin>,
+    is_in_cell: bool,
 }
 
 impl SendStream {
@@ -77,12 +78,15 @@ impl SendStream {
             oldest: first,
             end: first,
             origin: Some(StreamOrigin { at: now, first }),
+            is_in_cell: true,
             ..Self::default()
         }
     }
 
-    fn is_in_cell(&self) -> bool {
-        self.origin.is_some()
+    /// A broadcast stream that starts in a crowd. A receiver that has the member list from a third party
+    /// cannot tell that it is new, and would not ask for a first segment that it has missed.
+    pub(crate) fn in_crowd(now: Time) -> Self {
+        Self { origin: Some(StreamOrigin { at: now, first: 0 }), ..Self::default() }
     }
 
     /// The `StreamStart` frame that must precede each of the stream's frames, while the stream is
@@ -100,7 +104,7 @@ impl SendStream {
     /// Whether the stream is in a cell and has nothing left to send or retransmit, so it can be
     /// freed.
     pub(crate) fn can_retire(&self) -> bool {
-        self.is_in_cell() && self.history.is_empty() && self.status.is_none()
+        self.is_in_cell && self.history.is_empty() && self.status.is_none()
     }
 
     /// Splits a message into segments, and queues them.
@@ -148,7 +152,7 @@ impl SendStream {
 
     /// Restarts the status backoff from its shortest wait.
     pub(crate) fn schedule_status(&mut self, now: Time) {
-        let wait = if self.is_in_cell() { FIRST_STATUS_DELAY_IN_CELL } else { FIRST_STATUS_DELAY };
+        let wait = if self.is_in_cell { FIRST_STATUS_DELAY_IN_CELL } else { FIRST_STATUS_DELAY };
         let due = self.status.map_or(now + wait, |timer| timer.due.min(now + wait));
         self.status = Some(StatusTimer { due, interval: wait });
     }
@@ -212,9 +216,9 @@ impl SendStream {
     ) -> Option<Frame<'static>> {
         self.pacer.has_many_receivers = receiver_count > 1;
         let StatusTimer { interval, .. } = self.status.filter(|timer| timer.due <= now)?;
-        let growth = if self.is_in_cell() { 8 } else { 2 };
+        let growth = if self.is_in_cell { 8 } else { 2 };
         let interval = (interval * growth).min(heartbeat_interval * growth);
-        let is_last = self.is_in_cell() && self.history.is_empty();
+        let is_last = self.is_in_cell && self.history.is_empty();
         self.status = (!is_last).then_some(StatusTimer { due: now + interval, interval });
         Some(Frame::StreamStatus { oldest: self.oldest, end: self.end, receiver_count })
     }
