@@ -143,17 +143,12 @@ const NGINX: &str = "daemon off; master_process off; pid nginx.pid; events {}
     ssl_certificate site.crt; ssl_certificate_key site.key; } }";
 
 #[test]
-#[ignore = "needs nginx and openssl"]
+#[ignore = "needs nginx, openssl and libfaketime"]
 fn a_registry_works_behind_nginx_over_https_with_a_private_authority() {
     let (author, reader) = (User::new(), User::new());
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let url = format!("https://localhost:{port}");
-    let new_key = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
-    author.shell(&format!("{new_key} -subj /CN=Hospital -keyout ca.key -out ca.crt"));
-    author.shell(&format!(
-        "{new_key} -subj /CN=localhost -keyout site.key -out site.crt -CA ca.crt -CAkey ca.key \
-         -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:false"
-    ));
+    author.make_certificate("DNS:localhost", 0);
     author.release("acme/base", "1.0.0", "");
     author.release("acme/tool", "1.0.0", &dependency_table("../..", &[("acme/base", "1")]));
     author.write("nginx.conf", NGINX.replace("PORT", &port.to_string()));

@@ -103,6 +103,8 @@ pub(crate) enum Command {
     /// Serve and look after a registry
     #[command(subcommand)]
     Registry(RegistryCommand),
+    /// Carry sessions for participants who only connect outwards. A relay cannot read what it carries
+    Relay(crate::commands::relay::Options),
     /// The bundles that have been downloaded
     #[command(subcommand)]
     Cache(CacheCommand),

@@ -12,6 +12,7 @@ pub(crate) mod key;
 mod module_command;
 pub(crate) mod new;
 pub(crate) mod registry;
+pub(crate) mod relay;
 pub(crate) mod resume;
 mod session;
 pub(crate) mod trust;
@@ -42,6 +43,7 @@ pub(crate) fn run(command: Command, terminal: &Arc<Terminal>) -> Result<ExitCode
         Command::Inspect { bundle } => inspection::inspect(&bundle, home, terminal)?,
         Command::Publish(options) => registry::publish(&options, home, terminal)?,
         Command::Registry(command) => registry::run(command, home, terminal)?,
+        Command::Relay(options) => relay::run(options, home, terminal)?,
         Command::Key(command) => key::run(&command, home, terminal)?,
         Command::Trust(command) => trust::run(command, home, terminal)?,
         Command::Cache(command) => cache::run(&command, home, terminal)?,

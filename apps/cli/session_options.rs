@@ -40,6 +40,9 @@ pub(crate) struct HostOptions {
     /// Put no key in the link, and let `madake sessions` list it: anyone can then read and join it
     #[arg(long)]
     pub(crate) public: bool,
+    /// Host through a relay, so that anyone who can reach it can join [default: the setting relay.url]
+    #[arg(long, value_name = "URL")]
+    pub(crate) relay: Option<String>,
     /// What carries the session: auto, multicast, mesh, cbt, zenoh, or a module's URL or .bar file [default: auto]
     #[arg(long, value_name = "NAME")]
     pub(crate) transport: Option<String>,
@@ -251,8 +254,10 @@ fn setting(text: &str) -> Result<(String, String), String> {
         .split_once('=')
         .filter(|(key, _)| key.contains('.'))
         .ok_or("write MODULE.KEY=VALUE")?;
-    let mut ours =
-        standard::modules().iter().map(|module| module.name().short()).chain(["bundles", "store"]);
+    let mut ours = standard::modules()
+        .iter()
+        .map(|module| module.name().short())
+        .chain(["bundles", "relay", "store"]);
     let module = key.split('.').next().unwrap_or_default();
     if !key.contains('/') && !ours.any(|name| name == module) {
         return Err(format!("there is no module {module}; write somebody else's as OWNER/NAME"));

@@ -1,17 +1,18 @@
 //! The HTTP server through which a participant serves bundles to the other participants.
 
 use crate::connections::{ConnectionLimits, serve};
-use crate::http::STALL_TIMEOUT;
+use crate::http::{STALL_TIMEOUT, StallDetector};
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{ACCEPT, CONTENT_TYPE, VARY};
 use axum::response::{IntoResponse, Response};
+use http_body_util::{BodyExt, Limited};
 use std::collections::HashMap;
 use std::net::{SocketAddr, TcpListener};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{io, thread};
-use tokio::sync::oneshot;
+use tokio::{io::AsyncWriteExt, sync::oneshot, time::timeout};
 use tower_http::services::ServeFile;
 
 const MIME_TYPE: &str = "application/x-bamboo-archive";
@@ -59,7 +60,7 @@ impl BundleHttpServer {
             axum::Router::new().fallback(respond).with_state((routes.clone(), site.link_page));
         let app = site.routes.clone().merge(bundles);
         let runtime = runtime()?;
-        runtime.spawn(serve(listener, app, LIMITS));
+        runtime.spawn(serve(listener, app, LIMITS, None));
         let (stop, stopped) = oneshot::channel();
         let thread = thread::Builder::new().name("server".into()).spawn(move || {
             let _ = runtime.block_on(stopped);
@@ -106,13 +107,26 @@ async fn respond(
     }
 }
 
+/// Writes a request's body to `file`. It fails if the body has over `max_bytes`, or stalls.
+pub async fn receive_file(request: Request, file: &Path, max_bytes: u64) -> io::Result<()> {
+    let mut body = Limited::new(request.into_body(), max_bytes as usize);
+    let mut file = tokio::fs::File::create(file).await?;
+    let mut stall_detector = StallDetector::new();
+    let invalid = |why: String| io::Error::new(io::ErrorKind::InvalidData, why);
+    while let Some(frame) =
+        timeout(STALL_TIMEOUT, body.frame()).await.map_err(|why| invalid(why.to_string()))?
+    {
+        let bytes = frame.map_err(|why| invalid(why.to_string()))?.into_data().unwrap_or_default();
+        stall_detector.record_bytes(bytes.len()).map_err(invalid)?;
+        file.write_all(&bytes).await?;
+    }
+    file.flush().await?;
+    file.sync_all().await
+}
+
 /// Responds with the bundle in `file`, honouring range requests. A browser gets `link_page` instead,
 /// unless it asks for `?download`.
-pub(crate) async fn send_bundle(
-    file: PathBuf,
-    request: Request,
-    link_page: fn() -> Response,
-) -> Response {
+pub async fn send_bundle(file: PathBuf, request: Request, link_page: fn() -> Response) -> Response {
     let accepted = request.headers().get(ACCEPT).and_then(|value| value.to_str().ok());
     if accepted.is_some_and(|types| types.contains("text/html"))
         && request.uri().query() != Some("download")

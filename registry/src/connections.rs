@@ -1,4 +1,4 @@
-//! Accepts connections for both HTTP servers. Their number is limited, so that clients cannot
+//! Accepts connections for every HTTP server. Their number is limited, so that clients cannot
 //! exhaust the process's file descriptors, and a stalled client is evicted for one that is waiting.
 
 use crate::http::MIN_PROGRESS_BYTES;
@@ -15,6 +15,7 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
 
 /// At the connection limit, a connection with no progress for this long is evicted to make room.
 const EVICTION_IDLE_TIME: Duration = Duration::from_secs(2);
@@ -30,19 +31,21 @@ const BUSY_RESPONSE: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 2\r\nRefresh: 2\r\n\
     Content-Type: text/plain\r\nContent-Length: 19\r\nConnection: close\r\n\r\nThe server is busy.";
 
-pub(crate) struct ConnectionLimits {
-    /// The most open connections. Each takes a file descriptor, and a second for the file being
-    /// sent.
-    pub(crate) connections: usize,
-    /// How long a client may take to send its headers, or to read the next [`MIN_PROGRESS_BYTES`].
-    pub(crate) stall_timeout: Duration,
+/// What one server allows its clients.
+pub struct ConnectionLimits {
+    /// The most open connections, not counting WebSockets. Each takes a file descriptor, and a second
+    /// for the file being sent.
+    pub connections: usize,
+    /// How long a client may take to send its headers, or to read the next 16 KiB.
+    pub stall_timeout: Duration,
 }
 
-/// Serves `app` on `listener` until the future is dropped.
-pub(crate) async fn serve(
+/// Serves `app` on `listener` until the future is dropped. With `tls`, it serves HTTPS.
+pub async fn serve(
     listener: std::net::TcpListener,
     app: axum::Router,
     limits: ConnectionLimits,
+    tls: Option<TlsAcceptor>,
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let mut listener = TcpListener::from_std(listener)?;
@@ -59,6 +62,9 @@ pub(crate) async fn serve(
         pool.close_stalled();
         let Ok((stream, _)) = accepted else { continue };
         if !pool.make_room().await {
+            if tls.is_some() {
+                continue;
+            }
             while refusals.try_join_next().is_some() {}
             if refusals.len() >= MAX_REFUSALS {
                 refusals.join_next().await;
@@ -70,8 +76,17 @@ pub(crate) async fn serve(
         let stream = MeteredStream::new(stream);
         let activity = stream.activity.clone();
         let service = TowerToHyperService::new(app.clone());
-        let task =
-            tokio::spawn(http.serve_connection(TokioIo::new(stream), service).with_upgrades());
+        let http = http.clone();
+        let handshake_timeout = pool.limits.stall_timeout;
+        let task = match tls.clone() {
+            None => tokio::spawn(async move {
+                http.serve_connection(TokioIo::new(stream), service).with_upgrades().await.ok()
+            }),
+            Some(tls) => tokio::spawn(async move {
+                let stream = timeout(handshake_timeout, tls.accept(stream)).await.ok()?.ok()?;
+                http.serve_connection(TokioIo::new(stream), service).with_upgrades().await.ok()
+            }),
+        };
         pool.open.push(HttpConnection { task, activity });
     }
 }
@@ -88,7 +103,7 @@ async fn reply_busy(stream: TcpStream) -> io::Result<()> {
 
 /// An open client connection. Dropping this value closes it.
 struct HttpConnection {
-    task: JoinHandle<hyper::Result<()>>,
+    task: JoinHandle<Option<()>>,
     activity: Arc<Mutex<ConnectionActivity>>,
 }
 
@@ -244,7 +259,7 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         let app = axum::Router::new().fallback(async || vec![0_u8; 64 << 20]);
-        let serving = serve(listener, app, ConnectionLimits { connections, stall_timeout });
+        let serving = serve(listener, app, ConnectionLimits { connections, stall_timeout }, None);
         std::thread::spawn(move || runtime().unwrap().block_on(serving));
         address
     }

@@ -1,6 +1,7 @@
 //! Restricts downloads whose URLs come from other participants or their bundles. It guards against
 //! server-side request forgery (SSRF) to local addresses, and against filling the disk.
 
+use madake_bundle::is_participant_url;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -52,6 +53,8 @@ pub struct FetchPolicy {
     session_scope: AddressScope,
     /// Whether the session has since moved to an address that other machines reach. Clones share this.
     has_left_loopback: Arc<AtomicBool>,
+    /// Whether the session goes through a relay. Clones share this.
+    is_relayed: Arc<AtomicBool>,
     /// The servers that the local user named, which are allowed at any address.
     allowed_origins: Vec<Origin>,
     remaining_bytes: Arc<AtomicU64>,
@@ -64,6 +67,7 @@ impl FetchPolicy {
         Self {
             session_scope: AddressScope::of(interface),
             has_left_loopback: Arc::default(),
+            is_relayed: Arc::default(),
             allowed_origins: Vec::new(),
             remaining_bytes: Arc::new(remaining_bytes.into()),
         }
@@ -84,6 +88,12 @@ impl FetchPolicy {
         self.has_left_loopback.store(true, Ordering::Relaxed);
     }
 
+    /// Forbids participants' own servers from now on. Behind a relay few can be reached, and to try one
+    /// would only delay the download from peers.
+    pub fn avoid_participants(&self) {
+        self.is_relayed.store(true, Ordering::Relaxed);
+    }
+
     /// Also allows the server of `url`, which the local user has given.
     pub fn allowing(mut self, url: &Url) -> Self {
         self.allowed_origins.push(url.origin());
@@ -94,6 +104,9 @@ impl FetchPolicy {
     /// to the returned addresses, since DNS rebinding could change a second lookup. The list is
     /// empty for a name that only a proxy can resolve.
     pub(crate) fn addresses(&self, url: &Url) -> Result<Vec<SocketAddr>, String> {
+        if self.is_relayed.load(Ordering::Relaxed) && is_participant_url(url) {
+            return Err("it is at a participant, and this session goes through a relay".into());
+        }
         let addresses = url.socket_addrs(|| None).unwrap_or_default();
         let is_forbidden = |address: &&SocketAddr| match AddressScope::of(address.ip()) {
             AddressScope::Routable => false,

@@ -6,18 +6,21 @@ mod request;
 mod root_cause;
 mod route;
 mod timeouts;
+mod upgrade;
 
 pub use request::HttpAccess;
 pub(crate) use request::send;
 pub(crate) use timeouts::{MIN_PROGRESS_BYTES, STALL_TIMEOUT, StallDetector, upload_timeout};
+pub use upgrade::{UpgradeError, open_websocket};
 
 use crate::loggable_url::LoggableUrl;
 use body::{content_encoding, read_body};
 use madake_bundle::{Login, MAX_BUNDLE_BYTES, check_magic};
-use reqwest::header::{ACCEPT_ENCODING, LOCATION, RANGE};
+use reqwest::header::{ACCEPT_ENCODING, CONTENT_LENGTH, LOCATION, RANGE};
 use reqwest::{StatusCode, blocking::Response};
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use url::Url;
@@ -95,6 +98,35 @@ pub(crate) fn read(
     };
     read_body(response, limit, access.fetch_policy.as_ref(), append)?;
     Ok((bytes, found_at))
+}
+
+/// Sends a PUT with `headers` and the contents of `file`, and returns the response's text. If the server
+/// refuses in plain text, that text is the error.
+pub fn put(url: &Url, headers: &[(&str, String)], file: Option<&Path>) -> Result<String, String> {
+    const MAX_ANSWER_BYTES: u64 = 1 << 20;
+    let size = file.map(Path::metadata).transpose().map_err(|why| why.to_string())?;
+    let timeout = size.map_or(STALL_TIMEOUT, |about| upload_timeout(about.len()));
+    let sent = send(url, timeout, &HttpAccess::default(), |client, url| {
+        let request = headers
+            .iter()
+            .fold(client.put(url), |request, (name, value)| request.header(*name, value));
+        Ok(match file {
+            Some(file) => request.body(File::open(file).map_err(|why| why.to_string())?),
+            None => request.header(CONTENT_LENGTH, 0),
+        })
+    })?;
+    let status_message = sent.status_message();
+    let is_success = sent.response.status().is_success();
+    let mut answer = String::new();
+    sent.response
+        .take(MAX_ANSWER_BYTES)
+        .read_to_string(&mut answer)
+        .map_err(|why| why.to_string())?;
+    match answer.trim() {
+        _ if is_success => Ok(answer),
+        text if text.is_empty() || text.starts_with('<') => Err(status_message),
+        text => Err(format!("{text:.400}")),
+    }
 }
 
 /// Downloads the bundle at `url` into `file`, resuming after any bytes that `file` already has.

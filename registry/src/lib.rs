@@ -22,13 +22,14 @@ mod solver;
 mod testing;
 mod uploads;
 
-pub use bundle_server::{BrowserSite, BundleHttpServer};
+pub use bundle_server::{BrowserSite, BundleHttpServer, receive_file, send_bundle};
 pub use cache::{Cache, CacheFile, FetchError, Fetched};
+pub use connections::{ConnectionLimits, serve};
 pub use document_cache::{DocumentCache, DocumentError};
 pub use fetch_policy::{FetchPolicy, is_allowed_contact};
 pub use folder::{PublishError, Registry};
 pub use graph::{Graph, Node};
-pub use http::{HttpAccess, Progress};
+pub use http::{HttpAccess, Progress, UpgradeError, open_websocket, put};
 pub use index::{Index, Release};
 pub use madake_bundle::{
     Bundle, BundleError, Content, Credentials, Draft, Link, LinkError, Login, PackError,

@@ -9,14 +9,13 @@ use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
-use http_body_util::{BodyExt, Limited};
 use madake_bundle::{MAX_BUNDLE_BYTES, Proof};
 use madake_files::write_file;
 use madake_signing::{Grant, SignedManifest};
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
-use std::{fs, net::TcpListener, sync::Arc, time::Duration};
-use tokio::{sync::Semaphore, task::spawn_blocking, time::timeout};
+use std::{net::TcpListener, sync::Arc, time::Duration};
+use tokio::{sync::Semaphore, task::spawn_blocking};
 use tower_http::services::ServeDir;
 
 const LIMITS: ConnectionLimits =
@@ -54,6 +53,7 @@ pub fn serve_registry(
         listener,
         axum::Router::new().fallback(respond).with_state(service),
         LIMITS,
+        None,
     ))
 }
 
@@ -90,14 +90,9 @@ async fn receive(service: Arc<RegistryService>, request: Request) -> Result<Stri
         .transpose()
         .map_err(refuse(bad))?;
     let path = scratch.path().join("upload");
-    let mut body = Limited::new(request.into_body(), MAX_BUNDLE_BYTES as usize);
-    let mut file = fs::File::create(&path).map_err(refuse(broken))?;
-    let mut stall_detector = http::StallDetector::new();
-    while let Some(frame) = timeout(http::STALL_TIMEOUT, body.frame()).await.map_err(refuse(bad))? {
-        let bytes = frame.map_err(refuse(bad))?.into_data().unwrap_or_default();
-        stall_detector.record_bytes(bytes.len()).map_err(refuse(bad))?;
-        file.write_all(&bytes).map_err(refuse(broken))?;
-    }
+    bundle_server::receive_file(request, &path, MAX_BUNDLE_BYTES).await.map_err(|why| {
+        refuse(if why.kind() == io::ErrorKind::InvalidData { bad } else { broken })(why)
+    })?;
     let service = service.clone();
     spawn_blocking(move || service.accept(&path, voucher)).await.map_err(refuse(broken))?
 }

@@ -18,12 +18,16 @@ use std::sync::{Arc, OnceLock};
 /// The gateway of a session that has started. The server may start before it.
 pub(crate) type GatewaySlot = Arc<OnceLock<Arc<Gateway>>>;
 
-pub(crate) fn with_gateway(gateway: GatewaySlot) -> BrowserSite {
-    let routes = axum::Router::new()
-        .route("/page/{version}/{name}", get(page::file))
-        .route(madake_gateway::PATH, get(upgrade))
-        .with_state(gateway);
+/// The page and its files, for a server to serve.
+pub fn page_site() -> BrowserSite {
+    let routes = axum::Router::new().route("/page/{version}/{name}", get(page::file));
     BrowserSite { link_page: page::html, routes }
+}
+
+pub(crate) fn with_gateway(gateway: GatewaySlot) -> BrowserSite {
+    let site = page_site();
+    let routes = axum::Router::new().route(madake_gateway::PATH, get(upgrade)).with_state(gateway);
+    BrowserSite { routes: site.routes.merge(routes), ..site }
 }
 
 async fn upgrade(State(slot): State<GatewaySlot>, request: WebSocketUpgrade) -> Response {

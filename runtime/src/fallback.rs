@@ -28,7 +28,7 @@ pub(crate) fn relay_label(digest: Digest, key: Option<SessionKey>) -> Label {
 
 /// The other sources of a bundle, for when its own URL fails.
 pub(crate) struct FallbackSources {
-    /// The link's URL, if a participant serves it. The session's own dependencies are needed before
+    /// The link's URL, if a participant or a relay serves it. The session's own dependencies are needed before
     /// any peer can be asked, so that participant serves them beside the session's bundle.
     participant_url: Option<Url>,
     /// The link's contacts. A participant serves the session's bundles on the port number of its contact.
@@ -45,7 +45,9 @@ pub(crate) struct FallbackSources {
 impl FallbackSources {
     pub(crate) fn new(link: Option<&Link>) -> Self {
         let is_a_participants = |link: &&Link| {
-            link.digest.is_some_and(|digest| link.url.path() == participant_path(digest))
+            link.digest.is_some_and(|digest| {
+                link.is_relayed || link.url.path() == participant_path(digest)
+            })
         };
         Self {
             participant_url: link.filter(is_a_participants).map(|link| link.url.clone()),
@@ -71,7 +73,8 @@ impl FallbackSources {
         }
         let fetch = |url: Url| cache.fetch(&url, Some(digest)).ok().map(|fetched| fetched.bundle);
         let path = participant_path(digest);
-        let beside_session = self.participant_url.as_ref().and_then(|url| url.join(&path).ok());
+        let beside_session =
+            self.participant_url.as_ref().and_then(|url| url.join(&format!(".{path}")).ok());
         let of_contact = |contact| fetch(format!("http://{contact}{path}").parse().ok()?);
         listening(&self.contacts)
             .into_iter()

@@ -125,6 +125,11 @@ impl Home {
         &self.sessions
     }
 
+    /// Where a relay keeps the sessions that it carries.
+    pub fn relay_folder(&self) -> PathBuf {
+        self.sessions.with_file_name("relayed")
+    }
+
     /// Where the user's signing key is, or will be.
     pub fn key_path(&self) -> PathBuf {
         self.config.join("key")

@@ -6,6 +6,7 @@ use crate::services::link::LinkParameters;
 use crate::session_loading::{SessionSources, session_runtime};
 use crate::{drafts, home::Home, model_session::ModelSession, options::Options};
 use crate::{keeping::Role, session::Session, source::Source, window};
+use crate::{network::lan_interface, relay_hosting::RelayChoice};
 use anyhow::{Context, Result, ensure};
 use madake_kit::UnitAndAxes;
 use madake_registry::{Bundle, Draft, Fetched, Link, SessionKey};
@@ -33,6 +34,8 @@ pub struct HostOptions {
     pub is_public: bool,
     /// The transport, by a standard name, a URL or the path of a bundle. The default is `auto`.
     pub transport: Option<String>,
+    /// The address of a relay to host through. The default is the setting `relay.url`, if there is one.
+    pub relay: Option<String>,
     /// For models: how many metres their unit is, if not as usual for their formats.
     pub metres_per_unit: Option<f64>,
     /// For models: their axes, if the files do not say and Y is not up.
@@ -53,6 +56,13 @@ impl Session {
             is_public: hosting.is_public,
         };
         let transport = hosting.transport.as_deref().map(Source::typed_transport).transpose()?;
+        let relay = RelayChoice::of_host(hosting.relay.as_deref(), hosting.is_public, options)?;
+        let mut options = options.clone();
+        // Colleagues on the local network need not go through the relay.
+        options.network.lan |= relay.leaves_this_machine()
+            && options.network.interface.is_none()
+            && lan_interface().is_ok();
+        let options = &options;
         let mut runtime =
             session_runtime(options, &SessionContext { key, ..SessionContext::default() })?;
         let role = Role::Founder(match &content {
@@ -67,7 +77,7 @@ impl Session {
         let (packed, notes) = pack(&mut runtime, content, hosting)
             .inspect_err(|error| window::show_error(&mut runtime, error))?;
         let sources =
-            SessionSources { bundle: Source::Packed(packed), transport, parameters, role };
+            SessionSources { bundle: Source::Packed(packed), transport, parameters, role, relay };
         let mut session = Self::start(runtime, sources, options)?;
         for note in notes {
             session.runtime().messenger().info(note);

@@ -4,7 +4,9 @@ use crate::runtime::{Runtime, SessionContext};
 use crate::services::link::LinkParameters;
 use crate::session_loading::{SessionSources, session_runtime};
 use crate::{keeping::Role, messenger::Messenger, session::Session, source::Source, window};
-use crate::{lookup::find_link, network::resolve_contacts, options::Options};
+use crate::{
+    lookup::find_link, network::resolve_contacts, options::Options, relay_hosting::RelayChoice,
+};
 use anyhow::Result;
 use madake_registry::{SessionKey, local_path};
 
@@ -22,6 +24,7 @@ impl Session {
 
 fn set_up(text: &str, options: &Options) -> Result<(Runtime, SessionSources)> {
     let mut link = find_link(text, options)?;
+    let relay = if link.is_relayed { RelayChoice::Join(link.clone()) } else { RelayChoice::None };
     let messenger = Messenger::new(options.frontend.clone());
     link.via = resolve_contacts(&link, &messenger, &options.interrupt);
     let is_file = link.url.scheme() == "file";
@@ -44,5 +47,5 @@ fn set_up(text: &str, options: &Options) -> Result<(Runtime, SessionSources)> {
     let transport = Source::transport_of(&link)?;
     let role =
         if is_new { Role::Founder(Vec::from_iter(local_path(&link.url))) } else { Role::Guest };
-    Ok((runtime, SessionSources { bundle: Source::Link(link), transport, parameters, role }))
+    Ok((runtime, SessionSources { bundle: Source::Link(link), transport, parameters, role, relay }))
 }

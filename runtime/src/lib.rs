@@ -42,6 +42,9 @@ mod options;
 mod pool;
 mod progress;
 mod rejection;
+mod relay_announcements;
+mod relay_hosting;
+mod relay_routes;
 mod resuming;
 mod revocation;
 mod revocation_watch;
@@ -63,6 +66,7 @@ mod window_questions;
 
 pub use anyhow::{Error, Result};
 pub use approval::{Untrusted, explain_question, new_key_warning};
+pub use browser_site::page_site;
 pub use drafts::draft_titled;
 pub use frontend::{Frontend, ModuleState, Notice, Silent, printable};
 pub use home::Home;

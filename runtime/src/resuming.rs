@@ -1,5 +1,6 @@
 //! Bringing back a session that this home has hosted, with its work and its link.
 
+use crate::relay_hosting::RelayChoice;
 use crate::runtime::{Runtime, SessionContext};
 use crate::services::link::LinkParameters;
 use crate::session_loading::{SessionSources, session_runtime};
@@ -67,7 +68,11 @@ fn set_up(
         is_public: key.is_none(),
     };
     let role = Role::Resumer(record.into());
-    Ok((runtime, SessionSources { bundle, transport, parameters, role }, old_link))
+    let relay = old_link
+        .clone()
+        .filter(|link| link.is_relayed)
+        .map_or(RelayChoice::None, RelayChoice::Resume);
+    Ok((runtime, SessionSources { bundle, transport, parameters, role, relay }, old_link))
 }
 
 fn find_record(name: Option<&str>, options: &Options) -> Result<HostRecord> {
@@ -98,8 +103,8 @@ fn kept_bundle(cache: &Cache, digest: Digest) -> Result<Source> {
 
 /// The TCP port and the UDP port that a link leads to.
 fn ports_of(link: &Link) -> Option<[u16; 2]> {
-    let tcp = link.url.port_or_known_default()?;
     let contact = link.via.iter().find_map(|contact| contact.parse::<SocketAddr>().ok());
+    let tcp = if link.is_relayed { contact?.port() } else { link.url.port_or_known_default()? };
     Some([tcp, contact.map_or(tcp, |address| address.port())])
 }
 

@@ -121,6 +121,7 @@ impl Runtime {
                 site,
             ),
             store: Default::default(),
+            relayed_link: Default::default(),
             loader: Loader {
                 approver: Approver::new(home.clone(), options.untrusted, asks_about_sandboxed),
                 home,

@@ -1,10 +1,12 @@
 //! Loads a session's bundle, its transport and the modules that go with them.
 
 use crate::options::{Options, View};
+use crate::relay_hosting::{RELAY_SETTING, RelayChoice, RelayedContent};
 use crate::runtime::{Runtime, SessionContext, gather_settings};
 use crate::services::link::{LinkParameters, LinkService, PreparedLink};
 use crate::{drafts::login_name, loader::Prepared, locking::lock, source::Source, standard};
 use crate::{gateway_offers, keeping, keeping::Role, network, roaming, store::restore_bundles};
+use crate::{relay_announcements, services::relay_path};
 use anyhow::{Result, anyhow, ensure};
 use madake_module::{Interface, ModuleId};
 use madake_registry::{Node, TransportName};
@@ -22,6 +24,7 @@ pub(crate) struct SessionSources {
     pub(crate) transport: Option<Source>,
     pub(crate) parameters: LinkParameters,
     pub(crate) role: Role,
+    pub(crate) relay: RelayChoice,
 }
 
 /// A session whose modules have started.
@@ -61,7 +64,7 @@ pub(crate) fn session_runtime(options: &Options, context: &SessionContext<'_>) -
 /// run yet when this returns, so they all see the session from its first event.
 pub(crate) fn load(
     runtime: &mut Runtime,
-    SessionSources { bundle, transport, mut parameters, role }: SessionSources,
+    SessionSources { bundle, transport, mut parameters, role, relay }: SessionSources,
     options: &Options,
 ) -> Result<LoadedSession> {
     // A participant with a fixed port is there to be reached, so it may be any link's contact.
@@ -114,6 +117,16 @@ pub(crate) fn load(
     if linked_digest.is_none() {
         restore_kept_bundles(runtime, session)?;
     }
+    let mut whole = vec![session];
+    if let Some(TransportName::Other(_, digest)) = parameters.transport {
+        whole.push(digest);
+    }
+    let nodes = graph.closure(&whole);
+    let bundles =
+        nodes.iter().filter_map(|node| Some(node.fetched.as_ref()?.bundle.clone())).collect();
+    // The setting was needed before there was a kernel, and must not be reported as unread.
+    runtime.host().setting::<String>(RELAY_SETTING)?;
+    relay_path::start(runtime, RelayedContent { session, key: parameters.key, bundles }, relay)?;
     keeping::start(runtime, &graph, session, &parameters, role, &options.network)?;
     lock(&shared.loader.session_graph).clone_from(&graph);
     let prepared = runtime.in_background({
@@ -140,6 +153,7 @@ pub(crate) fn load(
     if let Some(plan) = transport_plan {
         gateway_offers::start(runtime, plan)?;
     }
+    relay_announcements::start(runtime)?;
     roaming::start(runtime, &options.network, contacts)?;
     Ok(LoadedSession { name, root })
 }

@@ -8,12 +8,21 @@ use anyhow::Result;
 use madake_kernel_native::{NativeKernel, Plan};
 use madake_module::{ModuleId, Waker};
 use madake_registry::{Bundle, Graph};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use url::Url;
+
+/// Where this participant's links lead, once it has opened or chosen a relay itself.
+pub(crate) struct RelayedLink {
+    pub(crate) url: Url,
+    /// The contacts of the link that has been given out before, which is to stay the same.
+    pub(crate) via: Option<Vec<String>>,
+}
 
 /// Work for the kernel's thread, to be done between two turns.
 pub(crate) type KernelTask = Box<dyn FnOnce(&mut NativeKernel) + Send>;
 
 pub(crate) struct SharedState {
+    pub(crate) relayed_link: Mutex<Option<RelayedLink>>,
     pub(crate) loader: Loader,
     pub(crate) sharing: BundleSharing,
     /// Is set when the session is opened, unless it is not to be kept.

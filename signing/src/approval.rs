@@ -203,6 +203,18 @@ impl TrustStore {
         find_chain(&roots, &[list.issuer], &grants, is_within_parent).is_some()
     }
 
+    /// Whether the store trusts `key` directly for anything, and it is revoked for nothing.
+    pub fn trusts_key(&self, key: PublicKey) -> bool {
+        let lists = self.lists.iter().filter(|list| self.has_standing(list));
+        let mut revocations = self
+            .stored
+            .revoked
+            .iter()
+            .chain(lists.flat_map(|list| list.value.supported_revocations()));
+        self.stored.trust.iter().any(|trust| trust.key == key)
+            && !revocations.any(|revocation| revocation.what == Revocable::Key(key))
+    }
+
     /// The keys that the store trusts directly for this bundle's name and for `contents`.
     fn trust_roots(
         &self,

@@ -21,6 +21,8 @@ pub enum Purpose {
     Index,
     /// A revocation list.
     Revocation,
+    /// A request to host a session on a relay.
+    Hosting,
 }
 
 impl Purpose {
@@ -30,6 +32,7 @@ impl Purpose {
             Self::Grant => "madake-grant",
             Self::Index => "madake-index",
             Self::Revocation => "madake-revocation",
+            Self::Hosting => "madake-hosting",
         }
     }
 }
@@ -189,6 +192,11 @@ impl SigningKey {
         self.sign_for(Purpose::Module, manifest)
     }
 
+    /// Signs a request to host a session on a relay.
+    pub fn sign_hosting(&self, request: &[u8]) -> Result<Signature, KeyError> {
+        self.sign_for(Purpose::Hosting, request)
+    }
+
     pub(crate) fn sign_for(&self, purpose: Purpose, bytes: &[u8]) -> Result<Signature, KeyError> {
         match &self.secret {
             PrivateKeySource::InMemory(key) => {
@@ -233,6 +241,14 @@ pub(crate) enum SignatureCheck {
 }
 
 impl Signature {
+    /// The key that has signed this request to host a session, if the signature is valid.
+    pub fn signer_of_hosting(&self, request: &[u8]) -> Option<PublicKey> {
+        match self.check(Purpose::Hosting, request) {
+            SignatureCheck::Valid(signer) => Some(signer),
+            SignatureCheck::UnsupportedKey | SignatureCheck::Invalid => None,
+        }
+    }
+
     pub(crate) fn check(&self, purpose: Purpose, bytes: &[u8]) -> SignatureCheck {
         let signature = match SshSig::from_pem(&self.0) {
             Ok(signature) => signature,

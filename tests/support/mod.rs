@@ -8,6 +8,7 @@ mod devtools;
 mod examples;
 mod finished_command;
 pub(crate) mod guests;
+pub(crate) mod home_network;
 pub(crate) mod keeping;
 mod model_files;
 pub(crate) mod modules;
@@ -24,6 +25,7 @@ mod transports;
 mod user;
 mod waiting;
 pub(crate) mod web;
+pub(crate) mod web_port;
 
 pub(crate) use finished_command::FinishedCommand;
 pub(crate) use paths::{REPOSITORY, data};

@@ -5,6 +5,7 @@ use crate::session_options::{HostOptions, SessionOptions};
 use crate::watch::{self, WatchedObject};
 use crate::{compile::BuildOptions, project, terminal::Terminal};
 use anyhow::{Result, bail};
+use madake_kit::Reach;
 use madake_registry::{Draft, local_path};
 use madake_runtime::session_manifest::{make_session, pin_modules};
 use madake_runtime::{Content, Home, Session, draft_titled};
@@ -36,6 +37,7 @@ pub(super) fn start(
     let host_options = madake_runtime::HostOptions {
         is_public: hosting.public,
         transport: hosting.transport.clone(),
+        relay: hosting.relay.clone(),
         metres_per_unit: hosting.units.map(|unit| unit.metres),
         axes: hosting.up,
         cells: hosting.cell,
@@ -57,13 +59,15 @@ pub(super) fn print_link(running: &mut RunningSession, terminal: &Terminal) -> R
     terminal.report(serde_json::json!({ "event": "link", "url": link }), &link);
     let host = running.session.runtime().host();
     let is_on_loopback = host.setting::<IpAddr>("udp.interface")?.is_none_or(|ip| ip.is_loopback());
-    let is_local = is_on_loopback && host.find::<Relays>().is_none();
+    let is_local =
+        is_on_loopback && host.find::<Relays>().is_none() && Reach::of(&link) != Reach::WebRelay;
     let reach = if is_local { " on this machine (--lan reaches others)" } else { "" };
-    // Relays carry no page, so a browser must reach this machine itself.
-    let suits_browsers = madake_page::IS_BUILT && (is_local || !is_on_loopback);
+    // A Zenoh router carries no page, so there a browser must reach this machine itself.
+    let has_own_page = madake_page::IS_BUILT && (is_local || !is_on_loopback);
+    let suits_browsers = has_own_page || Reach::of(&link) == Reach::WebRelay;
     let browser = if suits_browsers { "in a browser, or " } else { "" };
     terminal.say(format!("Join{reach} {browser}with: madake open 'LINK'. Press Ctrl-C to leave."));
-    if !madake_page::IS_BUILT {
+    if !madake_page::IS_BUILT && !suits_browsers {
         terminal.say(madake_page::HOW_TO_BUILD);
     }
     Ok(link)

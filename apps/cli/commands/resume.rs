@@ -4,6 +4,7 @@ use super::{cache::megabytes, host::print_link, session::RunningSession};
 use crate::session_options::{HostOptions, SessionOptions};
 use crate::terminal::Terminal;
 use anyhow::Result;
+use madake_kit::RelayPath;
 use madake_runtime::{Home, KeptSession, Session};
 use serde_json::json;
 use std::sync::Arc;
@@ -24,7 +25,7 @@ pub(crate) struct Options {
     session: SessionOptions,
     #[command(
         flatten,
-        next_help_heading = "Options of `host` that a kept session has settled already"
+        next_help_heading = "Options of `host`, of which only --relay changes a kept session"
     )]
     hosting: HostOptions,
 }
@@ -39,13 +40,18 @@ pub(super) fn run(options: Options, home: &Home, terminal: &Arc<Terminal>) -> Re
         terminal.report(json!({ "forgotten": name }), format!("deleted {name}"));
         return Ok(());
     }
-    let HostOptions { units, up, public, transport, cell, watch } = &options.hosting;
+    let HostOptions { units, up, public, relay, transport, cell, watch } = &options.hosting;
     if units.is_some() || up.is_some() || *public || transport.is_some() || cell.is_some() || *watch
     {
         terminal.warn("--units, --up, --public, --transport, --cell and --watch have no effect here; a resumed session stays as it was hosted");
     }
     let resume = |runtime_options: &_| Session::resume(options.name.as_deref(), runtime_options);
     let mut running = RunningSession::start(options.session, terminal, resume)?;
+    if let Some(url) = relay {
+        let runtime = running.session.runtime();
+        let path: RelayPath = runtime.service()?;
+        runtime.wait_for(|done| path.host(url.as_str().into(), done))?;
+    }
     print_link(&mut running, terminal)?;
     running.finish()
 }

@@ -1,7 +1,8 @@
-//! Asks the other participants for their gateways, so that the page has somewhere to go if its own goes.
+//! Asks the other participants for their gateways, so that the page has somewhere to go if its own goes. It
+//! also learns from them when the session has gained a relay.
 
 use crate::gateway_list::GatewayList;
-use madake_gateway::DiscoveryMessage;
+use madake_gateway::{DiscoveryMessage, RelayAnnouncement};
 use madake_module::{Host, NodeId, Place, Result, Time};
 use madake_world::channels::{ChannelId, Channels, Delivery, Event};
 use madake_world::{Batch, PeerId};
@@ -29,6 +30,7 @@ impl GatewayDiscovery {
     pub(crate) fn start(host: Host<Self>, gateways: Rc<RefCell<GatewayList>>) -> Result<Self> {
         let channels: Channels = host.service()?;
         channels.subscribe(ChannelId::GATEWAYS, true)?;
+        channels.subscribe(ChannelId::RELAY, true)?;
         host.add_callback("offers", Place::After(channels.node()?), Self::receive_offers)?;
         let ask = host.add_callback("ask", Place::Root, Self::ask_peers)?;
         Ok(Self { next_round: host.now(), host, channels, gateways, asked: BTreeSet::new(), ask })
@@ -42,6 +44,13 @@ impl GatewayDiscovery {
             self.host.wake_at(self.ask, Some(self.next_round));
         }
         let mut arrived = Batch::default();
+        self.channels.receive(ChannelId::RELAY, &mut arrived)?;
+        for (_, message) in arrived.iter() {
+            if let Ok(RelayAnnouncement { url }) = postcard::from_bytes(message) {
+                self.gateways.borrow_mut().follow(&url);
+            }
+        }
+        arrived.clear();
         self.channels.receive(ChannelId::GATEWAYS, &mut arrived)?;
         for (envelope, message) in
             arrived.iter().filter(|(envelope, _)| self.asked.contains(&envelope.from))
@@ -63,8 +72,9 @@ impl GatewayDiscovery {
     fn ask_peers(&mut self) -> Result<()> {
         let peers = self.channels.peers()?;
         let gateways = self.gateways.borrow();
-        if peers.iter().filter(|peer| gateways.offered.contains_key(&peer.id)).count()
-            >= ENOUGH_GATEWAYS
+        if gateways.has_relay()
+            || peers.iter().filter(|peer| gateways.offered.contains_key(&peer.id)).count()
+                >= ENOUGH_GATEWAYS
         {
             return Ok(());
         }

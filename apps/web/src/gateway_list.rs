@@ -2,7 +2,8 @@
 
 use crate::dom;
 use madake_bundle::{Link, participant_path};
-use madake_gateway::PATH;
+use madake_crypto::SessionSecret;
+use madake_gateway::{PATH, admission_key, relay_folder};
 use madake_signing::Digest;
 use madake_world::PeerId;
 use std::collections::BTreeMap;
@@ -19,6 +20,10 @@ pub(crate) struct GatewayList {
     /// The gateways that participants have offered.
     pub(crate) offered: BTreeMap<PeerId, Url>,
     last_tried: Option<Url>,
+    /// The session's relay. While there is one no other gateway is used, since none reaches everybody.
+    relay: Option<Url>,
+    /// Whether the page must leave its gateway for the relay.
+    pub(crate) must_move: bool,
 }
 
 /// Whether a URL leads to this device itself, or only to its own cable.
@@ -40,6 +45,11 @@ fn is_local(url: &Url) -> bool {
         }
 }
 
+/// The URL of the WebSocket in the folder of an `http` or `https` URL.
+fn socket_beside(url: &Url) -> Option<Url> {
+    Url::parse(&url.join(&format!(".{PATH}")).ok()?.as_str().replacen("http", "ws", 1)).ok()
+}
+
 impl GatewayList {
     pub(crate) fn new(link: &Link, session: Digest) -> Self {
         let mut list = Self {
@@ -49,10 +59,12 @@ impl GatewayList {
             of_link: Vec::new(),
             offered: BTreeMap::new(),
             last_tried: None,
+            relay: None,
+            must_move: false,
         };
         // The path is relative, since a proxy may serve the page below a prefix.
-        let own = link.url.join(&format!(".{PATH}")).ok();
-        let own = own.and_then(|url| Url::parse(&url.as_str().replacen("http", "ws", 1)).ok());
+        let own = socket_beside(&link.url);
+        list.relay = own.clone().filter(|_| link.is_relayed);
         let of_contacts = link.via.iter().filter_map(|contact| list.gateway_at(contact));
         list.of_link = own.into_iter().chain(of_contacts).collect();
         list
@@ -66,11 +78,32 @@ impl GatewayList {
         (is_plain && (!is_local(&url) || is_local(&self.page_link.url))).then_some(url)
     }
 
+    pub(crate) fn has_relay(&self) -> bool {
+        self.relay.is_some()
+    }
+
+    /// Moves to the relay that a participant has named, unless the page has one.
+    pub(crate) fn follow(&mut self, relay: &str) {
+        let Some(key) = self.page_link.key.filter(|_| !self.has_relay()) else { return };
+        let admission_key =
+            admission_key(&SessionSecret::new(&self.session.0, Some(key.0)).transport_key());
+        let folder = relay
+            .parse::<Link>()
+            .ok()
+            .and_then(|relay| relay.url.join(&format!("{}/", relay_folder(&admission_key))).ok());
+        self.relay = folder
+            .filter(|url| !is_local(url) || is_local(&self.page_link.url))
+            .and_then(|url| socket_beside(&url));
+        self.must_move = self.has_relay();
+    }
+
     /// Notes that the gateway that was tried last has admitted the page.
     pub(crate) fn note_admission(&mut self) {
         self.live_link = self.page_link.clone();
-        if let Some(gateway) =
-            self.last_tried.as_ref().filter(|url| Some(*url) != self.of_link.first())
+        if let Some(gateway) = self
+            .last_tried
+            .as_ref()
+            .filter(|url| Some(*url) != self.of_link.first() && !self.has_relay())
             && let Ok(url) =
                 format!("http://{}{}", gateway.authority(), participant_path(self.session)).parse()
         {
@@ -82,6 +115,9 @@ impl GatewayList {
 
     /// Each gateway once. Those that were offered come before the link's contacts, which may be old.
     pub(crate) fn all(&self) -> Vec<&Url> {
+        if let Some(relay) = &self.relay {
+            return vec![relay];
+        }
         let mut all = Vec::new();
         let of_link = self.of_link.iter();
         for url in of_link.clone().take(1).chain(self.offered.values()).chain(of_link) {

@@ -2,7 +2,9 @@
 //! gateway runs for this page. If the gateway goes, it moves to another.
 
 use crate::{gateway_list::GatewayList, socket::Socket};
-use madake_gateway::{Arrival, Call, GatewayMessage, Hello, RouteId, VERSION, proof};
+use madake_gateway::{
+    Arrival, Call, GatewayMessage, Hello, RouteId, VERSION, admission_key, proof,
+};
 use madake_kit::encoded;
 use madake_module::abi::{RString, RVec};
 use madake_module::{Host, NodeId, Place, Result, Time};
@@ -125,8 +127,9 @@ impl GatewayTransport {
     fn check_connection(&mut self) -> Result<()> {
         self.host.wake_at(self.check, Some(self.host.now() + CHECK_INTERVAL));
         self.recent_failures = 0;
+        let must_move = std::mem::take(&mut self.gateways.borrow_mut().must_move);
         match &mut self.connection {
-            Some(connection) if connection.silent_checks < MAX_SILENT_CHECKS => {
+            Some(connection) if connection.silent_checks < MAX_SILENT_CHECKS && !must_move => {
                 connection.silent_checks += 1
             }
             _ => self.reconnect(),
@@ -141,13 +144,18 @@ impl GatewayTransport {
         }
         self.checks_without_gateway = self.checks_without_gateway.saturating_add(1);
         if self.checks_without_gateway == CHECKS_BEFORE_WARNING {
-            let why = self
-                .last_refusal
-                .take()
-                .map_or("none answers".into(), |why| format!("one says that {why:.200}"));
-            self.host.warn(format!(
-                "a browser takes part through somebody who runs Madake itself, and {why}; the page keeps trying"
-            ));
+            let refusal = self.last_refusal.take();
+            let problem = if self.gateways.borrow().has_relay() {
+                format!(
+                    "cannot use the relay: {:.200}",
+                    refusal.unwrap_or("it does not answer".into())
+                )
+            } else {
+                let why = refusal
+                    .map_or("none answers".into(), |why| format!("one says that {why:.200}"));
+                format!("a browser takes part through somebody who runs Madake itself, and {why}")
+            };
+            self.host.warn(format!("{problem}; the page keeps trying"));
         }
         Ok(())
     }
@@ -162,7 +170,16 @@ impl GatewayTransport {
                     Ok(GatewayMessage::Challenge { version: VERSION, nonce }),
                     ConnectionStep::AwaitingChallenge,
                 ) => {
-                    self.answer_challenge(&connection.socket, &nonce);
+                    self.answer_challenge(&connection.socket, |key| proof(key, &nonce));
+                    connection.step = ConnectionStep::Answered;
+                }
+                (
+                    Ok(GatewayMessage::RelayChallenge { version: VERSION, nonce }),
+                    ConnectionStep::AwaitingChallenge,
+                ) => {
+                    self.answer_challenge(&connection.socket, |key| {
+                        proof(&admission_key(key), &nonce)
+                    });
                     connection.step = ConnectionStep::Answered;
                 }
                 (
@@ -195,13 +212,11 @@ impl GatewayTransport {
         Ok(())
     }
 
-    fn answer_challenge(&mut self, socket: &Socket, nonce: &[u8; 16]) {
+    /// `prove` makes the proof from the transport key.
+    fn answer_challenge(&mut self, socket: &Socket, prove: impl Fn(&[u8; 32]) -> [u8; 32]) {
         let Some(Carriage { key, me, .. }) = &self.carriage else { return };
-        let hello = Hello {
-            proof: proof(key, nonce),
-            me: *me,
-            earlier_connections: self.earlier_connections,
-        };
+        let hello =
+            Hello { proof: prove(key), me: *me, earlier_connections: self.earlier_connections };
         socket.send(&encoded(&hello));
         self.earlier_connections = self.earlier_connections.saturating_add(1);
         let subscriptions =

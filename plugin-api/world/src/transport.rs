@@ -32,6 +32,8 @@ impl ChannelId {
     /// The channel on which browsers ask for gateways. It shares its multicast group with
     /// [`PRESENCE`](Self::PRESENCE), so subscribing to it costs no socket.
     pub const GATEWAYS: Self = Self(16);
+    /// The channel on which participants tell each other of the session's relay. It shares that group too.
+    pub const RELAY: Self = Self(32);
     /// The first channel for third-party services. Madake never uses the channels from here up to
     /// [`FIRST_OF_CELLS`](Self::FIRST_OF_CELLS).
     pub const FIRST_FREE: Self = Self(1024);

@@ -93,6 +93,8 @@ pub struct Link {
     pub key: Option<SessionKey>,
     /// Whether the host made the session public. A link that merely lacks a key is not public.
     pub is_public: bool,
+    /// Whether the server of `url` is a relay that carries the session.
+    pub is_relayed: bool,
     /// The addresses of participants or relays to contact first.
     pub via: Vec<String>,
     /// The session's transport, or `None` for the default.
@@ -109,6 +111,7 @@ impl Link {
             digest: None,
             key: None,
             is_public: false,
+            is_relayed: false,
             via: Vec::new(),
             transport: None,
         }
@@ -143,6 +146,7 @@ impl Link {
                     value.split(',').filter(|contact| !contact.is_empty()).map(String::from),
                 ),
                 "public" => self.is_public = value == "1",
+                "relay" => self.is_relayed = value == "1",
                 "transport" => self.transport = Some(value.parse()?),
                 // Unknown fields are ignored, so that a newer release can add optional ones.
                 _ => {}
@@ -214,6 +218,7 @@ impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let session = [
             self.is_public.then(|| "public=1".to_owned()),
+            self.is_relayed.then(|| "relay=1".to_owned()),
             self.transport.as_ref().map(|name| format!("transport={name}")),
             (!self.via.is_empty()).then(|| format!("via={}", escape(&self.via.join(",")))),
         ];
@@ -230,6 +235,7 @@ mod tests {
             url: "https://example.org/a.bar".parse().unwrap(),
             login: None,
             is_public: false,
+            is_relayed: false,
             digest: Some(Digest::of(b"")),
             key: Some(SessionKey([251; 32])),
             via: vec!["192.0.2.1:9".into(), "[2001:db8::1]:9".into()],

@@ -1,9 +1,12 @@
 //! Sends one HTTP request. It tries each route (direct or proxy) in turn, and retries with backoff
 //! while the server answers that it is busy.
 
-use super::{root_cause::root_cause, route::HttpRoute};
+use super::{
+    root_cause::{PROXY_LOGIN_ADVICE, root_cause},
+    route::HttpRoute,
+};
 use crate::{Credentials, FetchPolicy, loggable_url::LoggableUrl};
-use reqwest::blocking::{Client, RequestBuilder, Response};
+use reqwest::blocking::{Client, ClientBuilder, RequestBuilder, Response};
 use reqwest::{StatusCode, header::RETRY_AFTER};
 use std::time::{Duration, SystemTime};
 use url::Url;
@@ -38,6 +41,9 @@ impl RoutedResponse {
             Some(pause) => format!(" (it is busy; try again in {} s)", pause.as_secs().max(1)),
             None if status == StatusCode::UNAUTHORIZED => {
                 " (it wants a user name and password, as in https://USER:PASSWORD@HOST/)".into()
+            }
+            None if status == StatusCode::PROXY_AUTHENTICATION_REQUIRED => {
+                format!(" ({PROXY_LOGIN_ADVICE})")
             }
             None => String::new(),
         };
@@ -111,7 +117,7 @@ fn send_once(
     let mut refusal = None;
     let mut failures = Vec::new();
     for route in HttpRoute::candidates_for(url) {
-        let mut client = route.client(url).timeout(timeout);
+        let mut client = ClientBuilder::from(route.client(url)).timeout(timeout);
         if let Some(addresses) = &addresses {
             client = client.resolve_to_addrs(url.host_str().unwrap_or_default(), addresses);
         }

@@ -1,8 +1,11 @@
 //! The `link` service, which tells modules about the session that this participant has opened.
 
 use super::bundles::archive_of;
-use crate::{fallback::relay_label, pool::JobKind, rejection::to_module_error};
-use crate::{saving, shared::SharedState};
+use crate::{fallback::relay_label, locking::lock, pool::JobKind, rejection::to_module_error};
+use crate::{
+    saving,
+    shared::{RelayedLink, SharedState},
+};
 use madake_module::abi::{RString, RVec};
 use madake_module::{Error, Host, NodeId, Place, Reply, Result, Ticket};
 use madake_registry::{Fetched, Graph, Link, Node, SessionKey, TransportName};
@@ -146,8 +149,13 @@ impl LinkService {
             .iter()
             .filter(|contact| is_alike(contact) && !via.contains(contact));
         via.extend(Vec::from_iter(inherited.take(MAX_INHERITED_CONTACTS).cloned()));
-        let link =
-            Link { url, login: None, digest: Some(self.session), key, is_public, via, transport };
+        let mut link =
+            Link { digest: Some(self.session), key, is_public, via, transport, ..Link::to(url) };
+        if let Some(RelayedLink { url, via }) = &*lock(&self.shared.relayed_link) {
+            link.is_relayed = true;
+            link.url.clone_from(url);
+            link.via = via.clone().unwrap_or(link.via);
+        }
         if let Some(store) = self.shared.store.get() {
             store.note_link(&link);
         }
@@ -191,7 +199,13 @@ fn read_listings(shared: &SharedState, session: &Node) -> Result<RVec<Listing>> 
 
 impl LinkProvider for LinkService {
     fn invitation(&mut self) -> Result<Invitation> {
-        let LinkParameters { key, via, is_new, is_public, .. } = self.parameters.clone();
+        let LinkParameters { key, mut via, is_new, is_public, .. } = self.parameters.clone();
+        // A guest with no contact would take itself to be alone before the relay had answered.
+        if let Some(RelayedLink { url, .. }) =
+            lock(&self.shared.relayed_link).as_ref().filter(|_| via.is_empty() && !is_new)
+        {
+            via.push(url.origin().ascii_serialization());
+        }
         let session = &self.node()?.signed;
         Ok(Invitation {
             digest: self.session.0,

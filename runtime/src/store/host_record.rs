@@ -6,7 +6,7 @@ use madake_files::{read_text, write_private_file};
 use madake_registry::{Link, SessionKey};
 use madake_signing::{Digest, Format};
 use serde::{Deserialize, Serialize};
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 const FORMAT: Format = Format::required(1);
 
@@ -77,8 +77,11 @@ impl HostRecord {
         self.link.as_ref()?.parse().ok()
     }
 
-    /// The IP address in the link's URL, unless it has a name there.
+    /// The IP address of the participant who made a link, unless the link has a name for it.
     pub(crate) fn address_of(link: &Link) -> Option<IpAddr> {
+        if link.is_relayed {
+            return Some(link.via.first()?.parse::<SocketAddr>().ok()?.ip());
+        }
         match link.url.host()? {
             url::Host::Ipv4(ip) => Some(ip.into()),
             url::Host::Ipv6(ip) => Some(ip.into()),
@@ -89,7 +92,9 @@ impl HostRecord {
     /// Records a link that has been given out. A link for this machine alone does not replace one
     /// that reaches others, so that a day without a network does not cost the session its link.
     pub(super) fn note_link(&mut self, link: &Link) {
-        let is_local = |link: &Link| Self::address_of(link).is_some_and(|ip| ip.is_loopback());
+        let is_local = |link: &Link| {
+            !link.is_relayed && Self::address_of(link).is_some_and(|ip| ip.is_loopback())
+        };
         if !is_local(link) || self.link().is_none_or(|old| is_local(&old)) {
             self.link = Some(link.to_string());
         }

@@ -57,7 +57,6 @@ pub static MODULES: &[EmbeddedModule] = modules![
     "network/partition" => madake_partition,
     "io/polaris" => madake_polaris,
     "io/record" => madake_record,
-    "io/relay" => madake_relay,
     "objects/rigid" => madake_rigid,
     "world/sandbox" => madake_sandbox,
     "world/scene" => madake_scene,

@@ -15,8 +15,11 @@ pub enum Reach {
     Network,
     /// The link leads to a name or a public address.
     Address,
-    /// The link leads to a relay.
+    /// The link leads to a Zenoh router.
     Relay,
+    /// The link leads to a relay's web port.
+    #[serde(rename = "relay")]
+    WebRelay,
 }
 
 impl Reach {
@@ -32,6 +35,7 @@ impl Reach {
             _ if parameters.contains(RELAY_PREFIX) => Self::Relay,
             Ok(ip) if ip.is_loopback() => Self::Computer,
             Err(_) if host == "localhost" => Self::Computer,
+            _ if parameters.split('&').any(|field| field == "relay=1") => Self::WebRelay,
             Ok(IpAddr::V4(ip)) if ip.is_private() || ip.is_link_local() => Self::Network,
             Ok(IpAddr::V6(ip)) if ip.is_unique_local() => Self::Network,
             _ => Self::Address,
@@ -45,6 +49,9 @@ impl Reach {
             Self::Network => "This link works on this local network, and not from the Internet.",
             Self::Address => "This link works for anyone who can reach the address in it.",
             Self::Relay => "This link works in Madake itself, for anyone who can reach its relay.",
+            Self::WebRelay => {
+                "This link works for anyone who can reach its relay, in a browser too."
+            }
         }
     }
 }
@@ -72,6 +79,7 @@ mod tests {
             ("http://192.168.1.4:4000/a.bar", Reach::Network),
             ("http://[fd00::4]:4000/a.bar", Reach::Network),
             ("https://example.org/a.bar", Reach::Address),
+            ("https://example.org/b/a.bar#relay=1&via=10.0.0.1:1", Reach::WebRelay),
             ("http://127.0.0.1:4000/a.bar#via=tcp/example.org:7447", Reach::Relay),
         ] {
             assert_eq!(Reach::of(link), reach, "{link}");

@@ -3,6 +3,7 @@
 use crate::lookup::{find_members, find_object, find_peer};
 use crate::requests::{Command, Step, View, direction};
 use crate::{reports, stats::stats, tools};
+use madake_kit::RelayPath;
 use madake_kit::{LanAccess, Reach, Unit, ViewerUi};
 use madake_module::{Host, NodeId, Reply, Result, Ticket, abi::RString};
 use madake_results::{Export, MarkupsImport, Measurer};
@@ -41,7 +42,7 @@ pub(crate) enum PendingCommand {
     Export(Export),
     Import(MarkupsImport),
     /// The move to the local network, after which the link is made.
-    LanAccess(Ticket<()>),
+    Opening(Ticket<()>),
 }
 
 /// A command for the viewer. A headless session loads the viewer only when it gets one of these.
@@ -130,14 +131,23 @@ impl<M: 'static> CommandRunner<M> {
             Command::Assign(assign) => {
                 return tools::assign(&self.host, &self.environment, assign).map(|()| DONE);
             }
-            Command::Share { lan: true } => {
+            Command::Share { lan: true, relay: Some(_) } => {
+                return Err("give either lan or relay".into());
+            }
+            Command::Share { relay: Some(url), .. } => {
+                let path: RelayPath =
+                    self.host.find().ok_or("only Madake itself can put a session on a relay")?;
+                return self
+                    .wait(PendingCommand::Opening, |done| path.host(url.as_str().into(), done));
+            }
+            Command::Share { lan: true, .. } => {
                 let access: LanAccess = self
                     .host
                     .find()
                     .ok_or("only Madake itself can open a session to the network")?;
-                return self.wait(PendingCommand::LanAccess, |done| access.open(done));
+                return self.wait(PendingCommand::Opening, |done| access.open(done));
             }
-            Command::Share { lan: false } => {
+            Command::Share { lan: false, relay: None } => {
                 let link: Link = self.host.service()?;
                 return self.wait(PendingCommand::Link, |reply| link.share(reply));
             }
@@ -333,8 +343,8 @@ impl<M: 'static> CommandRunner<M> {
             PendingCommand::Link(ticket) => {
                 ticket.redeem().map(|url| url.map(|url| CommandOutcome::Done(json!({ "url": url, "reach": Reach::of(&url) }))))
             }
-            PendingCommand::LanAccess(ticket) => {
-                ticket.redeem().map(|opened| opened.and_then(|()| self.run(Command::Share { lan: false })))
+            PendingCommand::Opening(ticket) => {
+                ticket.redeem().map(|opened| opened.and_then(|()| self.run(Command::Share { lan: false, relay: None })))
             }
             PendingCommand::Import(import) => {
                 import.poll(&self.host)?.map(|count| Ok(CommandOutcome::Done(json!({ "added": count }))))

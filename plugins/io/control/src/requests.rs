@@ -133,6 +133,7 @@ pub(crate) enum Command {
     Share {
         #[serde(default)]
         lan: bool,
+        relay: Option<String>,
     },
     Quit {},
 }

@@ -5,9 +5,9 @@ use crate::mark_configs::{self, spot};
 use crate::messages::{DisplayMessage, DisplaySender};
 use crate::session_summary::{self, MARKS_MODULE};
 use crate::user_command::{LinkUse, UserCommand, as_text, is_bundle, is_markups};
-use madake_kit::LanAccess;
+use madake_kit::{LanAccess, RelayPath};
 use madake_module::abi::RNone;
-use madake_module::{Host, NodeId, Result, Ticket};
+use madake_module::{Host, NodeId, Reply, Result, Ticket};
 use madake_results::{Export, MarkupsImport};
 use madake_world::editing::{Editing, Outcome};
 use madake_world::environment::{Action, Addition, Environment, Source, Tenure};
@@ -28,8 +28,8 @@ pub(crate) struct CommandRunner {
     imports: Vec<MarkupsImport>,
     /// The markups files that wait for the models that are being added.
     waiting_imports: Vec<(String, Environment)>,
-    /// The move to the local network, while it is under way.
-    lan_access: Option<Ticket<()>>,
+    /// The move to the local network or to a relay, while it is under way.
+    opening: Option<Ticket<()>>,
     /// The object that the user is holding.
     grabbed: Option<ObjectId>,
     /// Whether the current drag could not begin, or lost its object to another participant. The
@@ -47,7 +47,7 @@ impl CommandRunner {
             exports: Vec::new(),
             imports: Vec::new(),
             waiting_imports: Vec::new(),
-            lan_access: None,
+            opening: None,
             grabbed: None,
             is_drag_refused: false,
         }
@@ -86,10 +86,10 @@ impl CommandRunner {
     }
 
     pub(crate) fn report_finished<M: 'static>(&mut self, host: &Host<M>) {
-        if let Some(opened) = self.lan_access.as_ref().and_then(Ticket::redeem) {
-            self.lan_access = None;
+        if let Some(opened) = self.opening.as_ref().and_then(Ticket::redeem) {
+            self.opening = None;
             if let Err(why) = opened.and_then(|()| self.share_link(host, LinkUse::Invitation)) {
-                host.warn(why);
+                self.to_display.send(DisplayMessage::InvitationFailed(why.to_string()));
             }
         }
         self.imports.retain_mut(|import| {
@@ -198,9 +198,15 @@ impl CommandRunner {
             UserCommand::SetLocked(id, is_locked) => return editing()?.set_locked(id, is_locked),
             UserCommand::ShareLink(link_use) => return self.share_link(host, link_use),
             UserCommand::OpenToNetwork => {
-                let (done, ticket) = host.ticket(self.node);
-                session_summary::service::<LanAccess>(host)?.open(done)?;
-                self.lan_access = Some(ticket);
+                self.widen_reach(host, |done| {
+                    session_summary::service::<LanAccess>(host)?.open(done)
+                });
+                return Ok(());
+            }
+            UserCommand::HostOnRelay(url) => {
+                self.widen_reach(host, |done| {
+                    session_summary::service::<RelayPath>(host)?.host(url.as_str().into(), done)
+                });
                 return Ok(());
             }
             UserCommand::Save(path) => {
@@ -300,6 +306,19 @@ impl CommandRunner {
         )?;
         self.await_reply(ticket, success_message);
         Ok(())
+    }
+
+    /// Makes a request after which the session has a link that reaches further.
+    fn widen_reach<M: 'static>(
+        &mut self,
+        host: &Host<M>,
+        request: impl FnOnce(Reply<()>) -> Result<()>,
+    ) {
+        let (done, ticket) = host.ticket(self.node);
+        match request(done) {
+            Ok(()) => self.opening = Some(ticket),
+            Err(why) => self.to_display.send(DisplayMessage::InvitationFailed(why.to_string())),
+        }
     }
 
     fn share_link<M: 'static>(&mut self, host: &Host<M>, link_use: LinkUse) -> Result<()> {

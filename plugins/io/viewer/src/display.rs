@@ -11,7 +11,7 @@ use crate::labels::LabelCache;
 use crate::mesh_cache::MeshCache;
 use crate::messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender, OffscreenJob};
 use crate::navigation::{Navigation, NavigationMode};
-use crate::notifications::{Invitation, Notifications};
+use crate::notifications::{Invitation, InvitationStep, Notifications};
 use crate::page_dialogs::PageRequest;
 use crate::scene_graph::{self, NodeShape, SceneGraph};
 use crate::selection::Selection;
@@ -161,6 +161,10 @@ impl DisplayState {
             DisplayMessage::Link(link, LinkUse::Clipboard) => {
                 self.notifications.to_copy = Some(link)
             }
+            DisplayMessage::InvitationFailed(why) => match &mut self.notifications.invitation {
+                Some(invitation) => invitation.step = InvitationStep::Failed(why),
+                None => self.to_kernel.warn(why),
+            },
             DisplayMessage::Link(link, LinkUse::Invitation) => {
                 self.notifications.invitation = Some(Invitation::of(&link))
             }

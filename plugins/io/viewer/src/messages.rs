@@ -24,6 +24,8 @@ pub(crate) enum DisplayMessage {
     Console(Word),
     /// The session's link, for which the user has asked.
     Link(String, LinkUse),
+    /// The session could not be opened to the network or put on a relay, for this reason.
+    InvitationFailed(String),
     /// An undo or redo would overwrite somebody else's change, as this sentence says.
     UndoConflict(Direction, String),
     ModelPreview(PathBuf, Result<ModelSize>),

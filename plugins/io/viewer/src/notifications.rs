@@ -27,15 +27,30 @@ pub(crate) struct ProgressToast {
     pub(crate) expires_at: Instant,
 }
 
+/// How far an attempt to have the link reach further has come.
+pub(crate) enum InvitationStep {
+    Choosing,
+    Waiting,
+    Failed(String),
+}
+
 pub(crate) struct Invitation {
     pub(crate) reach: Reach,
     /// None if the link is too long for a QR code.
     pub(crate) code: Option<QrCode>,
+    /// The relay's address as it has been typed, once the user has asked for a relay.
+    pub(crate) relay: Option<String>,
+    pub(crate) step: InvitationStep,
 }
 
 impl Invitation {
     pub(crate) fn of(link: &str) -> Self {
-        Self { reach: Reach::of(link), code: QrCode::encode_text(link, QrCodeEcc::Low).ok() }
+        Self {
+            reach: Reach::of(link),
+            code: QrCode::encode_text(link, QrCodeEcc::Low).ok(),
+            relay: None,
+            step: InvitationStep::Choosing,
+        }
     }
 }
 

@@ -110,6 +110,8 @@ pub(crate) enum UserCommand {
     ShareLink(LinkUse),
     /// Opens the session to the local network, and then shows the invitation again.
     OpenToNetwork,
+    /// Puts the session on the relay at this address, and then shows the new link.
+    HostOnRelay(String),
     /// Gives a duty to the tracked tool with this name.
     AssignTool(String, Duty),
     /// Starts a calibration with the tracked tool with this name.

@@ -21,6 +21,7 @@ mod wire;
 
 use endpoint::Endpoint;
 use madake_crypto::SessionSecret;
+use madake_kit::RelayPath;
 use madake_module::abi::{RSlice, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_world::channels::{
@@ -40,6 +41,9 @@ const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(5);
 struct ChannelsModule {
     host: Host<Self>,
     transport: Transport,
+    relay_path: Option<RelayPath>,
+    /// Whether the session has a relay, so that `relay_path` is in use.
+    is_relayed: bool,
     endpoint: Endpoint,
     /// The session's public id.
     environment: [u8; 16],
@@ -55,6 +59,8 @@ struct ChannelsModule {
     events: RVec<Event>,
     arrived: Batch<Route>,
     leaving: Batch<Destination>,
+    /// Those of `leaving` that the relay leaves to the transport.
+    leaving_directly: Batch<Destination>,
 }
 
 impl Module for ChannelsModule {
@@ -98,8 +104,24 @@ impl Module for ChannelsModule {
             host.add_callback("receive", Place::After(transport.node()?), Self::receive_datagrams)?;
         let flush = host.add_callback("flush", Place::Root, Self::flush)?;
         host.wake_last(flush);
+        let relay_path = host.find::<RelayPath>();
+        if let Some(path) = &relay_path {
+            path.open(me)?;
+            path.subscribe(ChannelId::PRESENCE, true)?;
+            host.add_callback("relayed", Place::After(path.node()?), |this| {
+                this.is_relayed = true;
+                this.host.wake(this.receive);
+                Ok(())
+            })?;
+        }
         host.offer::<Channels>()?;
         Ok(Self {
+            is_relayed: relay_path
+                .as_ref()
+                .map(RelayPath::relay)
+                .transpose()?
+                .is_some_and(|url| url.is_some()),
+            relay_path,
             heartbeat_interval: endpoint.heartbeat_interval(),
             host,
             transport,
@@ -113,6 +135,7 @@ impl Module for ChannelsModule {
             events: RVec::new(),
             arrived: Batch::default(),
             leaving: Batch::default(),
+            leaving_directly: Batch::default(),
         })
     }
 }
@@ -122,12 +145,23 @@ impl ChannelsModule {
     fn receive_datagrams(&mut self) -> Result<()> {
         let now = self.host.now();
         self.transport.receive(&mut self.arrived)?;
+        let relay_path = self.relay_path.as_ref().filter(|_| self.is_relayed);
         for (route, datagram) in self.arrived.iter() {
             if let Some(peer) = self.endpoint.handle_datagram(now, datagram) {
                 self.transport.confirm(peer, route)?;
+                if let Some(path) = relay_path {
+                    path.confirm_direct(peer)?;
+                }
             }
         }
         self.arrived.clear();
+        if let Some(path) = relay_path {
+            path.receive(&mut self.arrived)?;
+            for (_, datagram) in self.arrived.iter() {
+                self.endpoint.handle_datagram(now, datagram);
+            }
+            self.arrived.clear();
+        }
         if let Some(theirs) = self.endpoint.other_version()
             && self.warned_versions.insert(theirs)
         {
@@ -148,7 +182,7 @@ impl ChannelsModule {
     }
 
     fn warn_if_alone(&self, contacts: &str) -> Result<()> {
-        if self.endpoint.traffic().datagrams_received == 0 {
+        if self.endpoint.traffic().datagrams_received == 0 && !self.is_relayed {
             self.host.warn(format!("nobody has answered at {contacts}, so you are alone for now, and Madake keeps trying; if they are still there, a firewall or port forward must pass UDP as well as TCP"));
         }
         Ok(())
@@ -173,9 +207,18 @@ impl ChannelsModule {
             self.heartbeat_interval = self.endpoint.heartbeat_interval();
             debug!(interval = ?self.heartbeat_interval, "the heartbeat interval follows the crowd");
             self.transport.note_beat(self.heartbeat_interval.as_secs_f64())?;
+            if let Some(path) = &self.relay_path {
+                path.note_beat(self.heartbeat_interval.as_secs_f64())?;
+            }
         }
         if !self.leaving.is_empty() {
-            self.transport.send(&self.leaving)?;
+            if let Some(path) = self.relay_path.as_ref().filter(|_| self.is_relayed) {
+                path.send(&self.leaving, &mut self.leaving_directly)?;
+                self.transport.send(&self.leaving_directly)?;
+                self.leaving_directly.clear();
+            } else {
+                self.transport.send(&self.leaving)?;
+            }
             self.leaving.clear();
         }
         if self.endpoint.has_events() {
@@ -219,6 +262,9 @@ impl ChannelsProvider for ChannelsModule {
 
     fn subscribe(&mut self, channel: ChannelId, wanted: bool) -> Result<()> {
         self.endpoint.subscribe(self.host.now(), channel, wanted);
+        if let Some(path) = &self.relay_path {
+            path.subscribe(channel, wanted)?;
+        }
         self.transport.subscribe(channel, wanted)
     }
 

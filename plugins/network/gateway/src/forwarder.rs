@@ -65,6 +65,7 @@ impl Forwarder {
                     self.transport.note_beat(seconds)?;
                 }
                 Call::NoteAction => self.transport.note_action()?,
+                Call::WatchMembers | Call::HearDirectly(..) => {}
             }
         }
         self.transport.send(&datagrams)

@@ -2,7 +2,7 @@
 //!
 //! For each browser, the gateway runs one more instance of the session's transport. The browser
 //! makes that transport's calls through a WebSocket. It seals its own datagrams, and never names an
-//! address. `docs/protocols/gateway.md` is the specification.
+//! address. A relay's web port speaks the same protocol. `docs/protocols/gateway.md` is the specification.
 
 mod forwarder;
 mod message;
@@ -11,6 +11,7 @@ mod tests;
 
 pub use forwarder::Forwarder;
 pub use message::{
-    Arrival, Call, DiscoveryMessage, GatewayMessage, Hello, KEEPALIVE_INTERVAL, MAX_MESSAGE_BYTES,
-    PATH, RouteId, VERSION, proof,
+    Arrival, Call, ConnectionId, DiscoveryMessage, GatewayMessage, Hello, KEEPALIVE_INTERVAL,
+    MAX_MESSAGE_BYTES, PATH, RelayAnnouncement, RouteId, VERSION, admission_key, proof,
+    relay_folder,
 };

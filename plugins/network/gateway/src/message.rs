@@ -30,6 +30,16 @@ pub enum GatewayMessage {
     Refusal(String),
     /// The datagrams that have come. The first such message says that the browser is admitted.
     Arrivals(Vec<Arrival>),
+    /// Stands for a `Challenge` at a relay. The proof is made with the [`admission_key`].
+    RelayChallenge {
+        /// The relay's [`VERSION`].
+        version: u8,
+        /// Random bytes, for the [`proof`].
+        nonce: [u8; 16],
+    },
+    /// From a relay, after [`Call::WatchMembers`]: the connections that have begun to need the receiver's
+    /// datagrams, each with its peer, and those that have ceased to, with none.
+    Members(Vec<(ConnectionId, Option<PeerId>)>),
 }
 
 /// A browser's first message. Each later one is a list of [`Call`]s.
@@ -46,6 +56,10 @@ pub struct Hello {
 /// Stands for the address from which a datagram reached the gateway.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct RouteId(pub u32);
+
+/// Tells a relay's connections apart. One peer can have several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ConnectionId(pub u64);
 
 /// A datagram that the transport has received for the browser.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -68,6 +82,10 @@ pub enum Call {
     Forget(PeerId),
     NoteBeat(f64),
     NoteAction,
+    /// Asks a relay for [`GatewayMessage::Members`].
+    WatchMembers,
+    /// Tells a relay whether this peer is heard without it.
+    HearDirectly(PeerId, bool),
 }
 
 /// A message between participants on [`ChannelId::GATEWAYS`], by which a browser finds other gateways.
@@ -79,9 +97,27 @@ pub enum DiscoveryMessage {
     Offer(String),
 }
 
+/// A message between participants on [`ChannelId::RELAY`], which says that the session is on a relay.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct RelayAnnouncement {
+    /// The relay's address, which ends in a slash.
+    pub url: String,
+}
+
 /// Shows that its maker holds the session's link, and reveals no key.
 pub fn proof(transport_key: &[u8; 32], nonce: &[u8; 16]) -> [u8; 32] {
     Hkdf::new(nonce, transport_key).derive(&[b"madake gateway"])
+}
+
+/// The key with which a relay checks who may connect. It opens nothing, and is of no use at a gateway.
+pub fn admission_key(transport_key: &[u8; 32]) -> [u8; 32] {
+    Hkdf::new(&[], transport_key).derive(&[b"madake relay"])
+}
+
+/// The name of a session's folder in a relay's URLs.
+pub fn relay_folder(admission_key: &[u8; 32]) -> String {
+    let name = Hkdf::new(&[], admission_key).derive(&[b"madake relay folder"]);
+    name[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[cfg(test)]
@@ -108,6 +144,13 @@ mod tests {
             ("arrivals", encoded(&GatewayMessage::Arrivals(vec![arrival]))),
             ("hello", encoded(&hello)),
             ("calls", encoded(&calls)),
+            (
+                "relay challenge",
+                encoded(&GatewayMessage::RelayChallenge { version: VERSION, nonce: [2; 16] }),
+            ),
+            ("members", encoded(&GatewayMessage::Members(vec![(ConnectionId(7), Some(peer))]))),
+            ("relay calls", encoded(&vec![Call::WatchMembers, Call::HearDirectly(peer, true)])),
+            ("relay folder", relay_folder(&admission_key(&[1; 32])).into_bytes()),
             ("request", encoded(&DiscoveryMessage::Request)),
             ("offer", encoded(&DiscoveryMessage::Offer("192.0.2.1:80".into()))),
         ];

@@ -3,8 +3,11 @@
 use super::modal::{buttons, is_escaped, modal};
 use super::style::{WARNING, primary_button};
 use crate::user_command::{LinkUse, UserCommand};
-use crate::{display::DisplayState, notifications::Invitation};
-use egui::{Color32, Mesh, Rect, Sense, Ui, Vec2, vec2};
+use crate::{
+    display::DisplayState,
+    notifications::{Invitation, InvitationStep},
+};
+use egui::{Color32, Key, Label, Mesh, Rect, RichText, Sense, TextEdit, Ui, Vec2, vec2};
 use madake_kit::Reach;
 use qrcodegen::QrCode;
 
@@ -14,42 +17,106 @@ const QUIET_ZONE: i32 = 4;
 const MAX_SIDE: f32 = 340.0;
 
 pub(super) fn show(ui: &Ui, display: &mut DisplayState) {
-    let Some(Invitation { reach, code }) = &display.notifications.invitation else { return };
+    let Some(mut invitation) = display.notifications.invitation.take() else { return };
     let is_closed = modal(ui, "invitation", |ui| {
-        ui.heading("Invite");
-        let is_local = *reach == Reach::Computer;
-        let can_open = is_local && !display.settings.is_in_page;
-        if is_local {
-            ui.colored_label(WARNING, reach.describe());
+        if invitation.relay.is_some() {
+            ask_for_relay(ui, &mut invitation, display);
+            false
         } else {
-            ui.label(reach.describe());
+            show_link(ui, &mut invitation, display)
         }
-        ui.weak(if can_open {
-            "Open the session to your network to invite colleagues there. They will still need the link."
-        } else {
-            "Whoever has it can see and change everything, so send it as you would a password."
-        });
-        if can_open && display.summary.participants.len() > 1 {
-            ui.weak("The link then changes, and those who are here now must open the new one.");
-        }
-        if let Some(code) = code.as_ref().filter(|_| !is_local) {
-            draw_code(ui, code);
-        }
-        buttons(ui, |ui| {
-            if can_open && primary_button(ui, "Open to my network").clicked() {
-                display.to_kernel.send_command(UserCommand::OpenToNetwork);
-            }
-            let copy =
-                if can_open { ui.button("Copy link") } else { primary_button(ui, "Copy link") };
-            if copy.clicked() {
-                display.to_kernel.send_command(UserCommand::ShareLink(LinkUse::Clipboard));
-            }
-            ui.button("Close").clicked() || copy.clicked() || is_escaped(ui)
-        })
     });
     if is_closed {
-        display.notifications.invitation = None;
         ui.request_repaint();
+    } else {
+        display.notifications.invitation = Some(invitation);
+    }
+}
+
+/// Returns whether the user has closed the dialog.
+fn show_link(ui: &mut Ui, invitation: &mut Invitation, display: &DisplayState) -> bool {
+    let reach = invitation.reach;
+    ui.heading("Invite");
+    let is_local = reach == Reach::Computer;
+    let is_native = !display.settings.is_in_page;
+    let can_open = is_local && is_native;
+    if is_local {
+        ui.colored_label(WARNING, reach.describe());
+    } else {
+        ui.label(reach.describe());
+    }
+    ui.weak(if can_open {
+        "Open the session to your network to invite colleagues there. They will still need the link."
+    } else {
+        "Whoever has it can see and change everything, so send it as you would a password."
+    });
+    if can_open && display.summary.participants.len() > 1 {
+        ui.weak("The link then changes, and those who are here now must open the new one.");
+    }
+    if let Some(code) = invitation.code.as_ref().filter(|_| !is_local) {
+        draw_code(ui, code);
+    }
+    show_failure(ui, &invitation.step);
+    buttons(ui, |ui| {
+        if can_open && primary_button(ui, "Open to my network").clicked() {
+            display.to_kernel.send_command(UserCommand::OpenToNetwork);
+        }
+        let copy = if can_open { ui.button("Copy link") } else { primary_button(ui, "Copy link") };
+        if copy.clicked() {
+            display.to_kernel.send_command(UserCommand::ShareLink(LinkUse::Clipboard));
+        }
+        let is_closed = ui.button("Close").clicked() || copy.clicked() || is_escaped(ui);
+        if is_native
+            && reach != Reach::WebRelay
+            && ui
+                .button("Use a relay…")
+                .on_hover_text("For colleagues beyond your network")
+                .clicked()
+        {
+            invitation.relay = Some(String::new());
+            invitation.step = InvitationStep::Choosing;
+        }
+        is_closed
+    })
+}
+
+fn ask_for_relay(
+    ui: &mut Ui,
+    Invitation { relay, step, .. }: &mut Invitation,
+    display: &DisplayState,
+) {
+    let Some(address) = relay else { return };
+    ui.heading("Invite through a relay");
+    ui.weak("A relay lets colleagues join from anywhere. It keeps an encrypted copy of the models, and cannot read it. Its administrator can give you its address.");
+    let is_waiting = matches!(step, InvitationStep::Waiting);
+    let field = TextEdit::singleline(address)
+        .hint_text("relay.example.org")
+        .desired_width(f32::INFINITY)
+        .margin(6);
+    let field = ui.add_enabled(!is_waiting, field);
+    if ui.memory(|memory| memory.focused().is_none()) {
+        field.request_focus();
+    }
+    show_failure(ui, step);
+    let (accepts, goes_back) = buttons(ui, |ui| {
+        let accept = ui.add_enabled_ui(!is_waiting, |ui| {
+            primary_button(ui, if is_waiting { "Uploading…" } else { "Get the link" })
+        });
+        (accept.inner.clicked(), ui.button("Back").clicked() || is_escaped(ui))
+    });
+    if goes_back {
+        *relay = None;
+        *step = InvitationStep::Choosing;
+    } else if !is_waiting && (accepts || ui.input(|input| input.key_pressed(Key::Enter))) {
+        display.to_kernel.send_command(UserCommand::HostOnRelay(address.clone()));
+        *step = InvitationStep::Waiting;
+    }
+}
+
+/// The text can be copied, since a relay's refusal has the key that its administrator needs.
+fn show_failure(ui: &mut Ui, step: &InvitationStep) {
+    if let InvitationStep::Failed(why) = step {
+        ui.add(Label::new(RichText::new(why).color(WARNING)).selectable(true));
     }
 }
 
