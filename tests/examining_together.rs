@@ -108,3 +108,35 @@ fn a_late_joiner_sees_the_marks_and_they_move_with_the_model() {
         (find(&look(&colleague, &mut guest), is_bone).0 < whole / 20.0).then_some(())
     });
 }
+
+#[test]
+fn a_presenter_brings_everyone_to_their_view_and_each_may_leave_it() {
+    let [teacher, student, latecomer] = [(); 3].map(|()| User::new());
+    let (mut host, link) = teacher.host_jaw(&["--avatar", "madake/avatar"]);
+    let look_from = |participant: &mut Participant, x: f64| {
+        participant.tell(json!({ "do": "view", "eye": [x, 0, 1], "target": [0, 0, 0] }));
+    };
+    let await_eye = |participant: &mut Participant, x: f64| {
+        eventually("the view has moved", || {
+            participant.tell(json!({ "do": "view" }))["eye"][0]
+                .as_f64()
+                .filter(|eye| (eye - x).abs() < 1e-3)
+        });
+    };
+    let mut guest = student.join(&link);
+    look_from(&mut guest, -5.0);
+    assert!(guest.error_of(json!({ "do": "present" })).contains("--avatar"));
+    look_from(&mut host, 1.0);
+    eventually("the host has an avatar", || {
+        (host.attempt(json!({ "do": "present" }))["ok"] == true).then_some(())
+    });
+    await_eye(&mut guest, 1.0);
+
+    look_from(&mut guest, -5.0);
+    look_from(&mut host, 2.0);
+    let mut late = latecomer.join(&link);
+    await_eye(&mut late, 2.0);
+    look_from(&mut host, 3.0);
+    await_eye(&mut late, 3.0);
+    await_eye(&mut guest, -5.0);
+}

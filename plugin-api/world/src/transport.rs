@@ -34,6 +34,8 @@ impl ChannelId {
     pub const GATEWAYS: Self = Self(16);
     /// The channel on which participants tell each other of the session's relay. It shares that group too.
     pub const RELAY: Self = Self(32);
+    /// The channel on which a participant says that it is presenting. It shares that group too.
+    pub const PRESENTING: Self = Self(48);
     /// The first channel for third-party services. Madake never uses the channels from here up to
     /// [`FIRST_OF_CELLS`](Self::FIRST_OF_CELLS).
     pub const FIRST_FREE: Self = Self(1024);

@@ -32,7 +32,7 @@ pub enum StartChoice {
 }
 
 interface! {
-    /// Changes what the local user sees, and nobody else.
+    /// Changes what the local user sees, and whether the others see it too.
     pub struct ViewerUi = "viewer-ui/1";
     pub trait ViewerUiProvider {
         /// Shows the start window, until the user chooses.
@@ -41,6 +41,8 @@ interface! {
         fn withdraw_question(&mut self, headline: RStr<'_>) -> Result<()>;
         /// Chooses between orthographic projection and perspective.
         fn set_orthographic(&mut self, is_orthographic: bool) -> Result<()>;
+        /// Brings everyone to the user's view, or ends that.
+        fn present(&mut self, is_presenting: bool) -> Result<()>;
         /// Hides an object, or shows it again.
         fn set_hidden(&mut self, object: ObjectId, is_hidden: bool) -> Result<()>;
     }

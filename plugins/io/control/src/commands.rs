@@ -52,6 +52,7 @@ pub(crate) enum ViewerCommand {
     /// Where to look, and whether in orthographic projection.
     Look(Option<Aim>, Option<bool>),
     SetHidden(ObjectId, bool),
+    Present(bool),
     Head(Option<Pose>),
 }
 
@@ -312,6 +313,9 @@ impl<M: 'static> CommandRunner<M> {
                 });
             }
             Command::Screenshot { path } => return self.view(ViewerCommand::Screenshot(path)),
+            Command::Present { on } => {
+                return self.view(ViewerCommand::Present(on.unwrap_or(true)));
+            }
             Command::View(view) => {
                 let orthographic = view.orthographic;
                 return self.view(ViewerCommand::Look(self.aim(view)?, orthographic));
@@ -445,6 +449,7 @@ impl<M: 'static> CommandRunner<M> {
             ViewerCommand::Screenshot(path) => self.wait(PendingCommand::Completion, |reply| {
                 viewer.screenshot(path.as_str().into(), reply)
             }),
+            ViewerCommand::Present(is_presenting) => ui()?.present(is_presenting).map(|()| DONE),
             ViewerCommand::SetHidden(object, is_hidden) => {
                 ui()?.set_hidden(object, is_hidden).map(|()| DONE)
             }

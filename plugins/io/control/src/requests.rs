@@ -135,6 +135,9 @@ pub(crate) enum Command {
         lan: bool,
         relay: Option<String>,
     },
+    Present {
+        on: Option<bool>,
+    },
     Quit {},
 }
 

@@ -53,6 +53,10 @@ impl CommandRunner {
         }
     }
 
+    pub(crate) fn is_dragging(&self) -> bool {
+        self.grabbed.is_some()
+    }
+
     pub(crate) fn run<M: 'static>(
         &mut self,
         host: &Host<M>,

@@ -178,6 +178,12 @@ impl DisplayState {
                 self.notifications.questions.retain(|(question, _)| question.headline != headline);
             }
             DisplayMessage::AddedByOther => self.keep_view(),
+            DisplayMessage::Presenter(presenter) => {
+                // A view that moves by itself makes people in a headset sick.
+                let follows = presenter.is_some_and(|(_, is_me)| !is_me)
+                    && self.settings.stereo != madake_kit::Stereo::Xr;
+                self.navigation.set_presenter(presenter.map(|(peer, _)| peer), follows);
+            }
             DisplayMessage::SetOrthographic(is_orthographic) => {
                 self.set_orthographic(is_orthographic)
             }

@@ -12,6 +12,7 @@ mod model_preview;
 mod movement;
 mod overlay;
 mod panel;
+mod presenter;
 mod question;
 mod start;
 mod style;
@@ -190,9 +191,16 @@ impl Gui {
         if is_in_session {
             overlay::show(ui, self.scene_rect, display, gestures);
             let takes_keys = !self.has_dialog && !was_typing && !ui.egui_wants_keyboard_input();
-            if toolbar::show(ui, self.scene_rect, has_panel, takes_keys, display, gestures) {
+            let toolbar =
+                toolbar::show(ui, self.scene_rect, has_panel, takes_keys, display, gestures);
+            if toolbar.inner {
                 self.wants_panel = Some(!has_panel);
             }
+            presenter::show(
+                ui,
+                toolbar.response.rect.left_bottom() + egui::vec2(0.0, 4.0),
+                display,
+            );
             tracked_tools::calibration_prompt(ui, self.scene_rect, takes_keys, display);
             if !self.has_dialog && display.summary.guidance.is_none() {
                 units::question(ui, self.scene_rect, display, gestures);

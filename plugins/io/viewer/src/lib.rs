@@ -33,6 +33,8 @@ mod navigation;
 mod notifications;
 mod page_dialogs;
 mod pick_hit;
+mod presenter_channel;
+mod presenting;
 mod primitives;
 mod render_model;
 mod scene_graph;
@@ -61,12 +63,14 @@ use madake_kit::{
 };
 use madake_module::abi::{ROption, RStr, RVec};
 use madake_module::{Host, Module, NodeId, Place, Remote, Reply, Result};
+use madake_world::channels::Channels;
 use madake_world::directory::{Directory, ObjectId};
 use madake_world::environment::{Environment, Event, Posture};
 use madake_world::viewer::{Aim, Outlook, Size, Viewer, ViewerProvider};
 use madake_world::{Motion, console::Console, models::Models, scene::Scene, tracking::Tracking};
 use messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender, OffscreenJob};
 use page_dialogs::PageDialogs;
+use presenter_channel::PresenterChannel;
 use session_summary::SessionSummary;
 use settings::Settings;
 use std::sync::Mutex;
@@ -91,6 +95,8 @@ struct ViewerModule {
     to_display: DisplaySender,
     inbox: Receiver<KernelMessage>,
     commands: CommandRunner,
+    /// None until the session begins.
+    presenter_channel: Option<PresenterChannel>,
     /// None except in a browser.
     page: Option<PageDialogs>,
     /// Whether the display has asked for a snapshot. It asks at most once a frame, however fast the
@@ -150,6 +156,7 @@ impl Module for ViewerModule {
             scene,
             console,
             environment: None,
+            presenter_channel: None,
             node,
             to_display,
             inbox,
@@ -174,8 +181,23 @@ impl ViewerModule {
                 Self::report_additions,
             )?;
             self.posture_throttle.schedule(&self.host);
+            let channels: Channels = session_summary::service(&self.host)?;
+            let timer = self.host.add_callback(
+                "presenter",
+                Place::After(channels.node()?),
+                Self::update_presenter,
+            )?;
+            self.presenter_channel = Some(PresenterChannel::new(channels, timer)?);
         }
         self.environment = found;
+        Ok(())
+    }
+
+    fn update_presenter(&mut self) -> Result<()> {
+        if let Some(channel) = &mut self.presenter_channel {
+            // This fails only while the session is ending.
+            let _ = channel.update(&self.host, self.commands.is_dragging(), &self.to_display);
+        }
         Ok(())
     }
 
@@ -275,6 +297,11 @@ impl ViewerModule {
                 self.posture = Some(*posture);
                 self.posture_throttle.schedule(&self.host);
             }
+            KernelMessage::Present(is_presenting) => {
+                if let Err(why) = self.present(is_presenting) {
+                    self.host.warn(why);
+                }
+            }
             KernelMessage::Warn(text) => self.host.warn(text),
             KernelMessage::Quit => self.console.quit()?,
         }
@@ -367,6 +394,13 @@ impl ViewerUiProvider for ViewerModule {
     fn set_orthographic(&mut self, is_orthographic: bool) -> Result<()> {
         self.to_display.send(DisplayMessage::SetOrthographic(is_orthographic));
         Ok(())
+    }
+
+    fn present(&mut self, is_presenting: bool) -> Result<()> {
+        self.find_session()?;
+        let session = self.presenter_channel.as_mut().zip(self.environment.as_ref());
+        let (channel, environment) = session.ok_or("the session has not begun")?;
+        channel.present(&self.host, environment, is_presenting)
     }
 
     fn set_hidden(&mut self, object: ObjectId, is_hidden: bool) -> Result<()> {

@@ -10,7 +10,7 @@ use madake_module::{Reply, Result, Waker};
 use madake_world::scene::{ModelFile, Piece};
 use madake_world::viewer::{Aim, Outlook, Size};
 use madake_world::{Motion, console::Word, environment::Posture, models::Model, units::ModelSize};
-use madake_world::{directory::ObjectId, editing::Direction};
+use madake_world::{PeerId, directory::ObjectId, editing::Direction};
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
@@ -39,6 +39,8 @@ pub(crate) enum DisplayMessage {
     WithdrawQuestion(String),
     /// Another participant has added an object, which is not in a snapshot yet.
     AddedByOther,
+    /// Who is presenting now, and whether that is the local user.
+    Presenter(Option<(PeerId, bool)>),
     SetOrthographic(bool),
     SetHidden(ObjectId, bool),
     Look(Option<Aim>, Reply<Outlook>),
@@ -57,6 +59,8 @@ pub(crate) enum KernelMessage {
     /// Requests one snapshot of the scene, as soon as the scene has changed.
     WantSnapshot,
     ReadModel(RArc<ModelFile>, Reply<RArc<Model>>),
+    /// Begins or ends bringing everyone to the user's view.
+    Present(bool),
     HasWindow(bool),
     Command(Box<UserCommand>),
     Page(PageRequest),

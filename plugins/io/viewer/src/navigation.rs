@@ -18,17 +18,32 @@ pub(crate) struct Navigation {
     pub(crate) mode: NavigationMode,
     /// The motion of the user's tracked head, in room space.
     pub(crate) head: Option<Motion>,
+    pub(crate) presenter: Option<PeerId>,
 }
 
 impl Navigation {
     pub(crate) fn new(camera: Camera) -> Self {
-        Self { camera, mode: NavigationMode::AutoFit, head: None }
+        Self { camera, mode: NavigationMode::AutoFit, head: None, presenter: None }
     }
 
     /// Switches to [`NavigationMode::Free`], and returns the camera for the user's input to move.
     pub(crate) fn take_control(&mut self) -> &mut Camera {
         self.mode = NavigationMode::Free;
         &mut self.camera
+    }
+
+    /// When a presentation ends, its followers keep the view that they have.
+    pub(crate) fn set_presenter(&mut self, presenter: Option<PeerId>, follows: bool) {
+        match (presenter, self.mode) {
+            (Some(peer), _) if follows => self.mode = NavigationMode::Following(peer),
+            (_, NavigationMode::Following(peer))
+                if self.presenter == Some(peer) || presenter.is_some() =>
+            {
+                self.mode = NavigationMode::Free
+            }
+            _ => {}
+        }
+        self.presenter = presenter;
     }
 
     pub(crate) fn aim(&mut self, aim: Aim, scene: &SceneGraph) -> Result<()> {
@@ -62,6 +77,8 @@ impl Navigation {
             },
             NavigationMode::Following(peer) => match scene.head_of(peer) {
                 Some((_, head)) => self.camera.follow(&head.frame),
+                // A newcomer may hear of a presenter before it has their avatar.
+                None if self.presenter == Some(peer) => {}
                 None => self.mode = NavigationMode::Free,
             },
             NavigationMode::Free => {}

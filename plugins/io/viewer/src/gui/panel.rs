@@ -5,6 +5,7 @@ use super::{
     files::FileDialogs, inspector::Inspector, mark_list, marks::ObjectMarks, movement,
     tracked_tools,
 };
+use crate::messages::KernelMessage;
 use crate::session_summary::{ObjectRow, ParticipantRow};
 use crate::user_command::{FilePurpose, LinkUse, UserCommand};
 use crate::{
@@ -119,6 +120,14 @@ fn participant_row(
         name(ui, &participant.name, true);
     };
     let right = |ui: &mut Ui| {
+        if is_me && display.summary.participants.len() > 1 {
+            let is_presenting = display.navigation.presenter == Some(participant.id);
+            let button =
+                ui.add(Button::new(RichText::new("Present").small()).selected(is_presenting));
+            if button.on_hover_text("Bring everyone to your view").clicked() {
+                display.to_kernel.send(KernelMessage::Present(!is_presenting));
+            }
+        }
         let follows = head.is_some()
             && ui.add(Button::new(RichText::new("Follow").small()).selected(is_followed)).clicked();
         small_text(ui, Vec::from_iter(facts.into_iter().flatten()).join(" · "));

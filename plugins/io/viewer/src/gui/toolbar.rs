@@ -4,7 +4,7 @@ use super::{style, views};
 use crate::display::DisplayState;
 use crate::gestures::{MouseGestures, MouseTool};
 use crate::user_command::UserCommand;
-use egui::{Area, Button, CursorIcon, Key, Modifiers, Rect, Ui, vec2};
+use egui::{Area, Button, CursorIcon, InnerResponse, Key, Modifiers, Rect, Ui, vec2};
 use madake_world::editing::{Direction, OnConflict};
 
 const TOOLS: [(MouseTool, &str, Key, &str); 5] = [
@@ -32,7 +32,7 @@ pub(super) fn show(
     takes_keys: bool,
     display: &mut DisplayState,
     gestures: &mut MouseGestures,
-) -> bool {
+) -> InnerResponse<bool> {
     let button = |ui: &mut Ui, is_on, name: &str, key: Key, help: &str| {
         let response =
             ui.selectable_label(is_on, name).on_hover_text(format!("{help} ({})", key.name()));
@@ -68,7 +68,7 @@ pub(super) fn show(
     };
     let bar = Area::new(egui::Id::unique("toolbar"))
         .fixed_pos(scene_rect.left_top() + vec2(margin, margin));
-    bar.show(ui, |ui| {
+    let shown = bar.show(ui, |ui| {
         if is_narrow {
             row(ui, &mut tools);
             row(ui, &mut commands);
@@ -83,7 +83,7 @@ pub(super) fn show(
     if gestures.tool() != MouseTool::Move && takes_keys && !ui.is_pointer_over_egui() {
         ui.set_cursor_icon(CursorIcon::Crosshair);
     }
-    toggles
+    InnerResponse::new(toggles, shown.response)
 }
 
 fn undo_and_redo(ui: &mut Ui, takes_keys: bool, display: &DisplayState) {
