@@ -115,11 +115,20 @@ fn only_a_trusted_key_hosts_and_a_setting_does_not_stand_in_the_way_of_work() {
     host.await_words("goes on without it");
     assert!(!link.contains("relay=1"));
     clinic.operator.trust(&stranger);
-    let (_host, link) = stranger.host_jaw(&[]);
+    let (mut host, link) = stranger.host_jaw(&[]);
     assert!(link.starts_with(&clinic.relay.url));
 
     clinic.operator.succeed(&["trust", "revoke", "other.pub"]);
     join_without_udp(&User::new(), &link).await_words("no longer trusts the session's host");
+
+    host.quit();
+    std::fs::remove_file(stranger.path("home/key")).unwrap();
+    clinic.operator.trust(&stranger);
+    let (mut host, _) = stranger.resume(&[]);
+    let mut guest = join_without_udp(&User::new(), &link);
+    host.await_live(&["jaw"]);
+    host.place("jaw", 1.0);
+    guest.await_place("jaw", 1.0);
 }
 
 #[test]

@@ -215,6 +215,9 @@ fn neighbours_talk_directly_and_fall_back_on_the_relay() {
     colleague.shell("nft 'add table ip wall; add chain ip wall in { type filter hook input priority 0; }; add rule ip wall in meta l4proto udp drop'");
     host.place("jaw", 0.5);
     guest.await_place("jaw", 0.5);
+    colleague.write_large_model("skull.stl", 100);
+    guest.tell(json!({ "do": "add", "name": "skull", "model": "skull.stl" }));
+    host.await_live(&["skull"]);
     assert!(!guest.has_seen(json!({ "event": "peer", "state": "left" })));
     colleague.shell("nft delete table ip wall");
     await_paths(&mut guest, 1);

@@ -1,6 +1,6 @@
 //! A native participant's WebSocket to a relay. It has a thread of its own, and reconnects by itself.
 
-use crate::hosting::Hosting;
+use crate::{hosting::Hosting, hub::MAX_ITEMS_PER_MESSAGE};
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use madake_gateway::{Arrival, Call, ConnectionId, GatewayMessage, Hello, PATH, VERSION, proof};
@@ -30,8 +30,9 @@ const CALLS_PER_MESSAGE: usize = 128;
 /// While this many bytes wait to be sent, the connection has no room for datagrams.
 const MAX_BACKLOG_BYTES: usize = 256 << 10;
 /// While this many events wait for the participant, the socket is not read.
-const MAX_WAITING_EVENTS: usize = 1024;
-const MAX_INCOMING_BYTES: usize = 1 << 20;
+const MAX_WAITING_EVENTS: usize = 256;
+/// A relay sends no longer message.
+const MAX_INCOMING_BYTES: usize = 64 << 10;
 const READ_BUFFER_BYTES: usize = 32 << 10;
 
 /// What a connection tells its participant.
@@ -269,6 +270,12 @@ async fn receive(
                     .context("it has another version of Madake; one of the two must be upgraded")?
                 {
                     GatewayMessage::Refusal(why) => Err(anyhow!("{why:.200}")),
+                    GatewayMessage::Arrivals(items) if items.len() > MAX_ITEMS_PER_MESSAGE => {
+                        Err(anyhow!("a message is too long"))
+                    }
+                    GatewayMessage::Members(items) if items.len() > MAX_ITEMS_PER_MESSAGE => {
+                        Err(anyhow!("a message is too long"))
+                    }
                     message => Ok(message),
                 };
             }

@@ -11,8 +11,10 @@ use tokio::sync::Notify;
 
 const MAX_SUBSCRIPTIONS: usize = 1024;
 const MAX_DIRECT_PEERS: usize = 4096;
+/// The most datagrams or changes of members in one message.
+pub(crate) const MAX_ITEMS_PER_MESSAGE: usize = 1024;
 /// While this many datagrams wait for one member, further ones are dropped, as a network would.
-const MAX_WAITING_ARRIVALS: usize = 1024;
+const MAX_WAITING_ARRIVALS: usize = MAX_ITEMS_PER_MESSAGE;
 /// A member sees a message only when it is whole, and on a slow line must not take that wait for silence.
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
 /// A shorter broadcast counts as this many bytes, since each costs every receiver some work.
@@ -168,7 +170,8 @@ impl Hub {
     pub(crate) fn poll_message(&mut self, id: ConnectionId) -> Option<GatewayMessage> {
         let member = self.members.get_mut(&id)?;
         if let Some(changes) = member.changes.as_mut().filter(|changes| !changes.is_empty()) {
-            return Some(GatewayMessage::Members(std::mem::take(changes).into_iter().collect()));
+            let first = std::iter::from_fn(|| changes.pop_first()).take(MAX_ITEMS_PER_MESSAGE);
+            return Some(GatewayMessage::Members(first.collect()));
         }
         let mut arrivals = Vec::new();
         let mut bytes = 0;

@@ -73,8 +73,8 @@ impl MemberSocket {
         let table = self.table.clone();
         let session = self.session.clone();
         let check_host = move || {
-            let may_host =
-                (table.may_host)(session.record.host).context("it cannot read its trust store")?;
+            let host = *lock(&session.host);
+            let may_host = (table.may_host)(host).context("it cannot read its trust store")?;
             ensure!(may_host, "it no longer trusts the session's host");
             // A full disk is no reason to turn anybody away.
             let _ = session.note_use();
@@ -99,7 +99,7 @@ impl MemberSocket {
         let hello: Hello = postcard::from_bytes(&answer).context("a message is malformed")?;
         // A nonce gets one answer, so the time that this comparison takes tells nothing of use.
         ensure!(
-            hello.proof == proof(&self.session.record.admission_key, &nonce),
+            hello.proof == proof(&self.session.admission_key, &nonce),
             "the link's key is not this session's; copy the link again, whole"
         );
         Ok(hello)

@@ -23,16 +23,17 @@ const MAX_UNPROVEN: usize = 512;
 pub type HostCheck = Box<dyn Fn(PublicKey) -> Result<bool> + Send + Sync>;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct SessionRecord {
+struct SessionRecord {
     format: u32,
     #[serde(with = "hex")]
-    pub(crate) admission_key: [u8; 32],
-    pub(crate) host: PublicKey,
+    admission_key: [u8; 32],
+    host: PublicKey,
 }
 
 pub(crate) struct RelayedSession {
     pub(crate) folder: PathBuf,
-    pub(crate) record: SessionRecord,
+    pub(crate) admission_key: [u8; 32],
+    pub(crate) host: Mutex<PublicKey>,
     pub(crate) hub: Mutex<Hub>,
     pub(crate) unproven_slots: Semaphore,
     /// Is held during an upload, so that two cannot pass the limit on storage together.
@@ -48,7 +49,8 @@ impl RelayedSession {
     fn new(folder: PathBuf, record: SessionRecord) -> Arc<Self> {
         Arc::new(Self {
             folder,
-            record,
+            admission_key: record.admission_key,
+            host: record.host.into(),
             hub: Mutex::default(),
             unproven_slots: Semaphore::new(MAX_UNPROVEN),
             upload_turn: Default::default(),
@@ -125,11 +127,15 @@ impl SessionTable {
     ) -> Result<Arc<RelayedSession>> {
         let name = relay_folder(&admission_key);
         if let Some(session) = self.find(&name) {
-            session.note_use()?;
-            return Ok(session);
+            // A session whose host is no longer trusted passes to whoever hosts it next, as after a change of key.
+            let earlier_host = *lock(&session.host);
+            if earlier_host == host || (self.may_host)(earlier_host)? {
+                session.note_use()?;
+                return Ok(session);
+            }
         }
         let limit = self.limits.sessions_per_host;
-        let count = self.all().iter().filter(|(_, session)| session.record.host == host).count();
+        let count = self.all().iter().filter(|(_, session)| *lock(&session.host) == host).count();
         ensure!(
             count < limit,
             "it keeps {limit} sessions of yours already; ask its administrator to raise --max-sessions"
@@ -139,10 +145,12 @@ impl SessionTable {
         fs::create_dir_all(&folder).context("it cannot write to its disk")?;
         write_private_file(&folder.join(RECORD), toml::to_string(&record)?.as_bytes())
             .context("it cannot write to its disk")?;
-        Ok(lock(&self.sessions)
+        let session = lock(&self.sessions)
             .entry(name)
             .or_insert_with(|| RelayedSession::new(folder, record))
-            .clone())
+            .clone();
+        *lock(&session.host) = host;
+        Ok(session)
     }
 
     /// A folder for an upload, on the sessions' file system.

@@ -8,8 +8,8 @@ use madake_module::{Host, Place, Result};
 use madake_world::channels::{ChannelId, Channels, Delivery, Event};
 use madake_world::{Batch, PeerId};
 
-/// With more peers than this, only the participant who has put the session on the relay tells newcomers.
-const MAX_PEERS_FOR_ALL_TO_TELL: usize = 8;
+/// About this many peers tell a newcomer, besides the participant who has put the session on the relay.
+const TELLERS: u64 = 8;
 
 struct RelayAnnouncer {
     channels: Channels,
@@ -47,11 +47,10 @@ impl RelayAnnouncer {
         } else {
             self.channels.peers()?.iter().map(|peer| peer.id).collect()
         };
-        if !untold.is_empty()
-            && (self.path.is_host()? || self.channels.peers()?.len() <= MAX_PEERS_FOR_ALL_TO_TELL)
-        {
-            let message = madake_kit::encoded(&RelayAnnouncement { url: url.into() });
-            for peer in untold {
+        for peer in untold {
+            let peer_count = self.channels.peers()?.len().max(1) as u64;
+            if self.path.is_host()? || (self.channels.me()?.id.0 ^ peer.0) % peer_count < TELLERS {
+                let message = madake_kit::encoded(&RelayAnnouncement { url: url.to_string() });
                 self.channels.send(
                     ChannelId::RELAY,
                     Delivery::ReliableTo(peer),

@@ -91,9 +91,10 @@ impl RelayRoutes {
                 direct: true,
             },
             Destination::Peer(peer) => {
-                let relay = self.in_need.values().any(|other| *other == peer);
-                // A direct path that works one way is tried the other way too, so that it can take over.
-                Ways { relay, direct: !relay || self.heard_directly.contains_key(&peer) }
+                let is_in_need = self.in_need.values().any(|other| *other == peer);
+                // The transport knows no route to a peer that it has not heard, even if that peer hears us.
+                let is_heard = self.heard_directly.contains_key(&peer);
+                Ways { relay: is_in_need || !is_heard, direct: !is_in_need || is_heard }
             }
         }
     }
@@ -133,5 +134,6 @@ mod tests {
             routes.expire(Time::default() + Duration::from_secs(3)),
             [Call::HearDirectly(peer, false)]
         );
+        assert_eq!(ways(&routes), [(true, true), (false, true)]);
     }
 }

@@ -126,7 +126,12 @@ pub(crate) fn load(
         nodes.iter().filter_map(|node| Some(node.fetched.as_ref()?.bundle.clone())).collect();
     // The setting was needed before there was a kernel, and must not be reported as unread.
     runtime.host().setting::<String>(RELAY_SETTING)?;
-    relay_path::start(runtime, RelayedContent { session, key: parameters.key, bundles }, relay)?;
+    relay_path::start(
+        runtime,
+        RelayedContent { session, key: parameters.key, bundles },
+        relay,
+        options.network.interface.is_some(),
+    )?;
     keeping::start(runtime, &graph, session, &parameters, role, &options.network)?;
     lock(&shared.loader.session_graph).clone_from(&graph);
     let prepared = runtime.in_background({

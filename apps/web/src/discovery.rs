@@ -72,7 +72,7 @@ impl GatewayDiscovery {
     fn ask_peers(&mut self) -> Result<()> {
         let peers = self.channels.peers()?;
         let gateways = self.gateways.borrow();
-        if gateways.has_relay()
+        if gateways.live_link.is_relayed
             || peers.iter().filter(|peer| gateways.offered.contains_key(&peer.id)).count()
                 >= ENOUGH_GATEWAYS
         {

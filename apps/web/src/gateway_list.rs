@@ -20,7 +20,7 @@ pub(crate) struct GatewayList {
     /// The gateways that participants have offered.
     pub(crate) offered: BTreeMap<PeerId, Url>,
     last_tried: Option<Url>,
-    /// The session's relay. While there is one no other gateway is used, since none reaches everybody.
+    /// The session's relay. It is tried first, since no gateway reaches everybody.
     relay: Option<Url>,
     /// Whether the page must leave its gateway for the relay.
     pub(crate) must_move: bool,
@@ -78,7 +78,7 @@ impl GatewayList {
         (is_plain && (!is_local(&url) || is_local(&self.page_link.url))).then_some(url)
     }
 
-    pub(crate) fn has_relay(&self) -> bool {
+    fn has_relay(&self) -> bool {
         self.relay.is_some()
     }
 
@@ -95,6 +95,7 @@ impl GatewayList {
             .filter(|url| !is_local(url) || is_local(&self.page_link.url))
             .and_then(|url| socket_beside(&url));
         self.must_move = self.has_relay();
+        self.last_tried = None;
     }
 
     /// Notes that the gateway that was tried last has admitted the page.
@@ -103,7 +104,7 @@ impl GatewayList {
         if let Some(gateway) = self
             .last_tried
             .as_ref()
-            .filter(|url| Some(*url) != self.of_link.first() && !self.has_relay())
+            .filter(|url| Some(*url) != self.of_link.first() && Some(*url) != self.relay.as_ref())
             && let Ok(url) =
                 format!("http://{}{}", gateway.authority(), participant_path(self.session)).parse()
         {
@@ -115,10 +116,10 @@ impl GatewayList {
 
     /// Each gateway once. Those that were offered come before the link's contacts, which may be old.
     pub(crate) fn all(&self) -> Vec<&Url> {
-        if let Some(relay) = &self.relay {
-            return vec![relay];
+        let mut all = Vec::from_iter(&self.relay);
+        if self.page_link.is_relayed {
+            return all;
         }
-        let mut all = Vec::new();
         let of_link = self.of_link.iter();
         for url in of_link.clone().take(1).chain(self.offered.values()).chain(of_link) {
             if !all.contains(&url) {

@@ -145,7 +145,7 @@ impl GatewayTransport {
         self.checks_without_gateway = self.checks_without_gateway.saturating_add(1);
         if self.checks_without_gateway == CHECKS_BEFORE_WARNING {
             let refusal = self.last_refusal.take();
-            let problem = if self.gateways.borrow().has_relay() {
+            let problem = if self.gateways.borrow().live_link.is_relayed {
                 format!(
                     "cannot use the relay: {:.200}",
                     refusal.unwrap_or("it does not answer".into())

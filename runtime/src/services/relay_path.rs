@@ -19,6 +19,7 @@ use url::Url;
 const EXPIRY_INTERVAL: Duration = Duration::from_millis(500);
 /// The user is told of a relay that has been failing for this long.
 const WARNING_DELAY: Duration = Duration::from_secs(3);
+const MAX_EVENTS_PER_TURN: usize = 64;
 /// The most broadcasts that wait for the first connection.
 const MAX_WAITING_DATAGRAMS: usize = 32;
 
@@ -49,6 +50,8 @@ struct RelayPathService {
     shared: Arc<SharedState>,
     content: RelayedContent,
     me: Option<PeerId>,
+    /// Whether the user has chosen the interface, which a relay must then leave as it is.
+    has_fixed_interface: bool,
     relay: Option<ChosenRelay>,
     connection: Option<RelayConnection>,
     health: Health,
@@ -70,6 +73,7 @@ pub(crate) fn start(
     runtime: &mut Runtime,
     content: RelayedContent,
     choice: RelayChoice,
+    has_fixed_interface: bool,
 ) -> anyhow::Result<()> {
     let job_content = content.clone();
     let relay = match choice {
@@ -96,6 +100,7 @@ pub(crate) fn start(
             shared,
             content,
             me: None,
+            has_fixed_interface,
             relay,
             connection: None,
             health: Health::Working,
@@ -184,7 +189,10 @@ impl RelayPathService {
     }
 
     fn handle_events(&mut self) -> Result<()> {
-        while let Some(event) = self.connection.as_mut().and_then(RelayConnection::poll_event) {
+        for _ in 0..MAX_EVENTS_PER_TURN {
+            let Some(event) = self.connection.as_mut().and_then(RelayConnection::poll_event) else {
+                return Ok(());
+            };
             match event {
                 RelayEvent::Admitted => {
                     self.tell_relay(&self.routes.opening_calls());
@@ -206,6 +214,7 @@ impl RelayPathService {
                 RelayEvent::Failed(why) => self.handle_failure(why),
             }
         }
+        self.host.wake(self.receive);
         Ok(())
     }
 
@@ -279,7 +288,10 @@ impl RelayPathService {
             is_announced: false,
         });
         self.connect()?;
-        let Some(lan) = self.host.find::<LanAccess>().filter(|_| self.is_alone() && is_remote(url))
+        let Some(lan) = self
+            .host
+            .find::<LanAccess>()
+            .filter(|_| !self.has_fixed_interface && self.is_alone() && is_remote(url))
         else {
             return Ok(None);
         };
