@@ -65,7 +65,7 @@ fn a_case_is_opened_shared_split_advanced_measured_exported_and_carried_on() {
     const SPLIT: [f64; 2] = [1100.0, 347.0];
     const SHIFT_Z: [f64; 2] = [1096.0, 434.0];
     const RECENT_SESSION: [f64; 2] = [120.0, 317.0];
-    let lan = Lan::of(2, "plan");
+    let lan = Lan::of(2, "window");
     let [surgeon, colleague] = [0, 1].map(|nth| lan.user(nth));
     let screen = Screen::start();
     surgeon.write_model("documents/jaw.stl", [0.0; 3], 80.0);
