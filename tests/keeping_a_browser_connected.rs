@@ -153,7 +153,7 @@ fn a_browser_joins_and_reconnects_on_every_udp_transport() {
 #[test]
 #[ignore = "needs root, Chromium and Rust's WebAssembly target"]
 fn a_browser_joins_a_large_world_whose_host_uses_a_relay() {
-    let lan = Lan::of(3, "relayed");
+    let lan = Lan::of(3, "zenoh");
     let [surgeon, guest, operator] = [0, 1, 2].map(|nth| lan.user(nth));
     let chromium = Chromium::start(&guest, &[]);
     let address = format!("tcp/{}:7447", Lan::address(2));
