@@ -228,6 +228,20 @@ fn a_busy_server_is_asked_again_when_it_says_unless_that_is_too_long() {
     open(&user, &url).failed_saying(&["503", "try again in 3600 s"]);
 }
 
+#[test]
+fn a_server_that_hangs_up_before_it_answers_is_asked_once_more() {
+    let (bundle, user) = session();
+    let web = Web::start();
+    let has_hung_up = Mutex::new(false);
+    let url = web.handle("a.bar", move |_, stream| {
+        if std::mem::replace(&mut *has_hung_up.lock().unwrap(), true) {
+            stream.write_all(&[b"HTTP/1.0 200 OK\r\n\r\n", &bundle[..]].concat())?;
+        }
+        Ok(())
+    });
+    open(&user, &url).success();
+}
+
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut packer = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     packer.write_all(bytes).unwrap();

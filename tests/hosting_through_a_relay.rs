@@ -1,7 +1,7 @@
 //! A session on a relay's web port, on loopback. Participants who lose all their UDP have only the relay.
 
-use crate::support::participant::Participant;
-use crate::support::web_port::{WebRelay, admission_of};
+use crate::support::clinic::{Clinic, NO_UDP, join_without_udp};
+use crate::support::web_port::admission_of;
 use crate::support::{User, eventually, web};
 use madake_gateway::Call;
 use madake_registry::HttpAccess;
@@ -11,42 +11,6 @@ use madake_world::{
     transport::{ChannelId, Destination},
 };
 use serde_json::json;
-
-const NO_UDP: [&str; 2] = ["--impair", "loss=100%"];
-
-/// A relay that trusts the surgeon.
-struct Clinic {
-    relay: WebRelay,
-    operator: User,
-    surgeon: User,
-}
-
-impl Clinic {
-    fn start(limits: &[&str]) -> Self {
-        let [operator, surgeon] = [(); 2].map(|()| User::new());
-        operator.trust(&surgeon);
-        Self {
-            relay: operator.start_web_relay(&[&["--http", "127.0.0.1:0"], limits].concat()),
-            operator,
-            surgeon,
-        }
-    }
-
-    fn host(&self) -> (Participant, String) {
-        self.surgeon.host_jaw(&[&["--relay", &self.relay.url], &NO_UDP[..]].concat())
-    }
-
-    fn restart_relay(&mut self) {
-        let address = self.relay.url["http://".len()..].trim_end_matches('/').to_owned();
-        self.relay = self.operator.start_web_relay(&["--http", &address]);
-    }
-}
-
-fn join_without_udp(user: &User, link: &str) -> Participant {
-    let mut guest = user.start(&[&["open", link, "--untrusted", "once"], &NO_UDP[..]].concat());
-    guest.expect(json!({ "event": "joined" }));
-    guest
-}
 
 fn try_to_host(user: &User, options: &[&str]) -> crate::support::FinishedCommand {
     user.run(&[&["host", "jaw.stl", "--headless", "--for", "0s"], options].concat())

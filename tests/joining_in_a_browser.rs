@@ -108,8 +108,9 @@ fn the_pages_picture_is_the_native_one() {
     eventually("the pictures match, between the toolbar and the guest's label", || {
         let native = pictures::take(surgeon, host);
         let page = tab.picture();
-        // Only the page has the orientation marker, at the bottom right.
-        let is_scene = |x: u32, y: u32| (60..440).contains(&y) && (x < 550 || y < 390);
+        // Only the page has the talk bar, at the top right, and the orientation marker below it.
+        let is_scene =
+            |x: u32, y: u32| (60..440).contains(&y) && (x < 500 || y > 95) && (x < 550 || y < 390);
         let pixels = Vec::from_iter(native.enumerate_pixels().filter(|(x, y, _)| is_scene(*x, *y)));
         let is_different = |&&(x, y, pixel): &&(u32, u32, &image::Rgb<u8>)| {
             pixel.0.iter().zip(page[(x, y)].0).any(|(ours, theirs)| ours.abs_diff(theirs) > 8)
@@ -223,4 +224,31 @@ fn a_browser_plays_handball_against_native_bots() {
         let bot = ["Bot 1", "Bot 2"].into_iter().find_map(|bot| bricks_of(&mut tab, &json!(bot)));
         bricks_of(&mut demo, &name).and(bot)
     });
+}
+
+#[test]
+#[ignore = "needs root, Chromium and Rust's WebAssembly target"]
+fn a_page_has_its_links_role_and_keeps_up_when_the_key_changes() {
+    let BrowserSession { host, link, chromium, .. } = &mut BrowserSession::start("roles", &[]);
+    let viewers_link = host.viewers_link().replacen(&Lan::address(0), "ward.test", 1);
+    let mut student = chromium.join(&viewers_link, Device::TINY);
+    let mut unwanted = chromium.join(link, Device::TINY);
+    student.await_live(&["jaw"]);
+    let place = json!({ "do": "place", "object": "jaw", "position": [0, 0, 0] });
+    assert!(student.error_of(place).contains("you are a viewer"));
+    unwanted.await_live(&["jaw"]);
+    unwanted.place("jaw", 1.0);
+    student.await_place("jaw", 1.0);
+
+    host.await_role_of(&student.id(), "viewer");
+    host.tell(json!({ "do": "dismiss", "peer": unwanted.id() }));
+    assert!(unwanted.await_failure().contains("dismissed you"));
+    host.place("jaw", 2.0);
+    student.await_place("jaw", 2.0);
+
+    let address = student.evaluate("location.href");
+    assert_ne!(address, viewers_link);
+    let mut reloaded = chromium.join(address.as_str().unwrap(), Device::TINY);
+    reloaded.await_place("jaw", 2.0);
+    assert_eq!(reloaded.tell(json!({ "do": "peers" }))["me"]["role"], "viewer");
 }

@@ -143,7 +143,8 @@ fn a_truncated_model_is_not_hosted_or_added() {
         "truncated",
         "export it again",
     ]);
-    user.run(&["host", "scan.dcm", "--headless"]).failed_saying(&["scan.dcm", ".stl, .obj"]);
+    user.write("part.step", b"ISO-10303-21;");
+    user.run(&["host", "part.step", "--headless"]).failed_saying(&["part.step", ".stl, .obj"]);
 
     let (mut host, _) = user.host(&["jaw.stl"]);
     assert!(

@@ -2,6 +2,7 @@
 
 use crate::support::participant::{Participant, pose};
 use crate::support::{User, eventually, pictures, screen::Screen, systems::Lan};
+use std::time::Instant;
 
 /// The colour of a button that is switched on.
 const SELECTED: [u8; 3] = [44, 84, 140];
@@ -43,17 +44,25 @@ fn invite(surgeon: &User, screen: &Screen) -> String {
     link
 }
 
-/// Clicks a button of the panel until it is switched on. `place` is between its edge and its text.
+/// Does `act` until `ask` has an answer. Doing it twice does harm, so each attempt gets ample time to show.
+#[track_caller]
+fn attempt<T>(what: &str, act: impl Fn(), mut ask: impl FnMut() -> Option<T>) -> T {
+    let mut last_attempt: Option<Instant> = None;
+    eventually(what, || {
+        let answer = ask();
+        if answer.is_none() && last_attempt.is_none_or(|time| time.elapsed().as_secs() >= 25) {
+            act();
+            last_attempt = Some(Instant::now());
+        }
+        answer
+    })
+}
+
+/// Clicks a button until it is switched on. `place` is between its edge and its text.
 #[track_caller]
 fn switch_on(screen: &Screen, place @ [x, y]: [f64; 2]) {
-    eventually("the button is on", || {
-        let is_on = screen.grab()[(x as u32, y as u32)].0 == SELECTED;
-        if !is_on {
-            screen.click(place);
-            screen.xdotool("sleep 1");
-        }
-        is_on.then_some(())
-    });
+    let is_on = || screen.grab()[(x as u32, y as u32)].0 == SELECTED;
+    attempt("the button is on", || screen.click(place), || is_on().then_some(()));
 }
 
 #[test]
@@ -64,6 +73,7 @@ fn a_case_is_opened_shared_split_advanced_measured_exported_and_carried_on() {
     const CUT_Z: [f64; 2] = [1157.0, 289.0];
     const SPLIT: [f64; 2] = [1100.0, 347.0];
     const SHIFT_Z: [f64; 2] = [1096.0, 434.0];
+    const ANGLE_TOOL: [f64; 2] = [202.0, 30.0];
     const RECENT_SESSION: [f64; 2] = [120.0, 317.0];
     let lan = Lan::of(2, "window");
     let [surgeon, colleague] = [0, 1].map(|nth| lan.user(nth));
@@ -92,13 +102,16 @@ fn a_case_is_opened_shared_split_advanced_measured_exported_and_carried_on() {
     let advanced = [rest[0], rest[1], rest[2] + 0.005];
     guest.await_position("jaw-2", advanced);
 
-    screen.press("a");
-    let degrees = eventually("three clicks have laid an angle", || {
-        screen.xdotool(
-            "mousemove 490 450 click 1 mousemove 490 500 click 1 mousemove 540 500 click 1 sleep 1",
-        );
-        guest.measurement("angle-1")["degrees"].as_f64()
-    });
+    switch_on(&screen, ANGLE_TOOL);
+    let degrees = attempt(
+        "three clicks have laid an angle",
+        || {
+            screen.xdotool(
+                "mousemove 490 450 click 1 mousemove 490 500 click 1 mousemove 540 500 click 1",
+            )
+        },
+        || guest.measurement("angle-1")["degrees"].as_f64(),
+    );
     screen.press("ctrl+z ctrl+z");
     guest.await_position("jaw-2", rest);
     screen.press("ctrl+shift+z");

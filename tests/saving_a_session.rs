@@ -61,7 +61,7 @@ fn a_saved_session_opens_elsewhere_with_all_that_was_brought_to_it() {
 }
 
 #[test]
-fn a_model_that_the_user_refused_is_neither_signed_by_saving_nor_lost() {
+fn a_model_that_the_user_refused_is_not_signed_by_saving_and_its_absence_is_said() {
     let [surgeon, colleague] = [(); 2].map(|()| User::new());
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
     let (mut host, link) = surgeon.host(&["jaw.stl"]);
@@ -69,13 +69,15 @@ fn a_model_that_the_user_refused_is_neither_signed_by_saving_nor_lost() {
     let mut guest = colleague.join(&link);
     guest.tell(json!({ "do": "add", "name": "skull", "model": "skull.stl" }));
     host.await_object("skull", "state", "failed");
-    let error = host.error_of(json!({ "do": "save", "path": "saved.bar" }));
-    assert!(
-        error.contains("\"skull\"")
-            && error.contains("remove the object")
-            && !surgeon.path("saved.bar").exists(),
-        "{error}"
-    );
+    guest.mark("pin", json!({ "kind": "pin", "at": { "object": "skull" } }));
+    host.await_live(&["pin"]);
+    host.tell(json!({ "do": "save", "path": "saved.bar" }));
+    host.await_words("the file leaves out what you have not loaded: skull");
+
+    let (mut later, _) = surgeon.host(&["saved.bar"]);
+    later.await_live(&["jaw"]);
+    assert!(later.object("skull").is_null() && later.object("pin").is_null());
+    assert_eq!(guest.object("skull")["state"], "live");
 }
 
 #[test]

@@ -62,9 +62,12 @@ fn both_eyes_see_the_model_and_a_controller_carries_it() {
     host.await_object("jaw", "held", false);
 
     tab.evaluate("headset.activeSession.end()");
-    eventually("the page shows one picture again, above the orientation marker", || {
-        let (_, [left, _, right, _]) =
-            find(&crop_imm(&tab.picture(), 0, 60, 640, 170).to_image(), is_bone);
-        (left > 0.3 && right < 0.7 && left < right).then_some(())
-    });
+    eventually(
+        "the page shows one picture again, between the talk bar and the orientation marker",
+        || {
+            let (_, [left, _, right, _]) =
+                find(&crop_imm(&tab.picture(), 0, 100, 640, 130).to_image(), is_bone);
+            (left > 0.3 && right < 0.7 && left < right).then_some(())
+        },
+    );
 }

@@ -32,7 +32,7 @@ pub(crate) enum Command {
     Demo(demo::Options),
     /// Start a session and print its link
     Host {
-        /// Model files (STL, OBJ, PLY, glTF, VRML, VTK, 3MF), an object's or a session's folder, or a session's bundle
+        /// Model files (STL, OBJ, PLY, glTF, VRML, VTK, 3MF), scans (DICOM, NIfTI, NRRD), an object's or a session's folder, or a session's bundle
         #[arg(required = true, value_name = "MODEL")]
         sources: Vec<PathBuf>,
         #[command(flatten)]

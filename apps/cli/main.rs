@@ -51,7 +51,12 @@ fn main() -> ExitCode {
     let run = || {
         logging::start(&terminal)?;
         match arguments.command {
-            Some(command) => commands::run(command, &terminal).map(Ending::Exit),
+            Some(mut command) => {
+                if let arguments::Command::Host { hosting, .. } = &mut command {
+                    hosting.offers_series = arguments.from_start_window;
+                }
+                commands::run(command, &terminal).map(Ending::Exit)
+            }
             None => Ok(match start_window::run(&terminal)? {
                 Some(words) => {
                     Ending::Restart([vec!["--from-start-window".into()], words].concat())

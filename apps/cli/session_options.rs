@@ -37,6 +37,12 @@ pub(crate) struct HostOptions {
     /// Which axis of the files is up: x, y or z. A file from 3D Slicer says so itself [default: y]
     #[arg(long, value_name = "AXIS", value_parser = up_axis)]
     pub(crate) up: Option<Axes>,
+    /// Which series of a DICOM folder or zip, from 1 for the largest [default: 1]
+    #[arg(long, value_name = "NUMBER")]
+    pub(crate) series: Option<u32>,
+    /// Whether the window asks which series, as it does for files that were chosen in the start window.
+    #[arg(skip)]
+    pub(crate) offers_series: bool,
     /// Put no key in the link, and let `madake sessions` list it: anyone can then read and join it
     #[arg(long)]
     pub(crate) public: bool,

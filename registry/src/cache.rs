@@ -10,6 +10,7 @@ mod downloads;
 use crate::{
     Bundle, BundleError, DocumentError, Draft, HttpAccess, PackError, Progress, SessionKey,
 };
+use madake_crypto::KeyChain;
 use madake_files::{FileError, ReadPermission};
 use madake_signing::{Digest, SigningKey};
 use std::collections::HashSet;
@@ -98,8 +99,10 @@ pub struct CacheFile {
 #[derive(Clone)]
 pub struct Cache {
     folder: PathBuf,
-    /// The key of a private session. Bundles that are sealed with it stay sealed in the cache.
+    /// The first key of a private session. Its sealed bundles stay sealed in the cache.
     pub key: Option<SessionKey>,
+    /// The newest key of that session, once its key has changed. Clones share it.
+    pub newest_key: Arc<Mutex<Option<KeyChain>>>,
     /// Called as each download advances.
     pub progress: Progress,
     /// The fetch policy and logins that downloads use.
@@ -116,6 +119,7 @@ impl Cache {
         Self {
             folder,
             key: None,
+            newest_key: Arc::default(),
             progress: Arc::new(|_, _, _, _| ()),
             access: HttpAccess::default(),
             authorised: Arc::default(),
@@ -129,6 +133,31 @@ impl Cache {
 
     fn already_extracted(&self) -> MutexGuard<'_, HashSet<PathBuf>> {
         self.already_extracted.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// All the keys that the session's bundles may be sealed with.
+    pub fn key_chain(&self) -> Option<KeyChain> {
+        let newest = *self.newest_key.lock().unwrap_or_else(PoisonError::into_inner);
+        self.key.map(|first| newest.unwrap_or(KeyChain { key: first.0, generation: 0 }))
+    }
+
+    fn sealing_key(&self) -> Option<SessionKey> {
+        self.key_chain().map(|chain| SessionKey(chain.key))
+    }
+
+    fn open_file(&self, path: &Path) -> Result<Bundle, BundleError> {
+        Bundle::open_with_any(self.key_chain(), |key| Bundle::open(path, key))
+    }
+
+    /// Seals an entry again if it has an earlier key than the newest, so that no old link opens it.
+    pub fn reseal(&self, digest: Digest) -> Result<(), PackError> {
+        let newest = self.key_chain().filter(|chain| chain.generation > 0);
+        let Some((chain, path)) = newest.zip(self.sealed_path(digest)) else { return Ok(()) };
+        let key = SessionKey(chain.key);
+        if Bundle::is_sealed_with_other(&path, key).map_err(FileError::of("read", &path))? {
+            self.open_file(&path)?.write_copy(&path, &[], Some(key))?;
+        }
+        Ok(())
     }
 
     /// Authorises this process to use the bundle with this digest, and returns its entry's path.
@@ -178,7 +207,7 @@ impl Cache {
         if !self.holds(digest) {
             return None;
         }
-        let bundle = Bundle::open(&self.path(digest), self.key).ok()?;
+        let bundle = self.open_file(&self.path(digest)).ok()?;
         (bundle.signed().digest() == digest).then_some(bundle)
     }
 
@@ -254,7 +283,13 @@ impl Cache {
     pub fn pack(&self, draft: &Draft, signer: &SigningKey) -> Result<Bundle, PackError> {
         let path = self.authorise_entry(draft.digest()?, true);
         let store = |enclosed: &Bundle| self.keep(enclosed);
-        let bundle = draft.write_as(&path, ReadPermission::Usual, Some(signer), self.key, store)?;
+        let bundle = draft.write_as(
+            &path,
+            ReadPermission::Usual,
+            Some(signer),
+            self.sealing_key(),
+            store,
+        )?;
         if bundle.signed().manifest().all_pins().any(|(_, pin)| pin.is_enclosed()) {
             self.already_extracted().insert(path);
         }
@@ -265,7 +300,7 @@ impl Cache {
     pub fn keep(&self, bundle: &Bundle) -> Result<(), PackError> {
         let path = self.authorise_entry(bundle.signed().digest(), true);
         if !self.merge_into_existing(bundle, &path) {
-            bundle.write_copy(&path, &[], self.key)?;
+            bundle.write_copy(&path, &[], self.sealing_key())?;
         }
         Ok(())
     }
@@ -294,10 +329,14 @@ impl Cache {
         let is_intact = |old: &Bundle| {
             old.signed().digest() == fresh.signed().digest() && !old.signed().has_bad_signature()
         };
-        let Some(old) = Bundle::open(path, self.key).ok().filter(is_intact) else { return false };
+        let Some(old) = self.open_file(path).ok().filter(is_intact) else { return false };
         if !fresh.signed().has_bad_signature() && !old.has_proofs_of(fresh) {
             // The write is atomic, so a failure leaves the old copy usable.
-            let _ = old.write_copy(path, fresh.proofs(), self.key.filter(|_| old.is_sealed()));
+            let _ = old.write_copy(
+                path,
+                fresh.proofs(),
+                self.sealing_key().filter(|_| old.is_sealed()),
+            );
         }
         true
     }

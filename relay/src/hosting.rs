@@ -12,6 +12,7 @@ use url::Url;
 
 const ADMISSION_HEADER: &str = "madake-admission";
 const SIGNATURE_HEADER: &str = "madake-signature";
+const GENERATION_HEADER: &str = "madake-generation";
 
 /// The relay's answer to a request to host.
 #[derive(Serialize, Deserialize)]
@@ -38,15 +39,17 @@ pub fn parse_relay_url(text: &str) -> Result<Url> {
 /// A host's signed request to have a relay carry a session.
 pub struct Hosting {
     folder: Url,
-    headers: [(&'static str, String); 2],
+    headers: [(&'static str, String); 3],
     bundles: Vec<(Digest, PathBuf)>,
 }
 
 impl Hosting {
-    /// `bundles` are the sealed files that a newcomer needs before it can ask any participant.
+    /// `bundles` are the sealed files that a newcomer needs before it can ask any participant, and
+    /// `generation` is that of the key which seals them.
     pub fn new(
         relay: &Url,
         admission_key: &[u8; 32],
+        generation: u32,
         signer: &SigningKey,
         bundles: Vec<(Digest, PathBuf)>,
     ) -> Result<Self> {
@@ -56,6 +59,7 @@ impl Hosting {
             headers: [
                 (ADMISSION_HEADER, hex::encode(admission_key)),
                 (SIGNATURE_HEADER, BASE64.encode(signature.0)),
+                (GENERATION_HEADER, generation.to_string()),
             ],
             bundles,
         })
@@ -107,6 +111,11 @@ pub(crate) fn read_request(folder: &str, headers: &HeaderMap) -> Option<([u8; 32
     Some((admission_key, signature.signer_of_hosting(&admission_key)?))
 }
 
+/// The generation of the key that seals a request's bundles.
+pub(crate) fn read_generation(headers: &HeaderMap) -> Option<u32> {
+    headers.get(GENERATION_HEADER)?.to_str().ok()?.parse().ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -125,7 +134,7 @@ mod tests {
     fn a_signature_holds_only_for_its_own_session() {
         let signer = SigningKey::generate().unwrap();
         let [one, other] = [1, 2].map(|nth| {
-            Hosting::new(&parse_relay_url("a").unwrap(), &[nth; 32], &signer, Vec::new())
+            Hosting::new(&parse_relay_url("a").unwrap(), &[nth; 32], 0, &signer, Vec::new())
                 .unwrap()
                 .headers
         });

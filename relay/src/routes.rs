@@ -1,6 +1,6 @@
 //! What a relay's web port answers at each path.
 
-use crate::hosting::{Registration, read_request};
+use crate::hosting::{Registration, read_generation, read_request};
 use crate::member_socket::MemberSocket;
 use crate::metrics::{self, Counters};
 use crate::sessions::{RelayedSession, SessionTable, is_bundle_name};
@@ -135,6 +135,8 @@ impl RelayState {
                 "it does not trust your key; ask its administrator to add this one: {host}"
             );
             let session = table.register(admission_key, host)?;
+            let generation = read_generation(&headers).unwrap_or(0);
+            session.renew(host, generation).context("it cannot write to its disk")?;
             let (bundles, used_bytes) = session.bundles().context("it cannot read its disk")?;
             let free_bytes = table.limits.storage_bytes.saturating_sub(used_bytes);
             Ok((session, Registration { bundles, free_bytes }))

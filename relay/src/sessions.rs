@@ -28,6 +28,9 @@ struct SessionRecord {
     #[serde(with = "hex")]
     admission_key: [u8; 32],
     host: PublicKey,
+    /// The generation of the session key that seals the bundles.
+    #[serde(default)]
+    generation: u32,
 }
 
 pub(crate) struct RelayedSession {
@@ -69,6 +72,19 @@ impl RelayedSession {
             }
         }
         Ok((names, bytes))
+    }
+
+    /// Deletes the bundles if their host has sealed them under a later key, so that no old link opens them.
+    pub(crate) fn renew(&self, host: PublicKey, generation: u32) -> Result<()> {
+        let record = read_record(&self.folder)?;
+        if host != record.host || generation <= record.generation {
+            return Ok(());
+        }
+        for name in self.bundles()?.0 {
+            fs::remove_file(self.folder.join(name))?;
+        }
+        let record = toml::to_string(&SessionRecord { generation, ..record })?;
+        Ok(write_private_file(&self.folder.join(RECORD), record.as_bytes())?)
     }
 
     /// Starts the session's lifetime again.
@@ -141,7 +157,7 @@ impl SessionTable {
             "it keeps {limit} sessions of yours already; ask its administrator to raise --max-sessions"
         );
         let folder = self.folder.join(&name);
-        let record = SessionRecord { format: FORMAT.number, admission_key, host };
+        let record = SessionRecord { format: FORMAT.number, admission_key, host, generation: 0 };
         fs::create_dir_all(&folder).context("it cannot write to its disk")?;
         write_private_file(&folder.join(RECORD), toml::to_string(&record)?.as_bytes())
             .context("it cannot write to its disk")?;

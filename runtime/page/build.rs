@@ -32,6 +32,8 @@ fn main() -> Result<()> {
     let sources = folders.repository.join("apps/web/page");
     watch(&sources);
     let mut files = vec![
+        ("audio.js", SCRIPT, sources.join("audio.js")),
+        ("capture.js", SCRIPT, sources.join("capture.js")),
         ("icon.svg", "image/svg+xml", sources.join("icon.svg")),
         ("page.css", "text/css; charset=utf-8", sources.join("page.css")),
         ("start.js", SCRIPT, sources.join("start.js")),
@@ -46,6 +48,8 @@ fn main() -> Result<()> {
         build_page(&folders)?;
         files.push(("madake.js", SCRIPT, folders.out.join("madake.js.gz")));
         files.push(("madake_bg.wasm", "application/wasm", folders.out.join("madake_bg.wasm.gz")));
+        files.push(("sound.js", SCRIPT, folders.out.join("sound.js.gz")));
+        files.push(("sound_bg.wasm", "application/wasm", folders.out.join("sound_bg.wasm.gz")));
         examples = build_examples(&folders)?;
     }
 
@@ -124,20 +128,35 @@ fn cargo(folders: &Folders, workspace: &str, action: &str, arguments: &[&str]) -
 }
 
 fn build_page(folders: &Folders) -> Result<()> {
-    cargo(folders, "apps/web", "build", &["--profile", "page", "--target", TARGET])?;
-    let module = folders.build.join(TARGET).join("page/madake_web.wasm");
-    let paths = [&module, &folders.build.join("bindings"), &folders.out]
-        .map(|path| path.to_string_lossy().into_owned());
+    let packages = ["--package", "madake-web", "--package", "madake-web-sound"];
     cargo(
         folders,
         "apps/web",
-        "run",
-        &["--package", "packer", "--example", "packer", "--", &paths[0], &paths[1], &paths[2]],
+        "build",
+        &[&["--profile", "page", "--target", TARGET], &packages[..]].concat(),
     )?;
+    for (file, name) in [("madake_web.wasm", "madake"), ("madake_web_sound.wasm", "sound")] {
+        let module = folders.build.join(TARGET).join("page").join(file);
+        let paths = [&module, &folders.build.join("bindings"), &folders.out]
+            .map(|path| path.to_string_lossy().into_owned());
+        let arguments = [
+            "--package",
+            "packer",
+            "--example",
+            "packer",
+            "--",
+            &paths[0],
+            name,
+            &paths[1],
+            &paths[2],
+        ];
+        cargo(folders, "apps/web", "run", &arguments)?;
+        watch_sources_of(&module, folders)?;
+    }
     for path in ["Cargo.toml", "apps/web/Cargo.toml", "apps/web/Cargo.lock", "apps/web/packer"] {
         watch(&folders.repository.join(path));
     }
-    watch_sources_of(&module, folders)
+    Ok(())
 }
 
 /// Returns the entries of `examples.rs`.

@@ -3,6 +3,7 @@
 use crate::frontend::{Frontend, Silent};
 use crate::{locking::lock, messenger::Messenger, progress, settings, standard};
 use anyhow::{Result, ensure};
+use madake_crypto::KeyChain;
 use madake_files::{FileError, ScratchFolder, keep_private, write_file};
 use madake_registry::{
     Cache, Credentials, DocumentCache, Fetched, Graph, HttpAccess, Resolver, SessionKey,
@@ -102,6 +103,12 @@ impl Home {
     pub(crate) fn with_http_access(mut self, access: HttpAccess) -> Self {
         self.bundles.access = access.clone();
         self.documents.access = access;
+        self
+    }
+
+    /// This home, for one session. Its caches share that session's newest key, and no other's.
+    pub(crate) fn with_newest_key(mut self, newest: Option<KeyChain>) -> Self {
+        self.bundles.newest_key = Arc::new(newest.into());
         self
     }
 

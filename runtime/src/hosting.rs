@@ -5,11 +5,13 @@ use crate::runtime::{Runtime, SessionContext};
 use crate::services::link::LinkParameters;
 use crate::session_loading::{SessionSources, session_runtime};
 use crate::{drafts, home::Home, model_session::ModelSession, options::Options};
-use crate::{keeping::Role, session::Session, source::Source, window};
-use crate::{network::lan_interface, relay_hosting::RelayChoice};
+use crate::{keeping::Keeper, session::Session, session_keys::SessionKeys, source::Source, window};
+use crate::{network::lan_interface, relay_choice::RelayChoice};
 use anyhow::{Context, Result, ensure};
 use madake_kit::UnitAndAxes;
-use madake_registry::{Bundle, Draft, Fetched, Link, SessionKey};
+use madake_module::abi::RVec;
+use madake_registry::{Bundle, Draft, Fetched, Link};
+use madake_world::scans::{Scans, StoredFile};
 use madake_world::{Axes, cells::Grid};
 use std::path::PathBuf;
 use url::Url;
@@ -20,6 +22,7 @@ pub type MakeDraft = Box<dyn FnOnce(&Home) -> Result<(Draft, Url)> + Send>;
 /// What a new session starts with.
 pub enum Content {
     /// Model files (STL, OBJ, PLY, glTF, VRML, VTK or 3MF). Each becomes a rigid object named after its file.
+    /// Any other path is read as a scan: a DICOM folder, zip or file, or a NIfTI or NRRD file.
     Models(Vec<PathBuf>),
     /// A session's `.bar` file, such as a saved session.
     Bundle(PathBuf),
@@ -42,17 +45,23 @@ pub struct HostOptions {
     pub axes: Option<Axes>,
     /// For models: the cells to cut the world into, so that each participant has only what is near.
     pub cells: Option<Grid>,
+    /// For DICOM: the number of the series to take, from 1 for the largest.
+    pub series: Option<u32>,
+    /// Whether the window opens first, and asks which of several DICOM series to take. It also does that
+    /// if it [shows errors](Options::shows_errors_in_window).
+    pub offers_series: bool,
 }
 
 impl Session {
     /// Starts a new session. Others join it by its [`link`](Self::link).
     pub fn host(content: Content, hosting: &HostOptions, options: &Options) -> Result<Self> {
-        let key = if hosting.is_public { None } else { Some(SessionKey::generate()?) };
+        let keys =
+            if hosting.is_public { SessionKeys::default() } else { SessionKeys::generate()? };
         let parameters = LinkParameters {
-            key,
+            keys: keys.clone(),
             via: Vec::new(),
             transport: None,
-            is_new: key.is_some(),
+            is_new: !hosting.is_public,
             is_public: hosting.is_public,
         };
         let transport = hosting.transport.as_deref().map(Source::typed_transport).transpose()?;
@@ -64,21 +73,24 @@ impl Session {
             && lan_interface().is_ok();
         let options = &options;
         let mut runtime =
-            session_runtime(options, &SessionContext { key, ..SessionContext::default() })?;
-        let role = Role::Founder(match &content {
+            session_runtime(options, &SessionContext { keys, ..SessionContext::default() })?;
+        let keeper = Keeper::Founder(match &content {
             Content::Models(paths) => paths.clone(),
             Content::Bundle(path) => vec![path.clone()],
             Content::Draft(_) => Vec::new(),
         });
-        if options.shows_errors_in_window {
+        if options.shows_errors_in_window || hosting.offers_series {
             // With no terminal, only the window can show that a large model is being read, or cannot be.
             window::start_viewer(&mut runtime)?;
         }
-        let (packed, notes) = pack(&mut runtime, content, hosting)
+        let PackedSession { packed, notes, voxels } = pack(&mut runtime, content, hosting)
             .inspect_err(|error| window::show_error(&mut runtime, error))?;
         let sources =
-            SessionSources { bundle: Source::Packed(packed), transport, parameters, role, relay };
+            SessionSources { bundle: Source::Packed(packed), transport, parameters, keeper, relay };
         let mut session = Self::start(runtime, sources, options)?;
+        for (name, files) in voxels {
+            session.runtime().service::<Scans>()?.add_voxels(name.as_str().into(), files)?;
+        }
         for note in notes {
             session.runtime().messenger().info(note);
         }
@@ -86,19 +98,26 @@ impl Session {
     }
 }
 
-/// Puts the session's bundle in the cache. Returns it, with a note on the size of each model.
-fn pack(
-    runtime: &mut Runtime,
-    content: Content,
-    hosting: &HostOptions,
-) -> Result<(Fetched, Vec<String>)> {
+struct PackedSession {
+    packed: Fetched,
+    /// What the user is told once the session has begun.
+    notes: Vec<String>,
+    /// The whole of each scan, with its object's name.
+    voxels: Vec<(String, RVec<StoredFile>)>,
+}
+
+/// Puts the session's bundle in the cache.
+fn pack(runtime: &mut Runtime, content: Content, hosting: &HostOptions) -> Result<PackedSession> {
+    let mut voxels = Vec::new();
     let mut notes = Vec::new();
     let packed = match content {
         Content::Models(paths) => {
             ensure!(!paths.is_empty(), "there is nothing to host; give at least one model file");
             let chosen = UnitAndAxes { scale: hosting.metres_per_unit, axes: hosting.axes };
-            let mut models = ModelSession::of(runtime, &paths, chosen)?.in_cells(hosting.cells);
-            notes = std::mem::take(&mut models.sizes);
+            let mut models =
+                ModelSession::of(runtime, &paths, chosen, hosting.series)?.in_cells(hosting.cells);
+            notes = std::mem::take(&mut models.notes);
+            voxels = std::mem::take(&mut models.voxels);
             runtime.in_background(move |shared| models.pack(shared))?
         }
         Content::Bundle(file) => runtime.in_background(move |shared| {
@@ -114,5 +133,5 @@ fn pack(
             Ok(Fetched::at(base, packed.bundle))
         })?,
     };
-    Ok((packed, notes))
+    Ok(PackedSession { packed, notes, voxels })
 }

@@ -3,12 +3,15 @@
 use crate::runtime::{Runtime, SessionContext};
 use crate::services::link::LinkParameters;
 use crate::session_loading::{SessionSources, session_runtime};
-use crate::{keeping::Role, messenger::Messenger, session::Session, source::Source, window};
 use crate::{
-    lookup::find_link, network::resolve_contacts, options::Options, relay_hosting::RelayChoice,
+    keeping::Keeper, messenger::Messenger, session::Session, session_keys::SessionKeys,
+    source::Source, window,
+};
+use crate::{
+    lookup::find_link, network::resolve_contacts, options::Options, relay_choice::RelayChoice,
 };
 use anyhow::Result;
-use madake_registry::{SessionKey, local_path};
+use madake_registry::local_path;
 
 impl Session {
     /// Joins a session. `link` is a link, the path of a `.bar` file, or the name of a public session.
@@ -30,11 +33,13 @@ fn set_up(text: &str, options: &Options) -> Result<(Runtime, SessionSources)> {
     let is_file = link.url.scheme() == "file";
     // A file that says nothing of other participants starts a private session.
     let is_new = is_file && link.key.is_none() && link.via.is_empty();
-    if is_new {
-        link.key = Some(SessionKey::generate()?);
-    }
+    let keys = match link.digest {
+        _ if is_new => SessionKeys::generate()?,
+        Some(session) => SessionKeys::of_link(&link).with_kept(&options.home, session),
+        None => SessionKeys::of_link(&link),
+    };
     let parameters = LinkParameters {
-        key: link.key,
+        keys: keys.clone(),
         via: link.via.clone(),
         transport: None,
         is_new,
@@ -42,10 +47,13 @@ fn set_up(text: &str, options: &Options) -> Result<(Runtime, SessionSources)> {
     };
     let runtime = session_runtime(
         options,
-        &SessionContext { key: link.key, link: Some(&link), preferred_ports: None },
+        &SessionContext { keys, link: Some(&link), preferred_ports: None },
     )?;
     let transport = Source::transport_of(&link)?;
-    let role =
-        if is_new { Role::Founder(Vec::from_iter(local_path(&link.url))) } else { Role::Guest };
-    Ok((runtime, SessionSources { bundle: Source::Link(link), transport, parameters, role, relay }))
+    let keeper =
+        if is_new { Keeper::Founder(Vec::from_iter(local_path(&link.url))) } else { Keeper::Guest };
+    Ok((
+        runtime,
+        SessionSources { bundle: Source::Link(link), transport, parameters, keeper, relay },
+    ))
 }

@@ -3,7 +3,12 @@
 use crate::{messenger::Messenger, store::SessionStore};
 
 /// `is_shared` says whether another participant has every change that was made here.
-pub(crate) fn report(messenger: &Messenger, store: &SessionStore, is_shared: bool) {
+pub(crate) fn report(
+    messenger: &Messenger,
+    store: &SessionStore,
+    is_shared: bool,
+    is_viewer: bool,
+) {
     if is_shared && store.is_host_without_link() {
         return;
     }
@@ -17,6 +22,9 @@ pub(crate) fn report(messenger: &Messenger, store: &SessionStore, is_shared: boo
             "Nobody else has your last changes yet. They are kept here; `madake resume {name}` brings them back."
         )),
         (None, None, true) => {}
+        (None, None, false) if is_viewer => messenger.warn(
+            "nobody else may have your last changes; they are kept here, and will reach the others if you become an editor again",
+        ),
         (None, None, false) => messenger.warn(
             "nobody else has your last changes yet; they are kept here, and will reach the others when you open the link again",
         ),

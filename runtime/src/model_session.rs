@@ -1,13 +1,14 @@
-//! Makes a session's bundle of model files. The models keep their common frame.
+//! Makes a session's bundle of model files and scans. They keep their common frame.
 
 use crate::session_manifest::{make_session, pin_modules};
-use crate::{drafts, runtime::Runtime, shared::SharedState};
+use crate::{drafts, hosted_scans, runtime::Runtime, shared::SharedState};
 use anyhow::{Context, Result, ensure};
-use madake_kit::{ModelConfig, UnitAndAxes, describe_model, number_namesakes};
+use madake_kit::{ModelConfig, UnitAndAxes, describe_model, is_scan, number_namesakes};
 use madake_module::abi::RVec;
 use madake_registry::{Content, Draft, Fetched, Link};
 use madake_signing::{Dependency, ListedObject, World};
 use madake_world::models::{Inhabitant, Model, Models};
+use madake_world::{Axes, scans::StoredFile};
 use madake_world::{Pose, bundles::Files, cells::Grid};
 use std::collections::{HashMap, hash_map::Entry};
 use std::path::{Path, PathBuf};
@@ -17,8 +18,10 @@ pub(crate) struct ModelSession {
     /// The objects that the model files name, as VRML worlds do, each with its pose in the world and
     /// the path of the file that names it.
     inhabitants: Vec<(Inhabitant, PathBuf)>,
-    /// A sentence for each model, on its size and unit.
-    pub(crate) sizes: Vec<String>,
+    /// What the user is told once the session has begun, such as each model's size and unit.
+    pub(crate) notes: Vec<String>,
+    /// The whole of each scan, with its object's name. The bundle has only the previews.
+    pub(crate) voxels: Vec<(String, RVec<StoredFile>)>,
 }
 
 fn stem(path: &Path) -> String {
@@ -27,16 +30,21 @@ fn stem(path: &Path) -> String {
 }
 
 impl ModelSession {
-    /// Reads the model files at `paths`. `chosen` has the unit and axes that the user has stated.
+    /// Reads the models and scans at `paths`. `chosen` has the unit and axes that the user has stated for
+    /// models, and `series` the DICOM series.
     pub(crate) fn of(
         runtime: &mut Runtime,
         paths: &[PathBuf],
         chosen: UnitAndAxes,
+        series: Option<u32>,
     ) -> Result<Self> {
         let provider = runtime.load_standard("madake/models")?;
         let reader: Models = runtime.host().service_of(provider)?;
+        let (scan_paths, paths): (Vec<_>, Vec<_>) =
+            paths.iter().cloned().partition(|path| is_scan(&path.to_string_lossy()));
+        let scans = hosted_scans::read(runtime, &reader, &scan_paths, series)?;
         let mut models = Vec::new();
-        for path in paths {
+        for path in &paths {
             let (files, file) = Files::around(path);
             let model =
                 runtime.wait_for(|reply| reader.import(files, file.as_str().into(), reply))?;
@@ -52,17 +60,24 @@ impl ModelSession {
             models.push((outline, has_meshes));
         }
         let alone = |model: &Model| ModelConfig::choose(model, chosen, UnitAndAxes::default());
-        let session =
+        let mut session =
             UnitAndAxes::among(&Vec::from_iter(models.iter().map(|(model, _)| alone(model))));
+        if !scans.is_empty() {
+            session.axes = Some(Axes::Lps);
+        }
 
-        let draft = drafts::draft_titled(&stem(&paths[0]));
-        let mut this = Self { draft, inhabitants: Vec::new(), sizes: Vec::new() };
-        make_session(&mut this.draft.manifest)?;
-        for ((number, path), (model, has_meshes)) in (1..).zip(paths).zip(models) {
+        // A scan's file or folder is often named after its patient.
+        let title = hosted_scans::title(&scans).or(paths.first().map(|path| stem(path)));
+        let mut draft = drafts::draft_titled(title.as_deref().unwrap_or("segments"));
+        make_session(&mut draft.manifest)?;
+        let voxels = hosted_scans::list(scans, &mut draft)?;
+        let notes = Vec::from_iter((!voxels.is_empty()).then(|| madake_kit::FACE_NOTE.into()));
+        let mut this = Self { draft, inhabitants: Vec::new(), notes, voxels };
+        for ((number, path), (model, has_meshes)) in (1..).zip(&paths).zip(models) {
             let config = ModelConfig::choose(&model, chosen, session);
             if has_meshes {
                 this.add_rigid(number, path, &model, &config)?;
-                this.sizes.push(describe_model(&stem(path), config.size(&model)));
+                this.notes.push(describe_model(&stem(path), config.size(&model)));
             }
             for mut inhabitant in model.inhabitants {
                 let turned = config.axes.unwrap_or_default().rotation().then(inhabitant.pose);

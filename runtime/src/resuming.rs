@@ -1,12 +1,13 @@
 //! Bringing back a session that this home has hosted, with its work and its link.
 
-use crate::relay_hosting::RelayChoice;
+use crate::relay_choice::RelayChoice;
 use crate::runtime::{Runtime, SessionContext};
 use crate::services::link::LinkParameters;
 use crate::session_loading::{SessionSources, session_runtime};
 use crate::store::{HostRecord, restore_bundles};
 use crate::{
-    keeping::Role, network::Network, options::Options, session::Session, source::Source, window,
+    keeping::Keeper, network::Network, options::Options, session::Session,
+    session_keys::SessionKeys, source::Source, window,
 };
 use anyhow::{Context, Result, ensure};
 use madake_kit::RELAY_PREFIX;
@@ -38,13 +39,19 @@ fn set_up(
     options: &mut Options,
 ) -> Result<(Runtime, SessionSources, Option<Link>)> {
     let record = find_record(name, options)?;
-    let key = record.key()?;
+    let keys = match record.owner()? {
+        Some(secret) => SessionKeys::of_owner(secret).with_kept(&options.home, record.digest),
+        None => SessionKeys::without_owner(record.key()?),
+    };
+    let key = keys.first;
     let old_link = record.link();
     options.network = network_as_before(&record, old_link.as_ref(), options.network.clone());
     let chosen_ports = record.port.map(|port| [port; 2]);
     let preferred_ports = chosen_ports.or(old_link.as_ref().and_then(ports_of));
-    let mut runtime =
-        session_runtime(options, &SessionContext { key, link: None, preferred_ports })?;
+    let mut runtime = session_runtime(
+        options,
+        &SessionContext { keys: keys.clone(), link: None, preferred_ports },
+    )?;
 
     let digest = record.digest;
     let transport = record.transport.as_deref().map(str::parse::<TransportName>).transpose()?;
@@ -61,18 +68,18 @@ fn set_up(
     let mut relays = old_link.as_ref().map(|link| link.via.clone()).unwrap_or_default();
     relays.retain(|contact| contact.starts_with(RELAY_PREFIX));
     let parameters = LinkParameters {
-        key,
+        keys,
         via: relays,
         transport: None,
         is_new: true,
         is_public: key.is_none(),
     };
-    let role = Role::Resumer(record.into());
+    let keeper = Keeper::Resumer(record.into());
     let relay = old_link
         .clone()
         .filter(|link| link.is_relayed)
         .map_or(RelayChoice::None, RelayChoice::Resume);
-    Ok((runtime, SessionSources { bundle, transport, parameters, role, relay }, old_link))
+    Ok((runtime, SessionSources { bundle, transport, parameters, keeper, relay }, old_link))
 }
 
 fn find_record(name: Option<&str>, options: &Options) -> Result<HostRecord> {

@@ -11,13 +11,16 @@ use crate::services::{bundles::BundleService, console::ConsoleService, revocable
 use crate::shared::{KernelTask, SharedState};
 use crate::{approval::Approver, module_statuses::ModuleStatuses, options::Options};
 use crate::{leaving, loading, network, revocation_watch, services::log::LogService};
-use crate::{messenger::Messenger, sharing::BundleSharing, source::Source};
+use crate::{
+    messenger::Messenger, session_keys::SessionKeys, sharing::BundleSharing, source::Source,
+};
 use anyhow::{Context, Result};
 use madake_kernel_native::NativeKernel;
 use madake_kit::Log;
 use madake_module::{Host, Interface, ModuleId, Reply, Time, Waker};
-use madake_registry::{FetchPolicy, HttpAccess, Link, SessionKey};
+use madake_registry::{FetchPolicy, HttpAccess, Link};
 use madake_signing::Digest;
+use madake_world::roles::{Role, Roles};
 use madake_world::{
     bundles::Bundles, console::Console, directory::Directory, environment::Environment,
 };
@@ -36,7 +39,7 @@ const LEAVING_NOTICE_DELAY: Duration = Duration::from_secs(1);
 /// What a runtime must know from its start about the session that it is for.
 #[derive(Default)]
 pub(crate) struct SessionContext<'a> {
-    pub(crate) key: Option<SessionKey>,
+    pub(crate) keys: SessionKeys,
     /// The link that the user opened. A host has none.
     pub(crate) link: Option<&'a Link>,
     /// The TCP port and the UDP port that the session had before.
@@ -78,11 +81,13 @@ impl Runtime {
     pub(crate) fn new(
         options: &Options,
         Settings { values, address, preferred_port }: Settings,
-        SessionContext { key, link, .. }: &SessionContext<'_>,
+        SessionContext { keys, link, .. }: &SessionContext<'_>,
     ) -> Result<Self> {
         // Logins that another participant has left in a shared home are not this session's.
         let home = options.home.clone().with_http_access(HttpAccess::default());
         let home = home.reporting_to(options.frontend.clone());
+        let home = home.with_newest_key(keys.newest.as_ref().map(madake_contents::key_chain_of));
+        let key = keys.first;
         let messenger = home.messenger().clone();
         let contacts = link.map_or(&[][..], |link| &link.via);
         // A relayed session is not confined to this machine, though it listens only on loopback.
@@ -117,15 +122,17 @@ impl Runtime {
                 address,
                 preferred_port,
                 advertised,
-                home.cache_for(*key),
+                home.cache_for(key),
                 site,
             ),
             store: Default::default(),
             relayed_link: Default::default(),
+            hosted_on_relay: Default::default(),
+            exclusion: Default::default(),
             loader: Loader {
                 approver: Approver::new(home.clone(), options.untrusted, asks_about_sandboxed),
                 home,
-                key: *key,
+                key,
                 fetch_policy,
                 fallback: FallbackSources::new(*link),
                 session_graph: Default::default(),
@@ -299,8 +306,11 @@ impl Drop for Runtime {
         if !std::thread::panicking()
             && let Ok(is_shared) = self.hand_off()
             && let Some(store) = self.shared.store.get()
+            && self.shared.exclusion.get().is_none()
         {
-            leaving::report(self.messenger(), store, is_shared);
+            let rights = self.service::<Roles>().ok().and_then(|roles| roles.rights().ok());
+            let is_viewer = rights.is_some_and(|rights| rights.role == Role::Viewer);
+            leaving::report(self.messenger(), store, is_shared, is_viewer);
         }
         self.shared.pool.close();
         self.shared.sharing.stop_serving();

@@ -8,7 +8,7 @@ use crate::{drafts::login_name, frontend::Notice, shared::SharedState};
 use anyhow::{Context, Result, bail};
 use madake_contents::is_session;
 use madake_files::FileKind;
-use madake_registry::{Bundle, Content, Draft, Graph, participant_path, without_login};
+use madake_registry::{Bundle, Content, Draft, Graph, without_login};
 use madake_signing::{Contents, Dependency, Digest, ListedObject, Manifest, ModuleName, Pin};
 use madake_world::{bundles::Reference, link::Listing};
 use serde_json::Value;
@@ -186,10 +186,8 @@ impl Saver<'_> {
             let (url, digest) = (without_login(&pin.url), Digest(pin.digest));
             let pinned = match self.open(digest) {
                 Some(bundle) => self.draft.enclose(&bundle)?,
-                None if url.ends_with(&participant_path(digest)) => {
-                    bail!(
-                        "its module has not loaded here; wait for it, load it if you have ignored it, or remove the object"
-                    )
+                None if pin.is_served_by_participant() => {
+                    bail!("its module has not loaded here; wait for it, or remove the object")
                 }
                 None => Pin { url, digest },
             };
@@ -210,7 +208,7 @@ impl Saver<'_> {
         let pin = assets.pins.iter().find(|pin| pin.name == assets.name);
         let bundle = pin
             .and_then(|pin| self.open(Digest(pin.digest)))
-            .context("its model has not loaded here; wait for it, load it if you have ignored it, or remove the object")?;
+            .context("its model has not loaded here; wait for it, or remove the object")?;
         let folder = format!("saved/{:.16}/", bundle.signed().digest());
         if self.copied.insert(bundle.signed().digest()) {
             for name in bundle.signed().manifest().files.keys() {

@@ -8,7 +8,7 @@ use madake_module::{ModuleId, Place, Time};
 use madake_world::directory::ObjectId;
 use madake_world::environment::{Action, Addition, Environment, Event, ObjectInfo};
 use madake_world::scene::{Piece, Scene};
-use madake_world::{editing::Editing, link::Link, viewer::Viewer};
+use madake_world::{editing::Editing, link::Link, roles::Role, viewer::Viewer};
 use std::{path::Path, sync::mpsc, time::Duration};
 
 /// [`Session::wait_until_joined`] gives up waiting for the others' state after this long.
@@ -69,12 +69,22 @@ impl Session {
     ///
     /// The link of a host that has not run yet is ready at once. Otherwise the session runs meanwhile.
     pub fn link(&mut self) -> Result<String> {
+        self.share(None)
+    }
+
+    /// Like [`link`](Self::link), for an editor or for a viewer.
+    pub fn link_for(&mut self, role: Role) -> Result<String> {
+        self.share(Some(role))
+    }
+
+    fn share(&mut self, role: Option<Role>) -> Result<String> {
         let link: Link = self.runtime.service()?;
-        Ok(self.runtime.wait_for(|reply| link.share(reply))?.into())
+        Ok(self.runtime.wait_for(|reply| link.share(role.into(), reply))?.into())
     }
 
     /// Runs the session for `duration`, or with zero just runs what is due. It fails early if it is
-    /// [`Interrupted`], or if a module that the session needs has stopped.
+    /// [`Interrupted`], if a module that the session needs has stopped, or if the owner has shut
+    /// this participant out.
     pub fn run_for(&mut self, duration: Duration) -> Result<()> {
         let deadline = self.runtime.now() + duration;
         self.runtime.poll()?;
@@ -92,14 +102,18 @@ impl Session {
 
     fn run_until(&mut self, deadline: Option<Time>) -> Result<()> {
         let root = self.root;
+        let reason_for_end = |runtime: &Runtime| match runtime.shared.exclusion.get() {
+            Some(reason) => Some(anyhow!("{reason}")),
+            None if runtime.kernel.is_running(root) => None,
+            None => {
+                Some(anyhow!("the session has ended, because a module that it needs has stopped"))
+            }
+        };
         let outcome = self.runtime.run_until(deadline, |runtime| {
             let is_time_up = deadline.is_some_and(|deadline| runtime.now() >= deadline);
-            (is_time_up || !runtime.kernel.is_running(root)).then_some(())
+            (is_time_up || reason_for_end(runtime).is_some()).then_some(())
         });
-        if self.runtime.kernel.is_running(root) {
-            return Ok(outcome?);
-        }
-        let error = anyhow!("the session has ended, because a module that it needs has stopped");
+        let Some(error) = reason_for_end(&self.runtime) else { return Ok(outcome?) };
         if self.shows_errors_in_window {
             window::show_error(&mut self.runtime, &error);
         }

@@ -1,11 +1,12 @@
 //! Loads a session's bundle, its transport and the modules that go with them.
 
 use crate::options::{Options, View};
-use crate::relay_hosting::{RELAY_SETTING, RelayChoice, RelayedContent};
+use crate::relay_choice::{RELAY_SETTING, RelayChoice};
+use crate::relay_content::RelayedContent;
 use crate::runtime::{Runtime, SessionContext, gather_settings};
 use crate::services::link::{LinkParameters, LinkService, PreparedLink};
 use crate::{drafts::login_name, loader::Prepared, locking::lock, source::Source, standard};
-use crate::{gateway_offers, keeping, keeping::Role, network, roaming, store::restore_bundles};
+use crate::{gateway_offers, keeping, keeping::Keeper, network, roaming, store::restore_bundles};
 use crate::{relay_announcements, services::relay_path};
 use anyhow::{Result, anyhow, ensure};
 use madake_module::{Interface, ModuleId};
@@ -23,7 +24,7 @@ pub(crate) struct SessionSources {
     /// The transport, unless it is the default one or the bundle's own.
     pub(crate) transport: Option<Source>,
     pub(crate) parameters: LinkParameters,
-    pub(crate) role: Role,
+    pub(crate) keeper: Keeper,
     pub(crate) relay: RelayChoice,
 }
 
@@ -64,7 +65,7 @@ pub(crate) fn session_runtime(options: &Options, context: &SessionContext<'_>) -
 /// run yet when this returns, so they all see the session from its first event.
 pub(crate) fn load(
     runtime: &mut Runtime,
-    SessionSources { bundle, transport, mut parameters, role, relay }: SessionSources,
+    SessionSources { bundle, transport, mut parameters, keeper, relay }: SessionSources,
     options: &Options,
 ) -> Result<LoadedSession> {
     // A participant with a fixed port is there to be reached, so it may be any link's contact.
@@ -79,6 +80,7 @@ pub(crate) fn load(
     }
     let mut sources = vec![bundle];
     sources.extend(transport);
+    sources.extend(["madake/chat", "madake/voice"].map(|name| Source::Standard(name.into())));
     for module in &options.modules {
         sources.push(Source::typed(module)?);
     }
@@ -110,7 +112,7 @@ pub(crate) fn load(
     debug!(
         session = name,
         transport = transport.map(|node| node.signed.name().as_str()),
-        has_key = parameters.key.is_some(),
+        has_key = parameters.keys.first.is_some(),
         is_new = parameters.is_new,
         "starting the session"
     );
@@ -122,17 +124,17 @@ pub(crate) fn load(
         whole.push(digest);
     }
     let nodes = graph.closure(&whole);
-    let bundles =
+    let bundles: Vec<_> =
         nodes.iter().filter_map(|node| Some(node.fetched.as_ref()?.bundle.clone())).collect();
     // The setting was needed before there was a kernel, and must not be reported as unread.
     runtime.host().setting::<String>(RELAY_SETTING)?;
     relay_path::start(
         runtime,
-        RelayedContent { session, key: parameters.key, bundles },
+        RelayedContent { session, key: parameters.keys.first, bundles: bundles.clone() },
         relay,
         options.network.interface.is_some(),
     )?;
-    keeping::start(runtime, &graph, session, &parameters, role, &options.network)?;
+    keeping::start(runtime, &graph, session, &bundles, &parameters, keeper, &options.network)?;
     lock(&shared.loader.session_graph).clone_from(&graph);
     let prepared = runtime.in_background({
         let graph = graph.clone();
@@ -143,7 +145,7 @@ pub(crate) fn load(
 
     // A session with no key is announced only if it is public: whoever has its bundle could recognise
     // the announcement, and join.
-    let may_be_announced = parameters.key.is_some() || parameters.is_public;
+    let may_be_announced = parameters.keys.first.is_some() || parameters.is_public;
     let contacts = parameters.via.clone();
     let transport_plan = transport.and_then(|node| roots[0].plan.of_member(node.signed.digest()));
     runtime.adopt("link", |host| {

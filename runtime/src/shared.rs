@@ -1,6 +1,7 @@
 //! What a participant's worker threads share with the kernel's thread.
 
 use crate::loader::{Loader, PreparedModule};
+use crate::relay_content::RelayedContent;
 use crate::revocation::{RevocableModules, RevocationReason};
 use crate::{frontend::ModuleState, module_statuses::ModuleStatuses};
 use crate::{messenger::Messenger, pool::WorkerPool, sharing::BundleSharing, store::SessionStore};
@@ -23,6 +24,10 @@ pub(crate) type KernelTask = Box<dyn FnOnce(&mut NativeKernel) + Send>;
 
 pub(crate) struct SharedState {
     pub(crate) relayed_link: Mutex<Option<RelayedLink>>,
+    /// What this participant has put on a relay, and that relay's address.
+    pub(crate) hosted_on_relay: Mutex<Option<(RelayedContent, Url)>>,
+    /// Is set if the session has shut this participant out, to the reason.
+    pub(crate) exclusion: OnceLock<String>,
     pub(crate) loader: Loader,
     pub(crate) sharing: BundleSharing,
     /// Is set when the session is opened, unless it is not to be kept.

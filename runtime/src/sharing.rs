@@ -31,6 +31,8 @@ pub(crate) struct BundleSharing {
     used: Mutex<HashSet<Digest>>,
     /// The bundles that have been fetched for this session, and [may be passed on](Self::may_pass_on).
     held: Mutex<HashSet<Digest>>,
+    /// The bundles that the HTTP server serves.
+    served: Mutex<HashSet<Digest>>,
     /// The files that participants are downloading, each with the time of its last request. They are
     /// kept open, so that a copy with a new signature does not replace one in mid-download.
     open: Mutex<HashMap<Digest, (File, Instant)>>,
@@ -58,6 +60,7 @@ impl BundleSharing {
             server: Mutex::default(),
             used: Mutex::default(),
             held: Mutex::default(),
+            served: Mutex::default(),
             open: Mutex::default(),
         }
     }
@@ -204,8 +207,16 @@ impl BundleSharing {
     /// Serves a bundle of the cache, and returns its URL. If the cache does not hold the bundle for
     /// this session, the URL answers 404.
     pub(crate) fn serve(&self, digest: Digest) -> Result<Url> {
+        lock(&self.served).insert(digest);
+        self.cache.reseal(digest)?;
         let file = self.cache.holds(digest).then(|| self.cache.path(digest));
         self.serve_at(&participant_path(digest), file)
+    }
+
+    /// Seals all that is served, and these `others`, under the session's newest key. It uses the disk.
+    pub(crate) fn reseal_all(&self, others: &[Digest]) -> Result<()> {
+        let served = lock(&self.served).clone();
+        Ok(served.iter().chain(others).try_for_each(|digest| self.cache.reseal(*digest))?)
     }
 
     /// Stops the HTTP server, and frees its port.

@@ -200,6 +200,19 @@ impl ControlStream {
         self.tell(json!({ "do": "share" }))["url"].as_str().unwrap().to_owned()
     }
 
+    pub(crate) fn viewers_link(&mut self) -> String {
+        self.tell(json!({ "do": "share", "role": "viewer" }))["url"].as_str().unwrap().to_owned()
+    }
+
+    /// Waits until this owner knows that a peer has this role.
+    pub(crate) fn await_role_of(&mut self, peer: &Value, role: &str) {
+        eventually(&format!("{peer} is a {role}"), || {
+            let peers = self.tell(json!({ "do": "peers" }))["peers"].take();
+            let has_role = |other: &Value| other["peer"] == *peer && other["role"] == role;
+            peers.as_array().unwrap().iter().any(has_role).then_some(())
+        });
+    }
+
     /// All that the participant has written to standard error, or to the browser's console.
     pub(crate) fn said(&self) -> String {
         String::from_utf8_lossy(&self.said.lock().unwrap()).into_owned()

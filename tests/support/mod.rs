@@ -3,6 +3,8 @@
 pub(crate) mod browser;
 pub(crate) mod browser_session;
 pub(crate) mod bundles;
+pub(crate) mod cheater;
+pub(crate) mod clinic;
 pub(crate) mod control_stream;
 mod devtools;
 mod examples;
@@ -18,7 +20,9 @@ pub(crate) mod patients;
 pub(crate) mod pictures;
 pub(crate) mod reader;
 pub(crate) mod relays;
+mod scans;
 pub(crate) mod screen;
+pub(crate) mod sound;
 pub(crate) mod systems;
 pub(crate) mod trackers;
 mod transports;

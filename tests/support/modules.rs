@@ -47,6 +47,12 @@ pub(crate) fn prebuilt_as(crate_name: &str, name: &str) -> PathBuf {
     manifest.module.name = name.parse().unwrap();
     let mut draft = Draft::new(manifest);
     draft.add_library(library, Content::Bytes(module.library.into())).unwrap();
+    let sounds =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("examples/{crate_name}/sounds"));
+    for file in sounds.read_dir().into_iter().flatten().flatten() {
+        let name = format!("sounds/{}", file.file_name().display());
+        draft.add_file(&name, Content::Bytes(std::fs::read(file.path()).unwrap())).unwrap();
+    }
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("prebuilt/{name}.bar"));
     draft.write(&path, None).unwrap();
     path

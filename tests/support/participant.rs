@@ -61,7 +61,11 @@ impl User {
 
     /// Joins a session, approving every bundle, and returns once it has joined.
     pub(crate) fn join(&self, link: &str) -> Participant {
-        let mut guest = self.start(&["open", link, "--untrusted", "once"]);
+        self.join_with(link, &[])
+    }
+
+    pub(crate) fn join_with(&self, link: &str, options: &[&str]) -> Participant {
+        let mut guest = self.start(&[&["open", link, "--untrusted", "once"], options].concat());
         guest.expect(json!({ "event": "joined" }));
         guest
     }

@@ -72,6 +72,7 @@ impl User {
         command.args(arguments).current_dir(self.folder.path()).stdin(Stdio::null());
         command.env("MADAKE_HOME", self.path("home")).env("XDG_RUNTIME_DIR", self.folder.path());
         command.env_remove("DISPLAY").env_remove("WAYLAND_DISPLAY");
+        command.env_remove("PULSE_SERVER").env_remove("PULSE_RUNTIME_PATH");
         // With no session bus, a file dialog is zenity's, and never appears on the developer's desktop.
         command.env("DBUS_SESSION_BUS_ADDRESS", "disabled:").env("NO_AT_BRIDGE", "1");
         // A test's policy is never the machine's. To name one that is missing is an error.

@@ -176,6 +176,7 @@ fn run_bot(
         ("environment.avatar", "madake/avatar".into()),
         ("environment.start", walk.here.map(|metres| metres.to_string()).join(",")),
         ("store.keep", "false".into()),
+        ("voice.output", "none".into()),
         ("zenoh.first", number.to_string()),
     ];
     for (key, value) in defaults {

@@ -1,4 +1,4 @@
-//! `host`: starts a session of models, of a bundle or of an author's folder, and prints its link.
+//! `host`: starts a session of models and scans, of a bundle or of an author's folder, and prints its link.
 
 use super::session::RunningSession;
 use crate::session_options::{HostOptions, SessionOptions};
@@ -41,6 +41,8 @@ pub(super) fn start(
         metres_per_unit: hosting.units.map(|unit| unit.metres),
         axes: hosting.up,
         cells: hosting.cell,
+        series: hosting.series,
+        offers_series: hosting.offers_series,
     };
     let mut running = RunningSession::start(arguments, terminal, |options| {
         Session::host(content, &host_options, options)
@@ -81,7 +83,8 @@ fn content_of(
     terminal: &Terminal,
 ) -> Result<Content> {
     let is_bundle = |path: &Path| path.extension() == Some("bar".as_ref());
-    let is_session = matches!(sources, [one] if one.is_dir() || is_bundle(one));
+    let is_project = |path: &Path| path.join("madake.toml").exists();
+    let is_session = matches!(sources, [one] if is_project(one) || is_bundle(one));
     if is_session && (hosting.units.is_some() || hosting.up.is_some()) {
         terminal.warn("--units and --up have no effect on a session, which has its own; the command `units` changes a model's");
     }
@@ -89,7 +92,7 @@ fn content_of(
         _ if is_session && hosting.cell.is_some() => {
             bail!("--cell goes with model files; give a session its `[world] cell` in madake.toml")
         }
-        [folder] if folder.is_dir() => {
+        [folder] if is_project(folder) => {
             let folder = folder.canonicalize()?;
             Content::Draft(Box::new(move |home| draft_folder(&folder, home, &watched)))
         }

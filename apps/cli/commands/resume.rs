@@ -40,10 +40,17 @@ pub(super) fn run(options: Options, home: &Home, terminal: &Arc<Terminal>) -> Re
         terminal.report(json!({ "forgotten": name }), format!("deleted {name}"));
         return Ok(());
     }
-    let HostOptions { units, up, public, relay, transport, cell, watch } = &options.hosting;
-    if units.is_some() || up.is_some() || *public || transport.is_some() || cell.is_some() || *watch
+    let HostOptions { units, up, series, public, relay, transport, cell, watch, .. } =
+        &options.hosting;
+    if units.is_some()
+        || up.is_some()
+        || series.is_some()
+        || *public
+        || transport.is_some()
+        || cell.is_some()
+        || *watch
     {
-        terminal.warn("--units, --up, --public, --transport, --cell and --watch have no effect here; a resumed session stays as it was hosted");
+        terminal.warn("--units, --up, --series, --public, --transport, --cell and --watch have no effect here; a resumed session stays as it was hosted");
     }
     let resume = |runtime_options: &_| Session::resume(options.name.as_deref(), runtime_options);
     let mut running = RunningSession::start(options.session, terminal, resume)?;

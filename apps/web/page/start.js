@@ -33,8 +33,9 @@ async function start(events) {
   if (typeof WebAssembly !== "object") {
     throw "This browser has no WebAssembly. Turn it on, or try another browser.";
   }
-  const [bindings, module] = await Promise.all([
+  const [bindings, audio, module] = await Promise.all([
     import("./madake.js"),
+    import("./audio.js"),
     WebAssembly.compileStreaming(download("madake_bg.wasm")),
   ]).catch((error) => {
     throw error instanceof WebAssembly.CompileError
@@ -42,7 +43,8 @@ async function start(events) {
       : "Madake could not be downloaded. Check your connection, and that the host is still there.";
   });
   await bindings.default({ module_or_path: module });
-  return bindings.join(module, new URL("worker.js", import.meta.url).href, events, showFailure);
+  const worker = new URL("worker.js", import.meta.url).href;
+  return bindings.join(module, worker, events, showFailure, audio.createAudio(download));
 }
 
 // A page that joins again, perhaps at another participant's address, is handed its name in the link.

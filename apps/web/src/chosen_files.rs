@@ -6,7 +6,7 @@ use crate::dom::{self, element, listen};
 use crate::download::{MAX_FILE_BYTES, TOO_LARGE, copy_in};
 use bytes::Bytes;
 use js_sys::Uint8Array;
-use madake_kit::has_extension;
+use madake_kit::{has_extension, is_scan, is_volume_file};
 use madake_module::{Result, Waker};
 use madake_world::bundles::{Files, LocalFile};
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc};
@@ -21,7 +21,7 @@ const COPIES_WHILE_ADDING: usize = 5;
 pub(crate) struct ChosenFiles {
     /// The files of the latest choice, by their names in lower case.
     contents: RefCell<Arc<BTreeMap<String, Bytes>>>,
-    /// The names of the models, bundles and markups among them, until they are taken.
+    /// The names of the models, scans, bundles and markups among them, until they are taken.
     to_add: RefCell<Vec<String>>,
     reader: RefCell<Option<Waker>>,
 }
@@ -94,7 +94,7 @@ impl ChosenFiles {
         }
         let mut names = Vec::from_iter(files.iter().map(File::name));
         let can_be_added = |name: &String| {
-            madake_models::is_model(name) || has_extension(name, &[".bar", ".mrk.json"])
+            !is_scan(name) || is_volume_file(name) || has_extension(name, &[".bar", ".mrk.json"])
         };
         if names.iter().any(can_be_added) {
             names.retain(can_be_added);

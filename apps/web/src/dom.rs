@@ -1,7 +1,7 @@
 //! Access to the page's elements.
 
 use gloo_events::EventListener;
-use wasm_bindgen::JsCast;
+use wasm_bindgen::{JsCast, JsValue};
 use web_sys::{Document, Event, EventTarget, HtmlElement, Window};
 
 pub(crate) fn window() -> Window {
@@ -36,6 +36,14 @@ pub(crate) fn listen(
 pub(crate) fn set_for_rejoining(field: &str, value: &str) {
     // That fails only for a field with a character that no attribute may have.
     let _ = element::<HtmlElement>("page").set_attribute(&format!("data-{field}"), value);
+}
+
+/// Changes the address that the browser shows and would reload, without loading anything.
+pub(crate) fn set_address(url: &str) {
+    // That fails only for another origin's address.
+    let _ = window()
+        .history()
+        .and_then(|history| history.replace_state_with_url(&JsValue::NULL, "", Some(url)));
 }
 
 /// Loads the page anew, from a participant who is still there.

@@ -2,10 +2,12 @@
 
 use crate::dom;
 use madake_bundle::{Link, participant_path};
+use madake_contents::with_role;
 use madake_crypto::SessionSecret;
 use madake_gateway::{PATH, admission_key, relay_folder};
+use madake_module::Result;
 use madake_signing::Digest;
-use madake_world::PeerId;
+use madake_world::{PeerId, roles::Keyring};
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use url::{Host, Url};
@@ -84,9 +86,9 @@ impl GatewayList {
 
     /// Moves to the relay that a participant has named, unless the page has one.
     pub(crate) fn follow(&mut self, relay: &str) {
-        let Some(key) = self.page_link.key.filter(|_| !self.has_relay()) else { return };
+        let Some(keys) = self.page_link.key_chain().filter(|_| !self.has_relay()) else { return };
         let admission_key =
-            admission_key(&SessionSecret::new(&self.session.0, Some(key.0)).transport_key());
+            admission_key(&SessionSecret::new(&self.session.0, Some(keys.first())).transport_key());
         let folder = relay
             .parse::<Link>()
             .ok()
@@ -96,6 +98,15 @@ impl GatewayList {
             .and_then(|url| socket_beside(&url));
         self.must_move = self.has_relay();
         self.last_tried = None;
+    }
+
+    /// Puts new keys in the page's address, and in the link by which it rejoins.
+    pub(crate) fn renew_links(&mut self, keyring: &Keyring) -> Result<()> {
+        self.page_link = with_role(self.page_link.clone(), Some(keyring), None)?;
+        self.live_link = with_role(self.live_link.clone(), Some(keyring), None)?;
+        dom::set_address(&self.page_link.to_string());
+        dom::set_for_rejoining("link", &self.live_link.to_string());
+        Ok(())
     }
 
     /// Notes that the gateway that was tried last has admitted the page.

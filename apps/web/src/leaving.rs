@@ -20,7 +20,7 @@ pub(crate) struct Exit {
 
 impl Exit {
     /// Stops every module, which says goodbye to the others. Call this between two turns.
-    fn stop(&self, why: &str) {
+    pub(crate) fn stop(&self, why: &str) {
         self.messenger.show_end(why);
         drop(self.kernel.take());
         self.stream.end();

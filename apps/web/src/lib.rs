@@ -1,8 +1,9 @@
 //! A participant in a web page: the kernel and the standard modules, linked into one WebAssembly module.
 //!
 //! This crate is what `runtime` is to the native program. It fetches and verifies bundles, offers the
-//! services `link`, `bundles`, `console` and `page`, and reaches the others through a gateway.
+//! services `link`, `bundles`, `console`, `page` and `page-audio`, and reaches the others through a gateway.
 
+mod audio;
 mod bundles;
 mod chosen_files;
 mod console;
@@ -47,16 +48,20 @@ impl Control {
 ///
 /// `module` is this very module, for the web worker at `worker_url`. The control stream's events are
 /// appended to `events`. `show_failure` is called with a sentence if the page cannot go on.
+/// `create_audio` is from `audio.js`.
 #[wasm_bindgen]
 pub async fn join(
     module: WebAssembly::Module,
     worker_url: String,
     events: Array,
     show_failure: Function,
+    create_audio: Function,
 ) -> Result<Control, String> {
     let stream = Rc::new(ControlStream::new(events));
     let worker = ModelWorker::start(module, worker_url);
-    match participant::start(stream.clone(), worker, StatusCard::new(show_failure)).await {
+    match participant::start(stream.clone(), worker, StatusCard::new(show_failure), create_audio)
+        .await
+    {
         Ok(()) => Ok(Control(stream)),
         Err(why) => Err(status::sentence(&why.to_string())),
     }

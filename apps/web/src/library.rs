@@ -6,11 +6,12 @@
 use crate::console::Messenger;
 use crate::download::{MAX_FILE_BYTES, describe_progress, download};
 use bytes::Bytes;
-use madake_bundle::{Bundle, BundleError, Draft, Link, participant_path};
+use madake_bundle::{Bundle, BundleError, Draft, Link, SessionKey, participant_path};
+use madake_crypto::KeyChain;
 use madake_module::{Error, Result, Waker};
 use madake_signing::{Digest, Refusal, SigningKey};
 use madake_world::{blobs::Blobs, bundles::Pin, console::Word};
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::{io::Cursor, rc::Rc};
@@ -27,6 +28,8 @@ pub(crate) struct HeldBundle {
 
 pub(crate) struct Library {
     link: Link,
+    /// The session's keys, which the owner may renew.
+    pub(crate) keys: Cell<Option<KeyChain>>,
     session: Bundle,
     messenger: Rc<Messenger>,
     held: RefCell<HashMap<Digest, Weak<HeldBundle>>>,
@@ -39,10 +42,15 @@ pub(crate) struct Library {
 }
 
 /// Opens a bundle's file, and checks its files and its signatures. It must have `digest`, if one is given.
-pub(crate) fn verify(file: Bytes, link: &Link, digest: Option<Digest>) -> Result<Bundle> {
-    let bundle = Bundle::read_from(Cursor::new(file), link.key).map_err(|error| match error {
+pub(crate) fn verify(
+    file: Bytes,
+    keys: Option<KeyChain>,
+    digest: Option<Digest>,
+) -> Result<Bundle> {
+    let open = |key| Bundle::read_from(Cursor::new(file.clone()), key);
+    let bundle = Bundle::open_with_any(keys, open).map_err(|error| match error {
         BundleError::Sealed => {
-            Error::new("the link's key is missing or wrong; copy the link again, whole")
+            Error::new("the link's key is missing or wrong; copy the link again, whole. If it is whole, it has been replaced, as when the owner dismisses somebody; ask for the new one")
         }
         error => Error::new(error),
     })?;
@@ -68,6 +76,7 @@ fn check_signatures(bundle: Bundle) -> Result<Bundle> {
 impl Library {
     pub(crate) fn new(link: Link, session: Bundle, messenger: Rc<Messenger>) -> Result<Self> {
         Ok(Self {
+            keys: link.key_chain().into(),
             link,
             session,
             messenger,
@@ -95,7 +104,7 @@ impl Library {
                 Err(error) if error.is_temporary() => self.fetch_from_peers(digest).await?,
                 file => file?,
             };
-            self.hold(verify(file.clone(), &self.link, Some(digest))?, Some(file))
+            self.hold(verify(file.clone(), self.keys.get(), Some(digest))?, Some(file))
         };
         let name = held.bundle.signed().name();
         if name.as_str() != pin.name {
@@ -106,13 +115,14 @@ impl Library {
 
     /// Signs a bundle of the user's, seals it with the session's key, and holds it for the others.
     pub(crate) fn pack(&self, draft: &Draft) -> Result<Pin> {
-        self.add_own(draft.to_bytes(&self.signer, self.link.key).map_err(Error::new)?.into())
+        let key = self.keys.get().map(|chain| SessionKey(chain.key));
+        self.add_own(draft.to_bytes(&self.signer, key).map_err(Error::new)?.into())
     }
 
     /// Holds a bundle's file that the user has brought. Its URL is one at which the others will not
     /// find it, whereupon they ask their peers.
     pub(crate) fn add_own(&self, file: Bytes) -> Result<Pin> {
-        let held = self.hold(verify(file.clone(), &self.link, None)?, Some(file));
+        let held = self.hold(verify(file.clone(), self.keys.get(), None)?, Some(file));
         let signed = held.bundle.signed();
         let url = self.link.url.join(&participant_path(signed.digest())).map_err(Error::new)?;
         let pin = Pin {

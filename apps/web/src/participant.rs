@@ -1,5 +1,6 @@
 //! Starts the participant: gets the session's bundle, and starts the kernel with its modules.
 
+use crate::audio::AudioService;
 use crate::bundles::{BundleService, LinkedModules, Loader};
 use crate::console::{ConsoleService, Messenger};
 use crate::download::{describe_progress, download};
@@ -9,9 +10,10 @@ use crate::library::{self, Library};
 use crate::{chosen_files::ChosenFiles, control_stream::ControlStream, link::LinkService};
 use crate::{discovery::GatewayDiscovery, gateway_list::GatewayList, transport::GatewayTransport};
 use crate::{dom, model_worker::ModelWorker, page::PageService, status::StatusCard, user_name};
+use js_sys::Function;
 use madake_bundle::{Bundle, Link};
 use madake_kernel::Kernel;
-use madake_kit::Page;
+use madake_kit::{Page, PageAudio};
 use madake_module::{Clock, Error, Host, Level, Result, Time, kernel::Entry};
 use madake_world::console::{Console, Word};
 use madake_world::{blobs::Blobs, bundles::Bundles, directory::Directory};
@@ -19,14 +21,15 @@ use std::cell::{OnceCell, RefCell};
 use std::{collections::BTreeMap, rc::Rc};
 use wasm_bindgen_futures::spawn_local;
 
-const OBJECT_MODULES: [(&str, &Entry); 3] = [
+const OBJECT_MODULES: [(&str, &Entry); 4] = [
     ("madake/avatar", &madake_avatar::ENTRY),
     ("madake/marks", &madake_marks::ENTRY),
     ("madake/rigid", &madake_rigid::ENTRY),
+    ("madake/scan", &madake_scan::ENTRY),
 ];
 
 /// Each comes after the modules that it needs.
-const SESSION_MODULES: [(&str, &Entry); 9] = [
+const SESSION_MODULES: [(&str, &Entry); 11] = [
     ("madake/channels", &madake_channels::ENTRY),
     ("madake/asa", &madake_asa::ENTRY),
     ("madake/blobs", &madake_blobs::ENTRY),
@@ -34,6 +37,8 @@ const SESSION_MODULES: [(&str, &Entry); 9] = [
     ("madake/scene", &madake_scene::ENTRY),
     ("madake/directory", &madake_directory::ENTRY),
     ("madake/environment", &madake_environment::ENTRY),
+    ("madake/chat", &madake_chat::ENTRY),
+    ("madake/voice", &madake_voice::ENTRY),
     ("madake/viewer", &madake_viewer::ENTRY),
     ("madake/control", &madake_control::ENTRY),
 ];
@@ -43,6 +48,7 @@ pub(crate) async fn start(
     stream: Rc<ControlStream>,
     worker: ModelWorker,
     status: StatusCard,
+    create_audio: Function,
 ) -> Result<()> {
     let address = dom::window().location().href().or(Err("the page has no address"))?;
     let link: Link = address.parse().map_err(Error::new)?;
@@ -62,12 +68,12 @@ pub(crate) async fn start(
         statuses: RefCell::default(),
     });
     let gateways = Rc::new(RefCell::new(GatewayList::new(&link, session.signed().digest())));
-    let link = LinkService::new(link, session, gateways.clone())?;
     let exit = Exit {
         kernel: KernelSlot::default(),
         messenger: messenger.clone(),
         stream: stream.clone(),
     };
+    let link = LinkService::new(link, session, gateways.clone(), loader.clone(), exit.clone())?;
 
     let mut kernel = new_kernel(&user_name, messenger.clone());
     let mut quit = None;
@@ -80,6 +86,10 @@ pub(crate) async fn start(
     })?;
     kernel
         .adopt("page", |host| host.offer::<Page>().map(|()| PageService { host, files, worker }))?;
+    kernel.adopt("page-audio", |host| {
+        host.offer::<PageAudio>()?;
+        AudioService::new(host, &create_audio)
+    })?;
     kernel
         .adopt("bundles", |host| host.offer::<Bundles>().map(|()| BundleService(loader.clone())))?;
     kernel.adopt("link", |host| host.offer::<madake_world::link::Link>().map(|()| link))?;
@@ -111,7 +121,8 @@ async fn fetch_session(link: &Link, status: &StatusCard) -> Result<Bundle> {
     };
     let mut url = link.url.clone();
     url.set_query(Some("download"));
-    let session = library::verify(download(url.as_str(), progress).await?, link, link.digest)?;
+    let session =
+        library::verify(download(url.as_str(), progress).await?, link.key_chain(), link.digest)?;
     if !madake_contents::is_session(session.signed().manifest()) {
         let name = session.signed().name();
         return Err(

@@ -1,4 +1,5 @@
 //! Draws the game's moving parts: the ball and its shadow, the hands, and bricks as they break.
+//! It also plays their sounds.
 
 pub(crate) mod palette;
 mod room;
@@ -8,6 +9,7 @@ mod shapes;
 use crate::court::{BALL_RADIUS, Bricks, HALF_WIDTH};
 use crate::game::{BALLS, Game, MAX_PLAYERS};
 use madake_object::{Context, Convergence, Motion, Part, PeerId, Pose, Shape};
+use nalgebra::Vector3;
 use palette::{BLUE, INACTIVE_OPACITY, WHITE, team_colour};
 use scoreboard::Scoreboard;
 use shapes::{hand_shape, lathe, place_part};
@@ -27,6 +29,8 @@ const CONVERGENCE_TIME: Duration = Duration::from_millis(100);
 /// If the ball is further than this from where it was shown, in metres, it is a new ball and snaps
 /// into place.
 const SNAP_DISTANCE: f64 = 0.6;
+/// The least change of the ball's direction that is heard as a bounce, in radians.
+const MIN_BOUNCE_ANGLE: f64 = 0.02;
 
 /// Blends a part from the motion `shown` onto the motion `new` over `time`, and updates `shown`.
 fn converge(context: &mut Context, part: Part, shown: &mut Motion, new: Motion, time: Duration) {
@@ -40,6 +44,8 @@ pub(crate) struct CourtView {
     bricks: Bricks,
     balls_left: u8,
     ball: Motion,
+    /// The ball's direction of flight when it was last shown, or `None` before a serve.
+    heading: Option<Vector3<f64>>,
     shadow: Motion,
     /// The other players' ids and hand motions, by seat.
     hands: [Option<(PeerId, Motion)>; MAX_PLAYERS as usize],
@@ -61,6 +67,7 @@ impl CourtView {
             bricks: Bricks::default(),
             balls_left: BALLS,
             ball: Motion::default(),
+            heading: None,
             shadow: Motion::default(),
             hands: [None; MAX_PLAYERS as usize],
         }
@@ -77,7 +84,9 @@ impl CourtView {
         let is_mine = simulator == me && game.turn == Some(me) && !game.is_over();
         if std::mem::replace(&mut self.balls_left, game.balls_left) == game.balls_left + 1 {
             room::splash(context, self.ball.at(context.now()).position);
+            context.play_sound(BALL, "sounds/lost.wav", 0.6);
         }
+        self.sound_bounce(context, game);
         self.show_ball(context, game, game.speed_factor(simulator));
         context.set_colour(BALL, if is_mine { BLUE } else { WHITE });
 
@@ -123,6 +132,16 @@ impl CourtView {
         );
         context.set_label(part, if has_turn { &player.name } else { "" });
         converge(context, part, shown, motion, CONVERGENCE_TIME);
+    }
+
+    fn sound_bounce(&mut self, context: &mut Context, game: &Game) {
+        let heading = (game.pause == 0.0).then(|| Vector3::from(game.ball.velocity).normalize());
+        let before = std::mem::replace(&mut self.heading, heading);
+        if before.zip(heading).is_some_and(|(before, now)| before.angle(&now) > MIN_BOUNCE_ANGLE) {
+            let has_broken_brick = game.bricks != self.bricks;
+            let path = if has_broken_brick { "sounds/brick.wav" } else { "sounds/bounce.wav" };
+            context.play_sound(BALL, path, 0.6);
+        }
     }
 
     /// Moves the ball by smoothed dead reckoning. The flight starts when the update arrives, not

@@ -154,6 +154,12 @@ impl Context<'_> {
         self.emit(Effect::Remove(part));
     }
 
+    /// Plays a sound once, from where `part` is, for the local user. `path` is a WAV file of up to 30
+    /// seconds, found as a [`Shape::File`] is. `volume` is from 0 to 1.
+    pub fn play_sound(&mut self, part: Part, path: &str, volume: f32) {
+        self.emit(Effect::Sound(part, path, volume));
+    }
+
     /// Sets `timer` to fire once at `time`, replacing any time set before. `None` cancels the
     /// timer.
     pub fn set_timer(&mut self, timer: Timer, time: Option<Time>) {

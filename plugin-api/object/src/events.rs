@@ -1,7 +1,7 @@
 //! The arguments that an object's methods receive: its setup, user input, and messages from other
 //! copies.
 
-use crate::{Colour, Error, Motion, Part, PeerId, Pose, Result, Time};
+use crate::{Colour, Error, Motion, Part, PeerId, Pose, Result, ScanAdjustment, Time};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// The initial parameters of an object. They are the same for every copy.
@@ -59,6 +59,8 @@ pub enum Input {
     /// The tracker has lost sight of the tool that moves the object's
     /// [handle](crate::Context::set_handle). The loss lasts until the next move.
     LoseSight,
+    /// For a [scan](crate::Shape::Scan): the user changes how it is shown.
+    AdjustScan(ScanAdjustment),
 }
 
 /// A message or a saved state from another copy of the object.

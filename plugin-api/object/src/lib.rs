@@ -75,6 +75,7 @@ mod pose;
 mod rota;
 #[cfg(all(target_family = "wasm", not(feature = "kernel")))]
 mod sandboxed;
+mod scan_view;
 mod shape;
 mod timers;
 
@@ -94,6 +95,7 @@ pub use object::Object;
 pub use pair::Pair;
 pub use participant::{Participant, PeerId};
 pub use pose::Pose;
+pub use scan_view::{Rendering, ScanAdjustment, ScanView};
 pub use shape::{Align, Colour, MAX_PARTS, MAX_POLYLINE_POINTS, MAX_WEIGHTS, Part, Shape};
 pub use timers::{MAX_TIMERS, Timer};
 

@@ -79,6 +79,8 @@ pub enum Effect<'a> {
     Handle(Part),
     /// Put a part at rest in a pose. The record is a fifth of the size of the equivalent `Motion`.
     Rest(Part, Pose),
+    /// Play the sound in this file at a part, at this volume.
+    Sound(Part, &'a str, f32),
 }
 
 /// A question from an object to the session. It is answered at once with one record, or with no

@@ -1,6 +1,6 @@
 //! An object's appearance: its parts, and their shapes and colours.
 
-use crate::Axes;
+use crate::{Axes, ScanView};
 use serde::{Deserialize, Serialize};
 
 /// Red, green and blue in sRGB, then opacity, each from 0 to 1.
@@ -141,6 +141,21 @@ pub enum Shape {
     Polyline {
         /// From 2 to [`MAX_POLYLINE_POINTS`] points, in metres.
         points: Vec<[f32; 3]>,
+    },
+    /// A CT or MR scan as Madake stores it, upright in patient space. It is a coarse preview, and the
+    /// [`Voxels`](Self::Voxels) of a part that is attached to this one take its place once they have come.
+    Scan {
+        /// The path of the preview's header in the bundle that brought the object.
+        path: String,
+        /// The point of the scan that is at the part's origin, in LPS millimetres.
+        centre: [f64; 3],
+        /// How it is shown.
+        view: ScanView,
+    },
+    /// The whole of the [scan](Self::Scan) that the part is attached to.
+    Voxels {
+        /// The path of its header in the bundle that brought the object.
+        path: String,
     },
 }
 

@@ -24,6 +24,14 @@ pub struct Pin {
     pub digest: Digest,
 }
 
+impl Pin {
+    /// Whether `url` is a participant's, and so dies when that participant leaves.
+    pub fn is_served_by_participant(&self) -> bool {
+        let prefix: [u8; 16] = std::array::from_fn(|index| self.digest[index]);
+        self.url.ends_with(&format!("/{:032x}.bar", u128::from_be_bytes(prefix)))
+    }
+}
+
 /// Names a bundle and its dependencies exactly, so that every participant loads the same bytes.
 #[repr(C)]
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -53,8 +53,8 @@ pub enum Source {
     /// The module is loaded with the restrictions of
     /// [`Bundles::load`](crate::bundles::Bundles::load).
     Announced(Reference, RString),
-    /// The path of a model file, and the length of its unit in metres if that is not the usual one
-    /// for its format.
+    /// The path of a model file or a scan, and the length of a model's unit in metres if that is not
+    /// the usual one for its format.
     Model(RString, ROption<f64>),
 }
 

@@ -14,12 +14,14 @@
 
 mod batch;
 mod lag;
+mod model_piece;
 
 pub mod asa;
 pub mod blobs;
 pub mod bundles;
 pub mod cells;
 pub mod channels;
+pub mod chat;
 pub mod console;
 pub mod counters;
 pub mod directory;
@@ -29,8 +31,11 @@ pub mod environment;
 pub mod link;
 pub mod models;
 pub mod relays;
+pub mod roles;
 pub mod sandbox;
+pub mod scans;
 pub mod scene;
+pub mod sounds;
 pub mod store;
 pub mod tracker;
 pub mod tracking;
@@ -38,10 +43,12 @@ pub mod transport;
 pub mod udp;
 pub mod units;
 pub mod viewer;
+pub mod voice;
 
 pub use batch::Batch;
 pub use lag::Lag;
 pub use madake_object::{
     Align, Axes, Colour, Fidelity, MAX_PARTS, MAX_POLYLINE_POINTS, MAX_WEIGHTS, Motion, Part,
-    PeerId, Pose,
+    PeerId, Pose, Rendering, ScanAdjustment, ScanView,
 };
+pub use model_piece::ModelPiece;

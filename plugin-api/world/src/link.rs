@@ -2,6 +2,7 @@
 //! program itself offers this service.
 
 use crate::bundles::{Archive, Digest};
+use crate::roles::{Keyring, Role};
 use crate::{cells::Grid, directory::Description};
 use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RString, RVec};
@@ -13,8 +14,10 @@ use madake_module::{Reply, interface};
 pub struct Invitation {
     /// The session bundle's digest.
     pub digest: Digest,
-    /// The secret key of a private session. Keep the key out of logs.
+    /// The secret key with which a private session began. Keep the key out of logs.
     pub key: ROption<[u8; 32]>,
+    /// This participant's keys, if the session has an owner.
+    pub keyring: ROption<Keyring>,
     /// The addresses in the link's `via`, of participants or relays to contact first.
     pub contacts: RVec<RString>,
     /// Whether this process has generated the key, or has resumed the session as its host. It then
@@ -53,8 +56,13 @@ interface! {
         /// large, so they are handed over: a second call gets empty ones.
         fn take_objects(&mut self) -> Result<RVec<Listing>>;
         /// Starts serving the session's bundle from this process, and replies with a link that
-        /// leads to this process.
-        fn share(&mut self, reply: Reply<RString>) -> Result<()>;
+        /// leads to this process. With no `role`, it is an editor's if this participant can make one.
+        fn share(&mut self, role: ROption<Role>, reply: Reply<RString>) -> Result<()>;
+        /// Replaces the keyring, for later links and later runs. The reply comes once nothing is
+        /// served under an earlier session key.
+        fn renew(&mut self, keyring: Keyring, done: Reply<()>) -> Result<()>;
+        /// Ends the session for this participant, and tells the user why.
+        fn end(&mut self, reason: RString) -> Result<()>;
         /// Writes a bundle like the session's to a local file, with `objects` and every bundle that
         /// they need. The file is not encrypted.
         fn save(&mut self, path: RString, objects: RVec<Listing>, done: Reply<()>) -> Result<()>;

@@ -1,7 +1,8 @@
-//! The service `models/2`: reading 3D model files into meshes and materials.
+//! The service `models/2`: reading 3D model files into meshes and materials, and reading scans.
 
 use crate::bundles::{Digest, Files};
-use crate::{Axes, Pose};
+use crate::scans::{ScanImport, ScanSource, Series, Threshold};
+use crate::{Axes, ModelPiece, Pose};
 use abi_stable::StableAbi;
 use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
 use madake_module::{Reply, interface};
@@ -320,17 +321,6 @@ pub struct SplitPlane {
     pub normal: [f64; 3],
 }
 
-/// One side of a model that has been split.
-#[repr(C)]
-#[derive(Clone, Debug)]
-#[derive(Serialize, Deserialize, StableAbi)]
-pub struct ModelPiece {
-    /// A PLY file, in the coordinates of the model's own file.
-    pub file: RVec<u8>,
-    /// The centre of the piece's bounding box.
-    pub centre: [f64; 3],
-}
-
 /// The result of splitting a model.
 #[repr(C)]
 #[derive(Clone, Debug)]
@@ -361,5 +351,13 @@ interface! {
         /// Reads a session's model, splits it in two, and closes the cut faces. It fails if the plane
         /// misses the model.
         fn split(&mut self, files: Files, path: RStr<'_>, plane: SplitPlane, reply: Reply<SplitModel>) -> Result<()>;
+        /// Lists the volumes among DICOM files that the local user has named. A NIfTI or NRRD file has none.
+        fn list_series(&mut self, paths: RVec<RString>, reply: Reply<RVec<Series>>) -> Result<()>;
+        /// Reads a scan or a label map that the local user has named.
+        fn import_scan(&mut self, source: ScanSource, reply: Reply<ScanImport>) -> Result<()>;
+        /// Reads the value of a session's scan at a point in LPS millimetres. It is none outside the scan.
+        fn sample(&mut self, files: Files, path: RStr<'_>, point: &[f64; 3], reply: Reply<ROption<f64>>) -> Result<()>;
+        /// Finds an isosurface of a session's scan. It fails if there is none.
+        fn surface(&mut self, files: Files, path: RStr<'_>, threshold: Threshold, reply: Reply<ModelPiece>) -> Result<()>;
     }
 }

@@ -3,7 +3,7 @@
 use crate::bundles::{Digest, Files};
 use crate::directory::ObjectId;
 use crate::{Align, Axes, Colour, MAX_POLYLINE_POINTS, MAX_WEIGHTS, Motion, Part, PeerId, Pose};
-use crate::{models::Model, units::ModelSize};
+use crate::{ScanView, models::Model, units::ModelSize};
 use abi_stable::StableAbi;
 use madake_module::abi::{RArc, ROption, RString, RVec};
 use madake_module::{NodeId, Result, interface};
@@ -46,6 +46,10 @@ pub enum Shape {
     /// The initial camera, which looks from the part's +Z side and takes in this radius around the
     /// part.
     Viewpoint(f32),
+    /// A scan, of which this file is a coarse preview. The file has a `centre`.
+    Scan(RArc<ModelFile>, ScanView),
+    /// The whole of the scan that is the part's anchor.
+    Voxels(RArc<ModelFile>),
 }
 
 /// The weight of each of a part's morph targets.
@@ -228,6 +232,7 @@ impl Change {
                     && are_finite(points.as_flattened())
             }
             Self::Shape(Shape::File(file)) => (file.scale as f32).is_normal(),
+            Self::Shape(Shape::Scan(file, view)) => file.centre.is_some() && view.is_valid(),
             Self::Shape(Shape::Mesh(mesh)) => {
                 let is_vertex = |index: &u32| (*index as usize) < mesh.positions.len();
                 let fits = |target: &RVec<[f32; 3]>| {

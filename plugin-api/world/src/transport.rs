@@ -29,6 +29,8 @@ impl ChannelId {
     pub const PROBES: Self = Self(3);
     /// The channel that assigns participants to relays.
     pub const PARTITION: Self = Self(7);
+    /// The channel of the participants' voices, unless the world has cells.
+    const VOICE: Self = Self(8);
     /// The channel on which browsers ask for gateways. It shares its multicast group with
     /// [`PRESENCE`](Self::PRESENCE), so subscribing to it costs no socket.
     pub const GATEWAYS: Self = Self(16);
@@ -36,6 +38,11 @@ impl ChannelId {
     pub const RELAY: Self = Self(32);
     /// The channel on which a participant says that it is presenting. It shares that group too.
     pub const PRESENTING: Self = Self(48);
+    /// The channel on which the owner hands out roles and keys. The module `channels` reserves it for
+    /// itself. It shares that group too.
+    pub const ACCESS: Self = Self(64);
+    /// The channel of the chat. It shares that group too.
+    pub const CHAT: Self = Self(80);
     /// The first channel for third-party services. Madake never uses the channels from here up to
     /// [`FIRST_OF_CELLS`](Self::FIRST_OF_CELLS).
     pub const FIRST_FREE: Self = Self(1024);
@@ -53,6 +60,14 @@ impl ChannelId {
     pub const fn objects(cell: Cell, fidelity: Fidelity) -> Self {
         let first = if cell.0 == Cell::WHOLE.0 { 4 } else { cell.0 << 2 | 1 };
         Self(first + fidelity as u64)
+    }
+
+    /// The channel of the voices of those who are in `cell`. The channels repeat after seven cells each
+    /// way, and all share one multicast group.
+    pub fn voice(cell: Cell) -> Self {
+        let Some([x, z]) = cell.coordinates() else { return Self::VOICE };
+        let index = 7 * x.rem_euclid(7) + z.rem_euclid(7);
+        Self(128 + Self::VOICE.0 + 16 * index as u64)
     }
 
     /// The grid cell that this channel belongs to, if any.

@@ -8,6 +8,7 @@ pub use error::BundleError;
 use crate::SessionKey;
 use crate::archive::{self, BundleArchive, ZipSource, altered, read_small};
 use crate::sealing::{self, UnsealingReader};
+use madake_crypto::KeyChain;
 use madake_signing::{Digest, FormatError, Grant, GrantTerms, Manifest, Signature, SignedManifest};
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -84,6 +85,25 @@ impl Bundle {
     /// Whether the bundle's signers are trusted is not decided here.
     pub fn open(path: &Path, key: Option<SessionKey>) -> Result<Self, BundleError> {
         Self::read_from(File::open(path)?, key)
+    }
+
+    /// Calls `open` with each key of `chain` until one fits the bundle's seal, or once with no key.
+    pub fn open_with_any(
+        chain: Option<KeyChain>,
+        open: impl Fn(Option<SessionKey>) -> Result<Self, BundleError>,
+    ) -> Result<Self, BundleError> {
+        let Some(chain) = chain else { return open(None) };
+        let mut outcomes = chain.keys().map(|key| open(Some(SessionKey(key))));
+        let fitting = outcomes.find(|outcome| !matches!(outcome, Err(BundleError::Sealed)));
+        fitting.unwrap_or(Err(BundleError::Sealed))
+    }
+
+    /// Whether the file at `path` is sealed, and not with `key`. It reads only a little of the file.
+    pub fn is_sealed_with_other(path: &Path, key: SessionKey) -> io::Result<bool> {
+        let mut file = File::open(path)?;
+        let mut start = [0; sealing::MAGIC.len()];
+        file.read_exact(&mut start)?;
+        Ok(start == sealing::MAGIC && UnsealingReader::open(file, key).is_err())
     }
 
     /// Like [`open`](Self::open), for a bundle's file that is in memory or open already.

@@ -15,8 +15,8 @@ pub use archive::MAX_BUNDLE_BYTES;
 pub use bundle::{Bundle, BundleError, Proof, check_magic};
 pub use credentials::{Credentials, without_login};
 pub use link::{
-    Link, LinkError, SessionKey, TransportName, is_participant_url, participant_path,
-    resolve_source,
+    Link, LinkError, LinkRole, RoleKey, SessionKey, TransportName, is_participant_url,
+    participant_path, resolve_source,
 };
 #[cfg(not(target_family = "wasm"))]
 pub use local_link::local_path;

@@ -3,6 +3,7 @@
 
 use crate::Login;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
+use madake_crypto::KeyChain;
 use madake_signing::{Digest, Format, FormatError, ModuleName, NewerFormat};
 use std::{fmt, str::FromStr};
 use url::Url;
@@ -42,6 +43,41 @@ impl SessionKey {
         let mut bytes = [0; 32];
         getrandom::fill(&mut bytes).map_err(std::io::Error::other)?;
         Ok(Self(bytes))
+    }
+}
+
+/// The part of a link that a session with an owner adds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct LinkRole {
+    /// The owner's public key.
+    pub owner: [u8; 32],
+    /// What the link's holder may do.
+    pub key: RoleKey,
+}
+
+/// The key that gives a link its role.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum RoleKey {
+    /// The secret capability, from which the key that signs changes derives.
+    Editor([u8; 32]),
+    /// The public key that checks those signatures.
+    Viewer([u8; 32]),
+}
+
+impl LinkRole {
+    fn parse(text: &str, role_key: fn([u8; 32]) -> RoleKey) -> Result<Self, LinkError> {
+        match BASE64.decode(text).unwrap_or_default().as_chunks() {
+            (&[owner, key], []) => Ok(Self { owner, key: role_key(key) }),
+            _ => Err(LinkError::Fragment("role")),
+        }
+    }
+
+    fn field(self) -> String {
+        let (name, key) = match self.key {
+            RoleKey::Editor(key) => ("editor", key),
+            RoleKey::Viewer(key) => ("viewer", key),
+        };
+        format!("{name}={}", BASE64.encode([self.owner, key].concat()))
     }
 }
 
@@ -91,6 +127,10 @@ pub struct Link {
     pub digest: Option<Digest>,
     /// The session's key, if the session is private.
     pub key: Option<SessionKey>,
+    /// How often the session's key had changed when it became `key`.
+    pub generation: u32,
+    /// The owner and the holder's role, if the session has an owner.
+    pub role: Option<LinkRole>,
     /// Whether the host made the session public. A link that merely lacks a key is not public.
     pub is_public: bool,
     /// Whether the server of `url` is a relay that carries the session.
@@ -110,11 +150,18 @@ impl Link {
             login,
             digest: None,
             key: None,
+            generation: 0,
+            role: None,
             is_public: false,
             is_relayed: false,
             via: Vec::new(),
             transport: None,
         }
+    }
+
+    /// The link's key, with the earlier ones.
+    pub fn key_chain(&self) -> Option<KeyChain> {
+        self.key.map(|key| KeyChain { key: key.0, generation: self.generation })
     }
 
     /// The fragment, including `#`, of a link to a published bundle: only a digest and a key.
@@ -145,6 +192,13 @@ impl Link {
                 "via" => self.via.extend(
                     value.split(',').filter(|contact| !contact.is_empty()).map(String::from),
                 ),
+                "generation" => {
+                    let number =
+                        value.parse().ok().filter(|number| *number <= KeyChain::LAST_GENERATION);
+                    self.generation = number.ok_or(LinkError::Fragment("generation"))?;
+                }
+                "editor" => self.role = Some(LinkRole::parse(&value, RoleKey::Editor)?),
+                "viewer" => self.role = Some(LinkRole::parse(&value, RoleKey::Viewer)?),
                 "public" => self.is_public = value == "1",
                 "relay" => self.is_relayed = value == "1",
                 "transport" => self.transport = Some(value.parse()?),
@@ -217,6 +271,8 @@ fn escape(value: &str) -> String {
 impl fmt::Display for Link {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let session = [
+            (self.generation > 0).then(|| format!("generation={}", self.generation)),
+            self.role.map(LinkRole::field),
             self.is_public.then(|| "public=1".to_owned()),
             self.is_relayed.then(|| "relay=1".to_owned()),
             self.transport.as_ref().map(|name| format!("transport={name}")),
@@ -238,6 +294,8 @@ mod tests {
             is_relayed: false,
             digest: Some(Digest::of(b"")),
             key: Some(SessionKey([251; 32])),
+            generation: 2,
+            role: Some(LinkRole { owner: [1; 32], key: RoleKey::Viewer([2; 32]) }),
             via: vec!["192.0.2.1:9".into(), "[2001:db8::1]:9".into()],
             transport: Some(format!("acme/pigeon@{}", Digest::of(b"coo")).parse().unwrap()),
         }
@@ -255,8 +313,10 @@ mod tests {
     #[test]
     fn a_cut_key_is_an_error_and_not_a_public_session() {
         let whole = link().to_string();
-        let cut = &whole[..whole.find("&transport").unwrap() - 4];
-        assert_eq!(cut.parse::<Link>().err(), Some(LinkError::Fragment("key")));
+        for (next, field) in [("&generation", "key"), ("&transport", "role")] {
+            let cut = &whole[..whole.find(next).unwrap() - 4];
+            assert_eq!(cut.parse::<Link>().err(), Some(LinkError::Fragment(field)));
+        }
     }
 
     #[test]

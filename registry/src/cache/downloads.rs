@@ -112,7 +112,7 @@ impl Cache {
         digest: Option<Digest>,
         origin: String,
     ) -> Result<Bundle, FetchError> {
-        match Bundle::open(path, self.key) {
+        match self.open_file(path) {
             Ok(bundle) if digest.is_none_or(|wanted| wanted == bundle.signed().digest()) => {
                 Ok(bundle)
             }

@@ -8,6 +8,7 @@ use super::{
 use crate::{Credentials, FetchPolicy, loggable_url::LoggableUrl};
 use reqwest::blocking::{Client, ClientBuilder, RequestBuilder, Response};
 use reqwest::{StatusCode, header::RETRY_AFTER};
+use std::error::Error;
 use std::time::{Duration, SystemTime};
 use url::Url;
 
@@ -122,7 +123,12 @@ fn send_once(
             client = client.resolve_to_addrs(url.host_str().unwrap_or_default(), addresses);
         }
         let client = client.build().map_err(|why| root_cause(&why))?;
-        match build(&client, access.credentials.add_to(url))?.send() {
+        let request = || build(&client, access.credentials.add_to(url));
+        let mut outcome = request()?.send();
+        if outcome.as_ref().is_err_and(was_closed_unanswered) {
+            outcome = request()?.send();
+        }
+        match outcome {
             Ok(response) => {
                 let status = response.status();
                 tracing::debug!(url = %logged, %route, %status, "an HTTP request was answered");
@@ -144,6 +150,12 @@ fn send_once(
         }
     }
     refusal.ok_or_else(|| failures.join(", and then "))
+}
+
+/// A server that is full closes a connection that was slow to send its request.
+fn was_closed_unanswered(error: &reqwest::Error) -> bool {
+    let causes = std::iter::successors(error.source(), |cause| (*cause).source());
+    causes.filter_map(|cause| cause.downcast_ref()).any(hyper::Error::is_incomplete_message)
 }
 
 #[cfg(test)]

@@ -9,10 +9,10 @@ use madake_kernel_native::NativeKernel;
 use madake_kit::ViewerUi;
 use madake_module::abi::{RStr, RString, RVec};
 use madake_module::{Error, Host, ModuleId, Reply, Result};
-use madake_registry::{Content, Node, participant_path};
+use madake_registry::{Content, Node};
 use madake_signing::Digest;
 use madake_world::bundles::{
-    Archive, BundlesProvider, Files, Lease, Loaded, LocalFile, Pin, Reference, Standing,
+    Archive, BundlesProvider, Files, Lease, Loaded, LocalFile, Reference, Standing,
 };
 use std::sync::{Arc, Weak};
 
@@ -98,7 +98,7 @@ impl BundlesProvider for BundleService {
 
     fn hold(&mut self, mut reference: Reference, done: Reply<()>) -> Result<()> {
         reference.pins.retain(|pin| {
-            is_served_by_participant(pin) && !self.shared.sharing.holds(Digest(pin.digest))
+            pin.is_served_by_participant() && !self.shared.sharing.holds(Digest(pin.digest))
         });
         if reference.pins.is_empty() {
             done.send(Ok(()));
@@ -118,7 +118,7 @@ impl BundlesProvider for BundleService {
 
     fn can_hand_off(&mut self, reference: &Reference) -> Result<bool> {
         let mut served =
-            reference.pins.iter().filter(|pin| is_served_by_participant(pin)).peekable();
+            reference.pins.iter().filter(|pin| pin.is_served_by_participant()).peekable();
         Ok(served.peek().is_some()
             && served.all(|pin| self.shared.sharing.holds(Digest(pin.digest))))
     }
@@ -194,10 +194,6 @@ impl BundleService {
 /// The digest of the bundle that `reference` names, as opposed to its dependencies.
 fn root_of(reference: &Reference) -> Option<Digest> {
     reference.pins.iter().find(|pin| pin.name == reference.name).map(|pin| Digest(pin.digest))
-}
-
-fn is_served_by_participant(pin: &Pin) -> bool {
-    pin.url.ends_with(&participant_path(Digest(pin.digest)))
 }
 
 fn finish_load(shared: Arc<SharedState>, prepared: anyhow::Result<Prepared>, reply: Reply<Loaded>) {

@@ -2,18 +2,21 @@
 
 use super::bundles::archive_of;
 use crate::{fallback::relay_label, locking::lock, pool::JobKind, rejection::to_module_error};
+use crate::{key_renewal::KeyRenewal, session_keys::SessionKeys};
 use crate::{
     saving,
     shared::{RelayedLink, SharedState},
 };
-use madake_module::abi::{RString, RVec};
+use madake_contents::{key_chain_of, with_role};
+use madake_module::abi::{ROption, RString, RVec};
 use madake_module::{Error, Host, NodeId, Place, Reply, Result, Ticket};
-use madake_registry::{Fetched, Graph, Link, Node, SessionKey, TransportName};
+use madake_registry::{Cache, Fetched, Graph, Link, Node, TransportName};
 use madake_signing::Digest;
 use madake_world::bundles::Archive;
 use madake_world::directory::Description;
 use madake_world::link::{Invitation, LinkProvider, Listing};
 use madake_world::relays::{Courier, Label};
+use madake_world::roles::{Keyring, Role};
 use madake_world::{cells::Grid, transport::Transport};
 use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 use url::Url;
@@ -24,7 +27,7 @@ const MAX_INHERITED_CONTACTS: usize = 3;
 /// What a link says besides where the bundle is.
 #[derive(Clone)]
 pub(crate) struct LinkParameters {
-    pub(crate) key: Option<SessionKey>,
+    pub(crate) keys: SessionKeys,
     pub(crate) via: Vec<String>,
     pub(crate) transport: Option<TransportName>,
     /// Whether this participant is the host, and so waits for nobody.
@@ -39,13 +42,17 @@ pub(crate) struct LinkService {
     graph: Graph,
     session: Digest,
     parameters: LinkParameters,
+    renewal: Arc<KeyRenewal>,
     listings: Result<RVec<Listing>>,
     /// Lets `share` reply at once until the session first runs.
     served_at_start: Option<Result<ServedSession>>,
     /// The callback that runs [`Self::finish_shares`].
     share_callback: NodeId,
+    has_given_link: bool,
+    /// The files that a renewal is sealing again. A relay transport keeps the old ones open until it has them.
+    resealed: Option<Ticket<Vec<(Label, PathBuf)>>>,
     /// The calls of `share` that wait for a worker to put the bundles in the cache.
-    pending_shares: Vec<(Ticket<ServedSession>, Reply<RString>)>,
+    pending_shares: Vec<(Ticket<ServedSession>, Option<Role>, Reply<RString>)>,
 }
 
 /// The outcome of the disk work that the service needs before it starts.
@@ -64,6 +71,8 @@ impl PreparedLink {
         parameters: &LinkParameters,
         serves_at_once: bool,
     ) -> Self {
+        // The gateway may begin to serve this on the kernel's thread. If it fails here, it does so there too.
+        let _ = shared.sharing.reseal_all(&[session.signed.digest()]);
         let serve = || serve_session(shared, graph, session.signed.digest(), parameters);
         Self {
             listings: read_listings(shared, session),
@@ -92,15 +101,32 @@ impl LinkService {
         host.offer::<madake_world::link::Link>()?;
         let share_callback = host.add_callback("share", Place::Root, Self::finish_shares)?;
         host.wake(share_callback);
+        let keyring = parameters.keys.newest.clone();
+        let renewal = Arc::new(KeyRenewal {
+            file: shared
+                .store
+                .get()
+                .and_then(|_| parameters.keys.file(&shared.loader.home, session)),
+            session_bundles: graph
+                .closure(&[session])
+                .iter()
+                .map(|node| node.signed.digest())
+                .collect(),
+            sealed_generation: keyring.as_ref().map_or(0, |keyring| keyring.generation).into(),
+            keyring: keyring.into(),
+        });
         Ok(Self {
             host,
             shared,
             graph,
             session,
             parameters,
+            renewal,
             listings: prepared.listings,
             served_at_start: prepared.served,
             share_callback,
+            has_given_link: false,
+            resealed: None,
             pending_shares: Vec::new(),
         })
     }
@@ -112,22 +138,40 @@ impl LinkService {
     fn finish_shares(&mut self) -> Result<()> {
         // A later `share` serves afresh, in case the bundle has gone from the cache.
         self.served_at_start = None;
-        for (ticket, reply) in std::mem::take(&mut self.pending_shares) {
+        if let Some(files) = self.resealed.as_ref().and_then(Ticket::redeem) {
+            self.resealed = None;
+            if self.has_given_link {
+                self.serve_through_relays(files.unwrap_or_default())?;
+            }
+        }
+        for (ticket, role, reply) in std::mem::take(&mut self.pending_shares) {
             match ticket.redeem() {
-                Some(served) => reply.send(served.and_then(|served| self.link_to(served))),
-                None => self.pending_shares.push((ticket, reply)),
+                Some(served) => reply.send(served.and_then(|served| self.link_to(served, role))),
+                None => self.pending_shares.push((ticket, role, reply)),
             }
         }
         Ok(())
     }
 
+    fn serve_through_relays(&self, files: Vec<(Label, PathBuf)>) -> Result<()> {
+        let Some(courier) = self.host.find::<Courier>() else { return Ok(()) };
+        for (label, path) in files {
+            courier.serve(&label, path.to_string_lossy().as_ref().into())?;
+        }
+        Ok(())
+    }
+
     /// Has any relay transport serve the bundles too, and writes the link.
-    fn link_to(&self, ServedSession { url, files }: ServedSession) -> Result<RString> {
-        let LinkParameters { key, transport, is_public, .. } = self.parameters.clone();
-        if let Some(courier) = self.host.find::<Courier>() {
-            for (label, path) in files {
-                courier.serve(&label, path.to_string_lossy().as_ref().into())?;
-            }
+    fn link_to(
+        &mut self,
+        ServedSession { url, files }: ServedSession,
+        role: Option<Role>,
+    ) -> Result<RString> {
+        let LinkParameters { keys, transport, is_public, .. } = self.parameters.clone();
+        let key = keys.first;
+        if !self.has_given_link {
+            self.serve_through_relays(files)?;
+            self.has_given_link = true;
         }
         if key.is_none() && !is_public {
             self.host.warn("the link that you opened has no key, so neither has this one, and whoever has the session's bundle can join; for a private session, save it and open the file");
@@ -156,6 +200,7 @@ impl LinkService {
             link.url.clone_from(url);
             link.via = via.clone().unwrap_or(link.via);
         }
+        let link = with_role(link, lock(&self.renewal.keyring).as_ref(), role)?;
         if let Some(store) = self.shared.store.get() {
             store.note_link(&link);
         }
@@ -174,13 +219,16 @@ fn serve_session(
     if let Some(TransportName::Other(_, digest)) = parameters.transport {
         shared.sharing.serve_whole(graph, digest)?;
     }
-    let cache = shared.loader.home.cache_for(parameters.key);
-    let mut files = Vec::new();
-    for node in graph.closure(&[session]).iter().filter(|node| node.fetched.is_some()) {
-        let digest = node.signed.digest();
-        files.push((relay_label(digest, parameters.key), cache.path(digest)));
-    }
-    Ok(ServedSession { url, files })
+    let cache = shared.loader.home.cache_for(parameters.keys.first);
+    Ok(ServedSession { url, files: labelled_files(&cache, graph, session) })
+}
+
+/// The cached files of a session and of its dependencies, each with its label. It uses the disk.
+fn labelled_files(cache: &Cache, graph: &Graph, session: Digest) -> Vec<(Label, PathBuf)> {
+    let nodes = graph.closure(&[session]);
+    let digests =
+        nodes.iter().filter(|node| node.fetched.is_some()).map(|node| node.signed.digest());
+    digests.map(|digest| (relay_label(digest, cache.key), cache.path(digest))).collect()
 }
 
 /// The objects that the session's bundle lists, with their saved states. It reads the disk.
@@ -199,7 +247,7 @@ fn read_listings(shared: &SharedState, session: &Node) -> Result<RVec<Listing>> 
 
 impl LinkProvider for LinkService {
     fn invitation(&mut self) -> Result<Invitation> {
-        let LinkParameters { key, mut via, is_new, is_public, .. } = self.parameters.clone();
+        let LinkParameters { keys, mut via, is_new, is_public, .. } = self.parameters.clone();
         // A guest with no contact would take itself to be alone before the relay had answered.
         if let Some(RelayedLink { url, .. }) =
             lock(&self.shared.relayed_link).as_ref().filter(|_| via.is_empty() && !is_new)
@@ -209,7 +257,8 @@ impl LinkProvider for LinkService {
         let session = &self.node()?.signed;
         Ok(Invitation {
             digest: self.session.0,
-            key: key.map(|key| key.0).into(),
+            key: keys.first.map(|key| key.0).into(),
+            keyring: lock(&self.renewal.keyring).clone().into(),
             contacts: via.into_iter().map(Into::into).collect(),
             is_new,
             public_name: is_public.then(|| session.name().as_str().into()).into(),
@@ -236,9 +285,10 @@ impl LinkProvider for LinkService {
         Ok(listings.iter_mut().map(take).collect())
     }
 
-    fn share(&mut self, reply: Reply<RString>) -> Result<()> {
+    fn share(&mut self, role: ROption<Role>, reply: Reply<RString>) -> Result<()> {
+        let role = role.into_option();
         if let Some(served) = self.served_at_start.clone() {
-            reply.send(served.and_then(|served| self.link_to(served)));
+            reply.send(served.and_then(|served| self.link_to(served, role)));
             return Ok(());
         }
         let shared = self.shared.clone();
@@ -252,7 +302,30 @@ impl LinkProvider for LinkService {
             );
         };
         self.shared.pool.submit(JobKind::Local, work)?;
-        self.pending_shares.push((ticket, reply));
+        self.pending_shares.push((ticket, role, reply));
+        Ok(())
+    }
+
+    fn renew(&mut self, keyring: Keyring, done: Reply<()>) -> Result<()> {
+        let cache = self.shared.loader.home.cache_for(self.parameters.keys.first);
+        *lock(&cache.newest_key) = Some(key_chain_of(&keyring));
+        *lock(&self.renewal.keyring) = Some(keyring);
+        let shared = self.shared.clone();
+        let renewal = self.renewal.clone();
+        let graph = self.graph.clone();
+        let session = self.session;
+        let (resealed, ticket) = self.host.ticket(self.share_callback);
+        self.resealed = Some(ticket);
+        let work = move || {
+            renewal.run(&shared);
+            resealed.send(Ok(labelled_files(&cache, &graph, session)));
+            done.send(Ok(()));
+        };
+        Ok(self.shared.pool.submit(JobKind::Local, work)?)
+    }
+
+    fn end(&mut self, reason: RString) -> Result<()> {
+        self.shared.exclusion.get_or_init(|| reason.into());
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! The `relay-path` service, which keeps this participant connected to the session's relay.
 
-use crate::relay_hosting::{RelayChoice, RelayedContent, is_remote, relay_of};
+use crate::relay_choice::{RelayChoice, is_remote, relay_of};
+use crate::relay_content::RelayedContent;
 use crate::relay_routes::RelayRoutes;
 use crate::shared::{RelayedLink, SharedState};
 use crate::{locking::lock, pool::JobKind, rejection::to_module_error, runtime::Runtime};
@@ -124,8 +125,10 @@ fn choose(
     let (url, hosting, via) = match choice {
         RelayChoice::None => return Ok(None),
         RelayChoice::Join(link) => (relay_of(&link)?, None, Some(link.via)),
-        RelayChoice::Require(url) => (url.clone(), Some(content.upload(shared, &url)?), None),
-        RelayChoice::Prefer(url) => match content.upload(shared, &url) {
+        RelayChoice::Require(url) => {
+            (url.clone(), Some(content.upload(&shared.loader.home, &url)?), None)
+        }
+        RelayChoice::Prefer(url) => match content.upload(&shared.loader.home, &url) {
             Ok(hosting) => (url, Some(hosting), None),
             Err(error) => {
                 shared.messenger.warn(format!("{error:#}. The session goes on without it"));
@@ -134,10 +137,11 @@ fn choose(
         },
         RelayChoice::Resume(link) => {
             let url = relay_of(&link)?;
-            (url.clone(), Some(content.prepare(shared, &url)?), Some(link.via))
+            (url.clone(), Some(content.prepare(&shared.loader.home, &url)?), Some(link.via))
         }
     };
     *lock(&shared.relayed_link) = Some(RelayedLink { url: content.url_at(&url)?, via });
+    *lock(&shared.hosted_on_relay) = hosting.is_some().then(|| (content.clone(), url.clone()));
     Ok(Some(ChosenRelay { url, is_host: hosting.is_some(), hosting, is_announced: false }))
 }
 
@@ -281,6 +285,7 @@ impl RelayPathService {
     /// That would cut off anyone who is here already, before they had heard of the relay.
     fn begin_to_host(&mut self, url: &Url, hosting: Hosting) -> Result<Option<Ticket<()>>> {
         self.lead_links_to(url)?;
+        *lock(&self.shared.hosted_on_relay) = Some((self.content.clone(), url.clone()));
         self.relay = Some(ChosenRelay {
             url: url.clone(),
             hosting: Some(hosting),
@@ -339,8 +344,9 @@ impl RelayPathProvider for RelayPathService {
         let shared = self.shared.clone();
         let content = self.content.clone();
         let relay = url.clone();
-        let upload =
-            move || uploaded.send(content.upload(&shared, &relay).map_err(to_module_error));
+        let upload = move || {
+            uploaded.send(content.upload(&shared.loader.home, &relay).map_err(to_module_error))
+        };
         self.shared.pool.submit(JobKind::Local, upload)?;
         self.hosting = Some((HostingStep::Uploading(url, ticket), done));
         Ok(())

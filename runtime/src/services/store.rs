@@ -1,6 +1,7 @@
-//! The `store` service, through which the directory is kept on this machine.
+//! The services `store` and `chat-store`, through which the directory and the chat are kept on this machine.
 
 use crate::store::OpenedStore;
+use madake_kit::ChatStoreProvider;
 use madake_module::Result;
 use madake_module::abi::{ROption, RString, RVec};
 use madake_signing::Digest;
@@ -29,5 +30,16 @@ impl StoreProvider for OpenedStore {
 
     fn problem(&mut self) -> Result<ROption<RString>> {
         Ok(self.store.problem().map(RString::from).into())
+    }
+}
+
+impl ChatStoreProvider for OpenedStore {
+    fn take_chat(&mut self) -> Result<RVec<u8>> {
+        Ok(std::mem::take(&mut self.chat).into())
+    }
+
+    fn write_chat(&mut self, chat: RVec<u8>) -> Result<()> {
+        self.store.write_chat(chat.into());
+        Ok(())
     }
 }

@@ -18,6 +18,7 @@ const JOURNAL_EXTENSIONS: [(WorkStatus, &str); 3] = [
 ];
 /// The extension of a journal that could not all be read, once the rest has been taken from it.
 pub(super) const DAMAGED: &str = "damaged";
+pub(super) const KEYRING_EXTENSION: &str = "keyring";
 
 pub(super) fn journal_extension(work: WorkStatus) -> &'static str {
     JOURNAL_EXTENSIONS[work as usize].1
@@ -125,7 +126,9 @@ impl SessionFolder {
     pub(super) fn is_disposable(&self, most: WorkStatus) -> bool {
         let mut disposable = vec![self.bundles(), self.host_record(), self.host_lock()];
         disposable.extend(self.journals().filter(|(_, work)| *work <= most).map(|(path, _)| path));
-        files_in(&self.0).all(|path| disposable.contains(&path)) && !self.is_in_use()
+        let is_keyring = |path: &Path| path.extension() == Some(KEYRING_EXTENSION.as_ref());
+        files_in(&self.0).all(|path| disposable.contains(&path) || is_keyring(&path))
+            && !self.is_in_use()
     }
 
     /// Whether this is a guest's copy that may be deleted.

@@ -2,6 +2,7 @@
 
 use super::folder::SessionFolder;
 use anyhow::{Context, Result, anyhow};
+use madake_crypto::OwnerSecret;
 use madake_files::{read_text, write_private_file};
 use madake_registry::{Link, SessionKey};
 use madake_signing::{Digest, Format};
@@ -17,8 +18,10 @@ pub(crate) struct HostRecord {
     /// The session's name in this home.
     pub(crate) name: String,
     pub(crate) digest: Digest,
-    /// The session's key in hexadecimal, unless the session is public.
+    /// The session's first key in hexadecimal, unless the session is public.
     key: Option<String>,
+    /// The owner's secret in hexadecimal, unless the session is public.
+    owner: Option<String>,
     /// The link's `transport`.
     pub(crate) transport: Option<String>,
     /// The digests of the absolute paths of the files that the session was made of.
@@ -40,6 +43,7 @@ impl HostRecord {
             name,
             digest,
             key: key.map(|key| hex::encode(key.0)),
+            owner: None,
             transport: None,
             sources: Vec::new(),
             lan: false,
@@ -65,12 +69,23 @@ impl HostRecord {
     }
 
     pub(crate) fn key(&self) -> Result<Option<SessionKey>> {
-        let Some(text) = &self.key else { return Ok(None) };
+        self.key.as_deref().map(|text| self.decode(text).map(SessionKey)).transpose()
+    }
+
+    pub(crate) fn owner(&self) -> Result<Option<OwnerSecret>> {
+        self.owner.as_deref().map(|text| self.decode(text).map(OwnerSecret)).transpose()
+    }
+
+    pub(crate) fn set_owner(&mut self, secret: Option<[u8; 32]>) {
+        self.owner = secret.map(hex::encode);
+    }
+
+    fn decode(&self, text: &str) -> Result<[u8; 32]> {
         let mut bytes = [0; 32];
         hex::decode_to_slice(text, &mut bytes).map_err(|_| {
             anyhow!("the key of {} is damaged; open the session by its link", self.name)
         })?;
-        Ok(Some(SessionKey(bytes)))
+        Ok(bytes)
     }
 
     pub(crate) fn link(&self) -> Option<Link> {

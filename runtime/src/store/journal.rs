@@ -15,6 +15,8 @@ use std::io::{self, Write};
 const MAGIC: &[u8] = b"MADAKE-JOURNAL";
 const FORMAT: Format = Format::required(1);
 const SALT_BYTES: usize = 32;
+/// The key of the chat's record. Every other key is an object's id, and no object has this one.
+pub(super) const CHAT_KEY: u64 = 0;
 
 /// When a frame was written.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]

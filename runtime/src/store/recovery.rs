@@ -13,6 +13,7 @@ use std::path::PathBuf;
 #[derive(Default)]
 pub(super) struct RecoveredJournals {
     pub(super) journals: Vec<Journal>,
+    pub(super) chat: Vec<u8>,
     /// The journals of the runs that have ended, which this run's journal will replace.
     pub(super) earlier: Vec<ReplacedJournal>,
     /// When any of the journals was last in touch with another participant, in Unix seconds.
@@ -44,10 +45,11 @@ impl RecoveredJournals {
         let has_ended = !matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock));
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
-        let contents =
+        let mut contents =
             journal::read(&bytes, key).map_err(|newer| anyhow::anyhow!("it has {newer}"))?;
         if let Some(stamp) = contents.stamp {
             self.in_touch = self.in_touch.max(Some(stamp.in_touch));
+            self.chat.extend(contents.records.remove(&journal::CHAT_KEY).unwrap_or_default());
             let records = contents
                 .records
                 .into_iter()

@@ -27,6 +27,8 @@ pub(crate) struct SessionStore {
 pub(crate) struct OpenedStore {
     pub(crate) store: Arc<SessionStore>,
     pub(crate) journals: Vec<Journal>,
+    /// The chat records of all the journals, one after the other.
+    pub(crate) chat: Vec<u8>,
     /// How many seconds ago the journals were last in touch with another participant.
     pub(crate) age: Option<u64>,
     /// The bundles that opening the session needs.
@@ -65,7 +67,7 @@ impl SessionStore {
     ) -> Result<OpenedStore> {
         let folder = SessionFolder::of(home.sessions(), digest, session_key);
         let key = SessionFolder::key(digest, session_key);
-        let RecoveredJournals { journals, earlier, in_touch, warnings, errors } =
+        let RecoveredJournals { journals, chat, earlier, in_touch, warnings, errors } =
             RecoveredJournals::from(&folder, key);
         let messenger = home.messenger().clone();
         for error in errors {
@@ -106,11 +108,15 @@ impl SessionStore {
             problem,
             host_record: Arc::new(Mutex::new(record)),
         });
+        if !chat.is_empty() {
+            store.write_chat(chat.clone());
+        }
         // No journal may be on the disk before the key that opens it.
         store.write_now(store.host_record_job());
         Ok(OpenedStore {
             store,
             journals,
+            chat,
             age: in_touch.map(|time| now.saturating_sub(time)),
             session_bundles: Vec::new(),
             object_bundles: None,
@@ -121,6 +127,10 @@ impl SessionStore {
 
     pub(crate) fn write(&self, update: Update) {
         self.submit(WriterJob::Update(update));
+    }
+
+    pub(crate) fn write_chat(&self, chat: Vec<u8>) {
+        self.submit(WriterJob::Chat(chat));
     }
 
     /// Keeps a bundle. It uses the disk, so that no journal names a bundle before that is kept.

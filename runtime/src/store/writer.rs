@@ -5,13 +5,13 @@
 
 use super::flush::{FileJob, Flush, FlushOutcome, Flusher, ReplacedJournal};
 use super::folder::{SessionFolder, journal_extension};
-use super::journal::{FrameTimes, JournalWriter};
+use super::journal::{CHAT_KEY, FrameTimes, JournalWriter};
 use crate::frontend::Notice;
 use crate::{locking::lock, messenger::Messenger};
 use anyhow::Result;
 use madake_files::create_unsynced_private_file;
 use madake_registry::SessionKey;
-use madake_world::store::{Update, WorkStatus};
+use madake_world::store::{Record, Update, WorkStatus};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::PathBuf;
@@ -30,6 +30,7 @@ const SLACK_BYTES: u64 = 4 << 10;
 
 pub(super) enum WriterJob {
     Update(Update),
+    Chat(Vec<u8>),
     File(FileJob),
     Close,
 }
@@ -113,6 +114,7 @@ impl StoreWriter {
             };
             match jobs.recv_timeout(wait) {
                 Ok(WriterJob::Update(update)) => self.handle_update(update),
+                Ok(WriterJob::Chat(chat)) => self.handle_chat(chat),
                 Ok(WriterJob::File(job)) => {
                     self.next_flush.file_jobs.push(job);
                     self.flush_within(Duration::ZERO);
@@ -138,11 +140,24 @@ impl StoreWriter {
         }
     }
 
-    fn handle_update(&mut self, Update { now, records, work, has_met_peers }: Update) {
+    fn handle_update(&mut self, Update { now, mut records, work, has_met_peers }: Update) {
+        records.retain(|record| record.key != CHAT_KEY);
         self.stamp.nanos = now.as_nanos();
         if has_met_peers {
             self.stamp.in_touch = unix_seconds();
         }
+        self.write(records.into(), work);
+    }
+
+    /// Before the first update there is no journal, and the chat waits for one.
+    fn handle_chat(&mut self, chat: Vec<u8>) {
+        match self.work {
+            Some(work) => self.write(vec![Record { key: CHAT_KEY, bytes: chat.into() }], work),
+            None => _ = self.records.insert(CHAT_KEY, chat),
+        }
+    }
+
+    fn write(&mut self, records: Vec<Record>, work: WorkStatus) {
         let is_first = self.work.replace(work).is_none();
         let mut must_rewrite = is_first;
         if let Some(journal) = self.journal.as_mut().filter(|journal| !journal.is_broken) {

@@ -15,6 +15,11 @@ pub(super) static HANDBALL: EmbeddedModule = EmbeddedModule::new(
     include_str!("../../../../examples/handball/madake.toml"),
     shared_library!(handball),
 );
+pub(super) static HANDBALL_SOUNDS: [(&str, &[u8]); 3] = [
+    ("sounds/bounce.wav", include_bytes!("../../../../examples/handball/sounds/bounce.wav")),
+    ("sounds/brick.wav", include_bytes!("../../../../examples/handball/sounds/brick.wav")),
+    ("sounds/lost.wav", include_bytes!("../../../../examples/handball/sounds/lost.wav")),
+];
 pub(super) static LUNG: EmbeddedModule = EmbeddedModule::new(
     include_str!("../../../../examples/lung/madake.toml"),
     shared_library!(lung),

@@ -39,6 +39,7 @@ impl Demo<'_> {
             .arg("open")
             .arg(link)
             .args(["--json", "--name", name, "--untrusted", "ignore"])
+            .args(["--set", "voice.output=none"])
             .args(options)
             .args(faults)
             .env("MADAKE_HOME", self.folder.join(name))

@@ -8,7 +8,7 @@ use madake_signing::Contents;
 const AS_A_BOT: [&str; 3] = ["--headless", "--set", "example/handball.bot=true"];
 
 pub(super) fn run(demo: &Demo, options: SessionOptions, bots: u8) -> Result<()> {
-    demo.pack(&examples::HANDBALL, &demo.home)?;
+    demo.pack(&examples::HANDBALL, &examples::HANDBALL_SOUNDS, &demo.home)?;
     let mut hosted =
         demo.host_object("handball", &format!("{{ players = {} }}", bots.max(1)), options)?;
     let invite = |nth| {

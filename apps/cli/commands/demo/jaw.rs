@@ -12,7 +12,7 @@ use std::{io::Write, time::Duration};
 pub(super) fn run(demo: &Demo, options: SessionOptions) -> Result<()> {
     let jaw = demo.folder.join("jaw.ply");
     std::fs::write(&jaw, madake_jaw::ply())?;
-    let (drone, digest) = demo.pack(&examples::DRONE, &demo.home_of("Guest"))?;
+    let (drone, digest) = demo.pack(&examples::DRONE, &[], &demo.home_of("Guest"))?;
     let mut hosted = demo.host(jaw, options)?;
     // The demo has just made this bundle itself. With --untrusted it is treated as a stranger's.
     if hosted.running.arguments.untrusted.is_none() {

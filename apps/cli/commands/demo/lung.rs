@@ -19,8 +19,8 @@ const MOVES: [([f64; 2], u8); 5] = [
 ];
 
 pub(super) fn run(demo: &Demo, options: SessionOptions) -> Result<()> {
-    demo.pack(&examples::BREATH, &demo.home)?;
-    demo.pack(&examples::LUNG, &demo.home)?;
+    demo.pack(&examples::BREATH, &[], &demo.home)?;
+    demo.pack(&examples::LUNG, &[], &demo.home)?;
     let mut hosted = demo.host_object("lung", "{}", options)?;
     // The lung's first log line shows that it has loaded in the trainee's process.
     let (logged, log) = std::sync::mpsc::channel();

@@ -35,6 +35,7 @@ impl Demo<'_> {
     pub(super) fn pack(
         &self,
         example: &EmbeddedModule,
+        files: &[(&str, &[u8])],
         signer: &Home,
     ) -> Result<(PathBuf, Digest)> {
         let (manifest, library) = standard::describe(example);
@@ -43,6 +44,9 @@ impl Demo<'_> {
         draft.add_library(library, Content::Bytes(example.library.into()))?;
         if let Some(code) = madake_page::sandboxed_example(example.crate_name) {
             draft.add_library(describe_sandboxed(), Content::Bytes(code.into()))?;
+        }
+        for (name, bytes) in files {
+            draft.add_file(name, Content::Bytes(bytes.to_vec()))?;
         }
         let digest = draft.write(&path, Some(&signer.key()?))?.signed().digest();
         Ok((path, digest))

@@ -4,6 +4,12 @@ use crate::sizes::{is_plausible, is_small_part, may_inherit_scale};
 use madake_world::{Axes, models::Model, units::ModelSize};
 use serde::{Deserialize, Serialize};
 
+/// How the names of model files end.
+pub const MODEL_EXTENSIONS: [&str; 13] = [
+    ".stl", ".obj", ".ply", ".gltf", ".glb", ".wrl", ".wrl.gz", ".wrz", ".vrml", ".vtk", ".vtp",
+    ".vtu", ".3mf",
+];
+
 /// The name of the model file of each piece that a split makes.
 pub const PIECE_FILE: &str = "split-piece.ply";
 

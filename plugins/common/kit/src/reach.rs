@@ -2,6 +2,7 @@
 
 use crate::relay_locator::RELAY_PREFIX;
 use madake_module::{Reply, interface};
+use madake_world::roles::Role;
 use serde::Serialize;
 use std::net::IpAddr;
 
@@ -53,6 +54,15 @@ impl Reach {
                 "This link works for anyone who can reach its relay, in a browser too."
             }
         }
+    }
+}
+
+/// The role that a link gives its holder.
+pub fn role_of_link(link: &str) -> Role {
+    if link.split(['#', '&']).any(|field| field.starts_with("viewer=")) {
+        Role::Viewer
+    } else {
+        Role::Editor
     }
 }
 

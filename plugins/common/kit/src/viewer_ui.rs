@@ -3,7 +3,7 @@
 use abi_stable::StableAbi;
 use madake_module::abi::{RStr, RString, RVec};
 use madake_module::{Reply, interface};
-use madake_world::directory::ObjectId;
+use madake_world::{directory::ObjectId, scans::Series};
 
 /// A session that the user has hosted, as the start window lists it.
 #[repr(C)]
@@ -37,6 +37,8 @@ interface! {
     pub trait ViewerUiProvider {
         /// Shows the start window, until the user chooses.
         fn show_start(&mut self, recent: RVec<RecentSession>, reply: Reply<StartChoice>) -> Result<()>;
+        /// Has the user choose one of `series`, and replies with its number. If they cancel, `reply` is dropped.
+        fn choose_series(&mut self, series: RVec<Series>, reply: Reply<u32>) -> Result<()>;
         /// Closes the trust question that has this headline, unanswered.
         fn withdraw_question(&mut self, headline: RStr<'_>) -> Result<()>;
         /// Chooses between orthographic projection and perspective.

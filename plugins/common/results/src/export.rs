@@ -1,9 +1,7 @@
 //! The state machine of one export: gathers what the file needs, and then writes it.
 
 use crate::measurements::{Measurement, Measurer};
-use crate::{
-    background, glb, markups, placed_model::ModelReader, snapshot::SceneSnapshot, stl, table,
-};
+use crate::{glb, markups, placed_model::ModelReader, snapshot::SceneSnapshot, stl, table};
 use madake_files::{FileKind, write_private_file};
 use madake_kit::{Page, has_extension};
 use madake_module::{Error, Host, NodeId, Result, Ticket, abi::RSome};
@@ -138,7 +136,7 @@ impl Export {
             kind.check(&path).map_err(Error::new)?;
             write_private_file(&path, &encode()?).map_err(Error::new)
         };
-        self.step = ExportStep::Writing(background::run(host, self.node, write)?);
+        self.step = ExportStep::Writing(madake_kit::in_background(host, self.node, write)?);
         Ok(false)
     }
 }

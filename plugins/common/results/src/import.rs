@@ -3,7 +3,7 @@
 use crate::markups::{self, FileMark};
 use crate::nearest_surface::{self, NearestSurface};
 use crate::placed_model::{ModelPlace, ModelReader, PlacedModel, similarity};
-use crate::{background, snapshot::SceneSnapshot};
+use crate::snapshot::SceneSnapshot;
 use madake_module::{Host, NodeId, Result, Ticket, abi::RSome};
 use madake_world::bundles::{Bundles, LocalFile};
 use madake_world::editing::{Editing, NewMark};
@@ -66,7 +66,8 @@ impl MarkupsImport {
                     let file = self.file.clone();
                     let to_world = self.to_world;
                     let work = move || read_and_place(&file, to_world, &models);
-                    self.step = ImportStep::Placing(background::run(host, self.node, work)?);
+                    self.step =
+                        ImportStep::Placing(madake_kit::in_background(host, self.node, work)?);
                 }
                 Ok(None)
             }

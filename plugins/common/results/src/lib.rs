@@ -1,7 +1,6 @@
 //! What a session's work has come to: its measurements, and the files that can be exported and imported. The
 //! window and the control stream share this, so that they give the same results.
 
-mod background;
 mod export;
 mod glb;
 mod import;
@@ -16,3 +15,4 @@ mod table;
 pub use export::Export;
 pub use import::MarkupsImport;
 pub use measurements::{Measurement, Measurer};
+pub use stl::write_patient_stl;

@@ -87,7 +87,13 @@ impl SceneSnapshot {
     /// The space in which marks are exported: LPS if there is a patient, and else that of the files whose
     /// up axis is not the world's, if there are any.
     pub(crate) fn space(&self) -> FileSpace {
-        let spaces = Vec::from_iter(self.models().map(|(piece, file)| FileSpace::of(piece, file)));
+        let scans = self.pieces.iter().filter_map(|piece| match &piece.shape {
+            RSome(Shape::Scan(file, _)) => Some((piece, &**file)),
+            _ => None,
+        });
+        let spaces = Vec::from_iter(
+            self.models().chain(scans).map(|(piece, file)| FileSpace::of(piece, file)),
+        );
         let has = |axes: &Axes| spaces.iter().any(|space| space.axes == *axes);
         let axes =
             [Axes::Lps, Axes::Ras, Axes::ZUp, Axes::XUp].into_iter().find(has).unwrap_or_default();

@@ -2,17 +2,20 @@
 
 use crate::lookup::{find_members, find_object, find_peer};
 use crate::requests::{Command, Step, View, direction};
-use crate::{reports, stats::stats, tools};
-use madake_kit::RelayPath;
-use madake_kit::{LanAccess, Reach, Unit, ViewerUi};
-use madake_module::{Host, NodeId, Reply, Result, Ticket, abi::RString};
+use crate::{inviting::PendingLink, reports, scans, stats::stats, talking, tools};
+use madake_kit::{Unit, ViewerUi};
+use madake_module::abi::{ROption, RSome, RString};
+use madake_module::{Host, NodeId, Reply, Result, Ticket};
 use madake_results::{Export, MarkupsImport, Measurer};
 use madake_world::bundles::{Bundles, Lease, Loaded};
 use madake_world::editing::{Direction, Editing, Outcome, Split};
 use madake_world::environment::{Action, Environment, ObjectInfo, Posture};
+use madake_world::scans::{Scans, Threshold};
 use madake_world::viewer::{Aim, Outlook, Viewer};
-use madake_world::{Motion, Part, Pose, link::Link, relays::Relays, scene::Scene, units::Units};
-use madake_world::{channels::Channels, console::Console, directory::ObjectId};
+use madake_world::{Motion, Part, Pose, relays::Relays, roles::Roles, scene::Scene, units::Units};
+use madake_world::{
+    channels::Channels, chat::Chat, console::Console, directory::ObjectId, voice::Voice,
+};
 use serde_json::{Value, json};
 use std::{collections::BTreeMap, rc::Rc};
 
@@ -32,7 +35,7 @@ pub(crate) enum PendingCommand {
     /// The viewer's report of its camera.
     Outlook(Ticket<Outlook>),
     /// The link to this participant.
-    Link(Ticket<RString>),
+    Link(PendingLink),
     /// The success of a request that returns nothing.
     Completion(Ticket<()>),
     /// The model files that `measurements` needs.
@@ -41,8 +44,10 @@ pub(crate) enum PendingCommand {
     Split(Ticket<Split>),
     Export(Export),
     Import(MarkupsImport),
-    /// The move to the local network, after which the link is made.
-    Opening(Ticket<()>),
+    /// A scan's value at a point.
+    Sample(Ticket<ROption<f64>>),
+    /// The search for sound devices.
+    Devices(Ticket<()>),
 }
 
 /// A command for the viewer. A headless session loads the viewer only when it gets one of these.
@@ -64,6 +69,10 @@ pub(crate) struct CommandRunner<M> {
     environment: Environment,
     pub(crate) editing: Editing,
     channels: Channels,
+    pub(crate) roles: Roles,
+    scans: Scans,
+    pub(crate) chat: Chat,
+    pub(crate) voice: Voice,
     console: Console,
     /// The callback to wake when an asynchronous command can be resumed.
     node: NodeId,
@@ -81,6 +90,10 @@ impl<M: 'static> CommandRunner<M> {
             environment: host.service()?,
             editing: host.service()?,
             channels: host.service()?,
+            roles: host.service()?,
+            scans: host.service()?,
+            chat: host.service()?,
+            voice: host.service()?,
             console: host.service()?,
             host,
             node,
@@ -100,7 +113,7 @@ impl<M: 'static> CommandRunner<M> {
                 &self.editing.memberships()?,
                 self.host.clock(),
             ),
-            Command::Peers {} => reports::peers(&self.channels.me()?, &self.channels.peers()?),
+            Command::Peers {} => reports::peers(&self.channels, &self.roles)?,
             Command::Modules {} => {
                 let standings = self.host.service::<Bundles>()?.standings()?;
                 reports::modules(&self.host.modules(), &standings)
@@ -132,25 +145,19 @@ impl<M: 'static> CommandRunner<M> {
             Command::Assign(assign) => {
                 return tools::assign(&self.host, &self.environment, assign).map(|()| DONE);
             }
-            Command::Share { lan: true, relay: Some(_) } => {
-                return Err("give either lan or relay".into());
+            Command::Share { lan, relay, role } => {
+                let link = PendingLink::share(&self.host, self.node, lan, relay, role)?;
+                return Ok(CommandOutcome::Waiting(PendingCommand::Link(link)));
             }
-            Command::Share { relay: Some(url), .. } => {
-                let path: RelayPath =
-                    self.host.find().ok_or("only Madake itself can put a session on a relay")?;
-                return self
-                    .wait(PendingCommand::Opening, |done| path.host(url.as_str().into(), done));
+            Command::Dismiss { peer } => {
+                let link = PendingLink::dismiss(&self.host, self.node, &peer)?;
+                return Ok(CommandOutcome::Waiting(PendingCommand::Link(link)));
             }
-            Command::Share { lan: true, .. } => {
-                let access: LanAccess = self
-                    .host
-                    .find()
-                    .ok_or("only Madake itself can open a session to the network")?;
-                return self.wait(PendingCommand::Opening, |done| access.open(done));
-            }
-            Command::Share { lan: false, relay: None } => {
-                let link: Link = self.host.service()?;
-                return self.wait(PendingCommand::Link, |reply| link.share(reply));
+            Command::Role { peer, role } => {
+                let peer = find_peer(&self.channels, &peer)?;
+                return self.wait(PendingCommand::Completion, |done| {
+                    self.roles.set_role(peer, role, done)
+                });
             }
             Command::Spin { object, part, axis, degrees_per_second } => {
                 let spin = direction(axis, "axis")?
@@ -301,7 +308,33 @@ impl<M: 'static> CommandRunner<M> {
                 }
                 return Ok(DONE);
             }
+            Command::Sample { object, position } => {
+                let id = self.find(&object)?.id;
+                return self
+                    .wait(PendingCommand::Sample, |reply| self.scans.sample(id, &position, reply));
+            }
+            Command::Surface { object, level, largest, name } => {
+                let id = self.find(&object)?.id;
+                let threshold = Threshold { level, keeps_largest_only: largest };
+                let name = name.map(RString::from).into();
+                return self.wait(PendingCommand::Addition, |reply| {
+                    self.scans.add_surface(id, threshold, name, reply)
+                });
+            }
+            Command::Controls { object } => {
+                let pieces = self.host.service::<Scene>()?.snapshot()?;
+                scans::controls(scans::view_of(self.find(&object)?.id, &pieces))
+            }
+            Command::Set { object, control, value } => {
+                let adjustment = scans::adjustment(&control, value)?;
+                return self.scans.adjust(self.find(&object)?.id, adjustment).map(|()| DONE);
+            }
             Command::Add(add) => {
+                if let Some((name, source)) = add.series()? {
+                    return self.wait(PendingCommand::Addition, |reply| {
+                        self.scans.add(source, RSome(name.into()), reply)
+                    });
+                }
                 let addition = add.try_into()?;
                 return self
                     .wait(PendingCommand::Addition, |reply| self.environment.add(addition, reply));
@@ -311,6 +344,31 @@ impl<M: 'static> CommandRunner<M> {
                 return self.wait(PendingCommand::Addition, |reply| {
                     self.environment.upgrade(id, module.into(), reply)
                 });
+            }
+            Command::Say { text } => return self.chat.say(text.as_str().into()).map(|()| DONE),
+            Command::Chat {} => talking::chat(&self.chat.messages()?),
+            Command::Microphone { on, paused } => {
+                self.voice.set_paused(paused)?;
+                return self.wait(PendingCommand::Completion, |done| {
+                    self.voice.set_microphone(on.unwrap_or(true), done)
+                });
+            }
+            Command::Voice {} => talking::voice(&self.voice.status()?),
+            Command::Volume { peer, volume } => {
+                let peer = peer.map(|peer| find_peer(&self.channels, &peer)).transpose()?;
+                return self.voice.set_volume(peer.into(), volume).map(|()| DONE);
+            }
+            Command::Mute { peer, muted } => {
+                let peer = find_peer(&self.channels, &peer)?;
+                return self.wait(PendingCommand::Completion, |done| {
+                    self.roles.set_muted(peer, muted.unwrap_or(true), done)
+                });
+            }
+            Command::Devices {} => {
+                return self.wait(PendingCommand::Devices, |done| self.voice.find_devices(done));
+            }
+            Command::Device { kind, id } => {
+                return self.voice.choose_device(kind, id.as_str().into()).map(|()| DONE);
             }
             Command::Screenshot { path } => return self.view(ViewerCommand::Screenshot(path)),
             Command::Present { on } => {
@@ -344,12 +402,7 @@ impl<M: 'static> CommandRunner<M> {
                 let report = json!({ "eye": eye, "target": target, "frames": frames, "triangles": triangles });
                 Ok(CommandOutcome::Done(report))
             }),
-            PendingCommand::Link(ticket) => {
-                ticket.redeem().map(|url| url.map(|url| CommandOutcome::Done(json!({ "url": url, "reach": Reach::of(&url) }))))
-            }
-            PendingCommand::Opening(ticket) => {
-                ticket.redeem().map(|opened| opened.and_then(|()| self.run(Command::Share { lan: false, relay: None })))
-            }
+            PendingCommand::Link(link) => link.poll(&self.host, self.node)?.map(|fields| Ok(CommandOutcome::Done(fields))),
             PendingCommand::Import(import) => {
                 import.poll(&self.host)?.map(|count| Ok(CommandOutcome::Done(json!({ "added": count }))))
             }
@@ -358,6 +411,11 @@ impl<M: 'static> CommandRunner<M> {
                 Ok(CommandOutcome::Done(json!({ "pieces": names, "closed": is_closed })))
             }),
             PendingCommand::Export(export) => export.poll(&self.host, &self.environment)?.then_some(Ok(DONE)),
+            PendingCommand::Sample(ticket) => ticket.redeem().map(|value| Ok(CommandOutcome::Done(json!({ "value": value? })))),
+            PendingCommand::Devices(ticket) => ticket.redeem().map(|found| {
+                found?;
+                Ok(CommandOutcome::Done(json!({ "devices": self.voice.status()?.devices })))
+            }),
             PendingCommand::Measurements => Some(self.measure()),
             PendingCommand::Completion(ticket) => ticket.redeem().map(|result| result.map(|()| DONE)),
         };

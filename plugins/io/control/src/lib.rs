@@ -2,14 +2,19 @@
 //! writes replies and events to standard output. `docs/control.md` describes the stream.
 
 mod commands;
+mod inviting;
 mod lookup;
 mod reports;
 mod requests;
+mod scans;
 mod stats;
+mod talking;
 mod tools;
 
 use commands::{CommandOutcome, CommandRunner, PendingCommand};
 use madake_module::{Host, Module, NodeId, Place, Result, abi::RSome};
+use madake_world::roles::{Role, Roles};
+use madake_world::voice::VoiceStatus;
 use madake_world::{
     channels::Channels, console::Console, directory::Directory, environment::Environment,
 };
@@ -24,6 +29,10 @@ struct Control {
     environment: Environment,
     channels: Channels,
     directory: Directory,
+    /// The local participant's role, as the stream last knew it.
+    role: Role,
+    /// The status of voice, as the stream last knew it.
+    voice_status: VoiceStatus,
     /// The callback that runs `take_command`.
     node: NodeId,
     /// The asynchronous command in progress, with the name for its reply. Later commands wait for
@@ -40,12 +49,19 @@ impl Module for Control {
         let environment: Environment = host.service()?;
         host.add_callback("events", Place::After(environment.node()?), Self::report_events)?;
         let node = host.add_callback("commands", Place::Root, Self::take_command)?;
+        let roles: Roles = host.service()?;
+        host.add_callback("role", Place::After(roles.node()?), Self::report_role)?;
+        let runner = CommandRunner::new(host.clone(), node)?;
+        host.add_callback("chat", Place::After(runner.chat.node()?), Self::report_chat)?;
+        host.add_callback("voice", Place::After(runner.voice.node()?), Self::report_voice)?;
         host.wake(node);
         Ok(Self {
+            role: roles.rights()?.role,
             console: host.service()?,
             channels: host.service()?,
             directory: host.service()?,
-            runner: CommandRunner::new(host.clone(), node)?,
+            voice_status: VoiceStatus::default(),
+            runner,
             host,
             environment,
             node,
@@ -68,6 +84,29 @@ impl Control {
             self.print(&reports::overruled(&object))?;
         }
         self.report_lost_grabs()
+    }
+
+    fn report_role(&mut self) -> Result<()> {
+        let role = self.runner.roles.rights()?.role;
+        if std::mem::replace(&mut self.role, role) == role {
+            return Ok(());
+        }
+        self.print(&json!({ "event": "role", "role": role }))
+    }
+
+    fn report_chat(&mut self) -> Result<()> {
+        for event in &self.runner.chat.events()? {
+            self.print(&talking::chat_event(event))?;
+        }
+        Ok(())
+    }
+
+    fn report_voice(&mut self) -> Result<()> {
+        let old = std::mem::replace(&mut self.voice_status, self.runner.voice.status()?);
+        for event in talking::voice_events(&old, &self.voice_status) {
+            self.print(&event)?;
+        }
+        Ok(())
     }
 
     /// Reports each held object that a peer has won. Concurrent grabs all succeed at first, and

@@ -1,15 +1,16 @@
 //! Builds the JSON of the control stream's events and replies.
 
 use madake_kit::ClockReading;
-use madake_module::{CallbackInfo, Clock, ModuleId, ModuleInfo, Place, abi::RSome};
+use madake_module::{CallbackInfo, Clock, ModuleId, ModuleInfo, Place, Result, abi::RSome};
 use madake_world::bundles::Standing;
 use madake_world::directory::{Grip, ObjectId};
 use madake_world::environment::{Condition, Event, ObjectInfo};
 use madake_world::scene::{Piece, Shape};
 use madake_world::{
     Part, PeerId, Pose,
-    channels::Peer,
+    channels::{Channels, Peer},
     editing::{Membership, Overruled},
+    roles::{Role, Roles},
 };
 use serde_json::{Value, json};
 
@@ -103,9 +104,17 @@ pub(crate) fn parts(object: ObjectId, pieces: &[Piece], clock: Clock) -> Value {
     json!({ "time": unix.as_secs_f64(), "parts": Value::from_iter(parts.map(describe)) })
 }
 
-pub(crate) fn peers(me: &Peer, others: &[Peer]) -> Value {
-    let describe = |peer: &Peer| json!({ "peer": peer.id.to_string(), "name": peer.name });
-    json!({ "me": describe(me), "peers": Value::from_iter(others.iter().map(describe)) })
+pub(crate) fn peers(channels: &Channels, roles: &Roles) -> Result<Value> {
+    let rights = roles.rights()?;
+    let describe = |peer: &Peer, role: Option<Role>| {
+        let is_muted = rights.muted.contains(&peer.id);
+        json!({ "peer": peer.id.to_string(), "name": peer.name, "role": role, "muted": is_muted })
+    };
+    let mut others = Vec::new();
+    for peer in &channels.peers()? {
+        others.push(describe(peer, roles.role_of(peer.id)?.into()));
+    }
+    Ok(json!({ "me": describe(&channels.me()?, Some(rights.role)), "peers": others }))
 }
 
 fn name_of(modules: &[ModuleInfo], id: ModuleId) -> Option<&str> {

@@ -3,7 +3,9 @@
 use madake_kit::Unit;
 use madake_module::Result;
 use madake_world::environment::{Addition, Source, Tenure};
-use madake_world::{Part, Pose, editing::OnConflict};
+use madake_world::{
+    Part, Pose, editing::OnConflict, roles::Role, scans::ScanSource, voice::DeviceKind,
+};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -134,9 +136,59 @@ pub(crate) enum Command {
         #[serde(default)]
         lan: bool,
         relay: Option<String>,
+        role: Option<Role>,
+    },
+    Role {
+        peer: String,
+        role: Role,
+    },
+    Dismiss {
+        peer: String,
     },
     Present {
         on: Option<bool>,
+    },
+    Sample {
+        object: String,
+        position: [f64; 3],
+    },
+    Surface {
+        object: String,
+        level: f64,
+        #[serde(default)]
+        largest: bool,
+        name: Option<String>,
+    },
+    Controls {
+        object: String,
+    },
+    Set {
+        object: String,
+        control: String,
+        value: Value,
+    },
+    Say {
+        text: String,
+    },
+    Chat {},
+    Microphone {
+        on: Option<bool>,
+        #[serde(default)]
+        paused: bool,
+    },
+    Voice {},
+    Volume {
+        peer: Option<String>,
+        volume: f32,
+    },
+    Mute {
+        peer: String,
+        muted: Option<bool>,
+    },
+    Devices {},
+    Device {
+        kind: DeviceKind,
+        id: String,
     },
     Quit {},
 }
@@ -151,6 +203,7 @@ pub(crate) struct Add {
     model: Option<String>,
     units: Option<String>,
     position: Option<[f64; 3]>,
+    series: Option<u32>,
 }
 
 /// The fields of `move`.
@@ -263,6 +316,23 @@ impl Head {
         }
         let rotation = self.rotation.unwrap_or(Pose::default().rotation);
         Ok(self.position.map(|position| Pose { position, rotation }))
+    }
+}
+
+impl Add {
+    /// The name and the source of the scan, if a DICOM series is asked for.
+    pub(crate) fn series(&self) -> Result<Option<(&str, ScanSource)>> {
+        let Some(series) = self.series else { return Ok(None) };
+        let Self {
+            model: Some(path), module: None, config: None, units: None, position: None, ..
+        } = self
+        else {
+            return Err(r#"a "series" goes with a "name" and a "model" alone"#.into());
+        };
+        Ok(Some((
+            &self.name,
+            ScanSource { paths: vec![path.as_str().into()].into(), series: Some(series).into() },
+        )))
     }
 }
 

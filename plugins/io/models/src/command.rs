@@ -1,17 +1,26 @@
-//! The arguments and the output of `madake models info`.
+//! The arguments and the output of `madake models`.
 
+use crate::scan_surface::surface_of;
 use clap::{Parser, Subcommand};
+use madake_kit::{has_extension, is_scan};
+use madake_module::Result;
+use madake_voxels::Scan;
 use madake_world::Axes;
 use madake_world::models::{Mesh, Model};
+use madake_world::scans::{ScanSource, Threshold};
 use nalgebra::Vector3;
+use serde_json::json;
 use std::path::{Path, PathBuf};
 
-/// Look into a model file
+/// Look into a model or a scan, which is a DICOM folder, zip or file, or a NIfTI or NRRD file
 #[derive(Parser)]
 #[command(name = "models", bin_name = "madake models")]
 pub(crate) struct ModelsArguments {
     #[command(subcommand)]
     subcommand: ModelsSubcommand,
+    /// Which series of a DICOM folder or zip, from 1 for the largest [default: 1]
+    #[arg(long, global = true, value_name = "NUMBER")]
+    series: Option<u32>,
     /// Report in JSON
     #[arg(long, global = true)]
     json: bool,
@@ -19,14 +28,71 @@ pub(crate) struct ModelsArguments {
 
 #[derive(Subcommand)]
 enum ModelsSubcommand {
-    /// Count its triangles, lines and points, and measure its area and bounds, in its own units
+    /// Count a model's triangles, lines and points, or a scan's voxels, and measure its bounds
     Info { file: PathBuf },
+    /// Write the surface at which a scan has a value, in LPS millimetres
+    Surface {
+        scan: PathBuf,
+        /// The value. In a CT, 300 gives bone and -300 skin
+        #[arg(long, allow_negative_numbers = true, default_value_t = 300.0)]
+        level: f64,
+        /// The STL file to write
+        #[arg(short, long, value_name = "FILE.stl", value_parser = stl_path)]
+        output: PathBuf,
+        /// Keep only the largest connected piece
+        #[arg(long)]
+        largest: bool,
+    },
+}
+
+fn stl_path(path: &str) -> Result<PathBuf, &'static str> {
+    if has_extension(path, &[".stl"]) { Ok(path.into()) } else { Err("its name must end in .stl") }
 }
 
 impl ModelsArguments {
-    pub(crate) fn file(&self) -> &Path {
-        let ModelsSubcommand::Info { file } = &self.subcommand;
-        file
+    /// The scan that the command is about, unless it is about a model.
+    pub(crate) fn scan(&self) -> Option<ScanSource> {
+        let (ModelsSubcommand::Info { file } | ModelsSubcommand::Surface { scan: file, .. }) =
+            &self.subcommand;
+        let path = file.to_string_lossy();
+        is_scan(&path)
+            .then(|| ScanSource { paths: vec![path.into()].into(), series: self.series.into() })
+    }
+
+    pub(crate) fn model(&self) -> Result<&Path> {
+        match &self.subcommand {
+            ModelsSubcommand::Info { file } if self.series.is_none() => Ok(file),
+            _ => {
+                Err("that is a model; give a DICOM folder, zip or file, or a NIfTI or NRRD file"
+                    .into())
+            }
+        }
+    }
+
+    pub(crate) fn run_on_scan(&self, scan: &Scan) -> Result<String> {
+        let ModelsSubcommand::Surface { level, output, largest, .. } = &self.subcommand else {
+            return Ok(self.describe_scan(scan));
+        };
+        let surface = surface_of(scan, Threshold { level: *level, keeps_largest_only: *largest })?;
+        madake_results::write_patient_stl(output, &surface.positions, &surface.triangles)?;
+        let triangles = surface.triangles.len();
+        Ok(if self.json {
+            json!({ "path": output.to_string_lossy(), "triangles": triangles }).to_string()
+        } else {
+            format!("Wrote {triangles} triangles to {}", output.display())
+        })
+    }
+
+    fn describe_scan(&self, scan: &Scan) -> String {
+        let voxels @ [columns, rows, slices] = scan.geometry.size();
+        let [min, max] = scan.geometry.bounds().map(<[f64; 3]>::from);
+        let modality = scan.intensity.modality.name();
+        if self.json {
+            return json!({ "voxels": voxels, "min": min, "max": max, "modality": modality, "space": "LPS" }).to_string();
+        }
+        format!(
+            "{modality} of {columns} × {rows} × {slices} voxels, from {min:.2?} to {max:.2?} in LPS millimetres"
+        )
     }
 
     pub(crate) fn describe(&self, model: &Model) -> String {
@@ -40,7 +106,7 @@ impl ModelsArguments {
             _ => None,
         };
         if self.json {
-            let report = serde_json::json!({
+            let report = json!({
                 "triangles": triangles,
                 "min": model.min,
                 "max": model.max,

@@ -1,6 +1,6 @@
 //! Limits how far a model's compressed data may expand, which stops decompression bombs.
 
-use crate::{errors::damaged, memory};
+use crate::errors::damaged;
 use madake_module::Result;
 use std::io::Read;
 
@@ -41,7 +41,7 @@ impl DecompressionBudget {
             decompressor.take((self.spare_bytes as u64).saturating_add(1)).read_to_end(&mut bytes);
         self.spend(bytes.len())?;
         // Parsing takes some more, and a failure for want of memory is no damage.
-        memory::check_room(bytes.len().saturating_mul(3))?;
+        madake_kit::check_room(bytes.len().saturating_mul(3))?;
         outcome.map_err(damaged)?;
         Ok(bytes)
     }

@@ -10,15 +10,14 @@ mod vtk;
 
 use crate::raw_mesh::RawModel;
 use crate::resources::{ModelResources, Purpose};
-use crate::{memory, mesh_assembly, patient_space};
-use madake_kit::{has_extension, has_own_conventions};
+use crate::{mesh_assembly, patient_space};
+use madake_kit::{MODEL_EXTENSIONS, has_extension, has_own_conventions};
 use madake_module::{Error, Result, catch_panic};
 use madake_world::{Axes, bundles::Files, models::Model};
 use sha2::Digest;
 
 const MILLIMETRE: f64 = 0.001;
 const METRE: f64 = 1.0;
-const EXTENSIONS: &str = ".stl, .obj, .ply, .gltf, .glb, .wrl, .wrz, .vtk, .vtp, .vtu or .3mf";
 
 type Parser = fn(&[u8], &mut ModelResources) -> Result<RawModel>;
 
@@ -41,12 +40,6 @@ pub(crate) fn cannot_read(path: &str, why: Error) -> Error {
     format!("cannot read the model {path}: {why}").into()
 }
 
-/// Whether a file's name is that of a model, and not of a texture or another file that a model needs.
-#[cfg(target_family = "wasm")]
-pub fn is_model(path: &str) -> bool {
-    parser_for(path).is_ok()
-}
-
 fn parser_for(path: &str) -> Result<Parser> {
     let name = path.to_ascii_lowercase().replace(".wrl.gz", ".wrz");
     Ok(match name.rsplit('.').next().unwrap_or_default() {
@@ -58,9 +51,11 @@ fn parser_for(path: &str) -> Result<Parser> {
         "vtk" | "vtp" | "vtu" => vtk::parse,
         "3mf" => threemf::parse,
         _ => {
-            return Err(
-                format!("its name must end in {EXTENSIONS}; export it as one of those").into()
-            );
+            return Err(format!(
+                "its name must end in {}; export it as one of those",
+                MODEL_EXTENSIONS.join(", ")
+            )
+            .into());
         }
     })
 }
@@ -81,7 +76,7 @@ fn parse_model(files: &Files, path: &str, purpose: Purpose) -> Result<Model> {
     } else {
         (MILLIMETRE, patient_space::declared_axes(&bytes))
     };
-    memory::check_room(bytes.len().saturating_mul(parsing_factor(path)))?;
+    madake_kit::check_room(bytes.len().saturating_mul(parsing_factor(path)))?;
     let raw_model = parse(&bytes, &mut resources)?;
     // Generating normals takes the most memory, so the file's bytes are freed before it.
     drop(bytes);

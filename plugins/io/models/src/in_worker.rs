@@ -1,12 +1,14 @@
 //! The module in a browser, where the page's web worker reads the models, one at a time.
 
-use crate::worker_job::{Request, Response};
-use crate::{formats::cannot_read, job_reply::JobReply, memory, resources::Purpose};
-use madake_kit::{Page, encoded};
-use madake_module::abi::{RArc, RStr, RVec};
+use crate::worker_job::{Request, Response, Task};
+use crate::{formats::cannot_read, job_reply::JobReply, resources::Purpose};
+use madake_kit::{MODEL_EXTENSIONS, Page, encoded, is_volume_file};
+use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
 use madake_module::{Error, Host, Module, NodeId, Place, Reply, Result, Ticket};
-use madake_world::bundles::{Digest, Files};
+use madake_world::ModelPiece;
+use madake_world::bundles::{Bundles, Digest, Files, LocalFile};
 use madake_world::models::{Model, Models, ModelsProvider, SplitModel, SplitPlane};
+use madake_world::scans::{ScanImport, ScanSource, Series, Threshold};
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
 /// A model needs this many times the bytes of the worker's response, while it is decoded and drawn.
@@ -51,11 +53,11 @@ impl Module for ModelsModule {
 
 impl ModelsProvider for ModelsModule {
     fn read(&mut self, files: Files, path: RStr<'_>, reply: Reply<RArc<Model>>) -> Result<()> {
-        self.queue(files, &path, Purpose::Display, JobReply::Whole(reply))
+        self.queue(files, &path, Task::Read(Purpose::Display), JobReply::Whole(reply))
     }
 
     fn import(&mut self, files: Files, path: RStr<'_>, reply: Reply<RArc<Model>>) -> Result<()> {
-        self.queue(files, &path, Purpose::Import, JobReply::Whole(reply))
+        self.queue(files, &path, Task::Read(Purpose::Import), JobReply::Whole(reply))
     }
 
     fn split(
@@ -65,14 +67,56 @@ impl ModelsProvider for ModelsModule {
         plane: SplitPlane,
         reply: Reply<SplitModel>,
     ) -> Result<()> {
-        self.queue(files, &path, Purpose::Display, JobReply::Split(plane, reply))
+        self.queue(files, &path, Task::Split(plane), JobReply::Split(reply))
+    }
+
+    fn list_series(&mut self, paths: RVec<RString>, reply: Reply<RVec<Series>>) -> Result<()> {
+        reply.send(volume_file(&paths).map(|_| RVec::new()));
+        Ok(())
+    }
+
+    fn import_scan(&mut self, source: ScanSource, reply: Reply<ScanImport>) -> Result<()> {
+        let name = volume_file(&source.paths)?;
+        let LocalFile { files, path } = self.host.service::<Bundles>()?.local_file(name.into())?;
+        self.queue(files, &path, Task::ImportScan, JobReply::Scan(reply))
+    }
+
+    fn sample(
+        &mut self,
+        files: Files,
+        path: RStr<'_>,
+        &point: &[f64; 3],
+        reply: Reply<ROption<f64>>,
+    ) -> Result<()> {
+        self.queue(files, &path, Task::Sample(point), JobReply::Value(reply))
+    }
+
+    fn surface(
+        &mut self,
+        files: Files,
+        path: RStr<'_>,
+        threshold: Threshold,
+        reply: Reply<ModelPiece>,
+    ) -> Result<()> {
+        self.queue(files, &path, Task::Surface(threshold), JobReply::Surface(reply))
+    }
+}
+
+/// The one NIfTI or NRRD file among `paths`. The page has no reader of DICOM.
+fn volume_file(paths: &[RString]) -> Result<&str> {
+    match paths {
+        [path] if is_volume_file(path) => Ok(path),
+        _ => Err(format!(
+            "a file's name must end in .nii, .nii.gz, .nrrd, {}; to add DICOM, open the link in Madake itself",
+            MODEL_EXTENSIONS.join(", ")
+        )
+        .into()),
     }
 }
 
 impl ModelsModule {
-    fn queue(&mut self, files: Files, path: &str, purpose: Purpose, reply: JobReply) -> Result<()> {
-        let plane = if let JobReply::Split(plane, _) = reply { Some(plane) } else { None };
-        let request = Request { path: path.into(), purpose, plane, files: BTreeMap::new() };
+    fn queue(&mut self, files: Files, path: &str, task: Task, reply: JobReply) -> Result<()> {
+        let request = Request { path: path.into(), task, files: BTreeMap::new() };
         self.waiting.push_back(ReadJob { files, request, reply });
         self.host.wake(self.advance);
         Ok(())
@@ -96,7 +140,7 @@ impl ModelsModule {
     fn submit(&mut self, job: ReadJob) {
         let (reply, ticket) = self.host.ticket(self.advance);
         let size: usize = job.request.files.values().flatten().map(|bytes| bytes.len()).sum();
-        let submitted = memory::check_room(size.saturating_mul(2)).and_then(|()| {
+        let submitted = madake_kit::check_room(size.saturating_mul(2)).and_then(|()| {
             self.page.run_model_worker(encoded(&job.request).as_slice().into(), reply)
         });
         match submitted {
@@ -107,7 +151,7 @@ impl ModelsModule {
 
     fn handle_response(&mut self, mut job: ReadJob, response: Result<RVec<u8>>) {
         let decoded = response.and_then(|bytes| {
-            memory::check_room(bytes.len().saturating_mul(RESPONSE_FACTOR))?;
+            madake_kit::check_room(bytes.len().saturating_mul(RESPONSE_FACTOR))?;
             postcard::from_bytes(&bytes).map_err(Error::new)
         });
         match decoded {
@@ -117,23 +161,17 @@ impl ModelsModule {
                 }
                 self.submit(job);
             }
-            Ok(Response::Model(packed)) => {
-                let model = packed.unpack();
-                if !model.warnings.is_empty() && self.warned.insert(model.digest) {
-                    for warning in &model.warnings {
+            Ok(response) => {
+                if let Response::Model(packed) = &response
+                    && !packed.model.warnings.is_empty()
+                    && self.warned.insert(packed.model.digest)
+                {
+                    for warning in &packed.model.warnings {
                         self.host.warn(warning);
                     }
                 }
-                if let JobReply::Whole(reply) = job.reply {
-                    reply.send(Ok(RArc::new(model)));
-                }
+                job.reply.answer(response);
             }
-            Ok(Response::Split(pieces)) => {
-                if let JobReply::Split(_, reply) = job.reply {
-                    reply.send(Ok(*pieces));
-                }
-            }
-            Ok(Response::Failure(why)) => job.reply.fail(why.into()),
             Err(why) => job.reply.fail(cannot_read(&job.request.path, why)),
         }
     }

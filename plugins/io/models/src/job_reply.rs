@@ -1,18 +1,42 @@
-//! What a caller of the `models` service wants done with the model that is read for it.
+//! Where the answer of the page's worker goes.
 
-use madake_module::{Error, Reply, abi::RArc};
-use madake_world::models::{Model, SplitModel, SplitPlane};
+use crate::worker_job::Response;
+use madake_module::abi::{RArc, ROption};
+use madake_module::{Error, Reply};
+use madake_world::ModelPiece;
+use madake_world::models::{Model, SplitModel};
+use madake_world::scans::ScanImport;
 
 pub(crate) enum JobReply {
     Whole(Reply<RArc<Model>>),
-    Split(SplitPlane, Reply<SplitModel>),
+    Split(Reply<SplitModel>),
+    Scan(Reply<ScanImport>),
+    Value(Reply<ROption<f64>>),
+    Surface(Reply<ModelPiece>),
 }
 
 impl JobReply {
+    pub(crate) fn answer(self, response: Response) {
+        match (self, response) {
+            (Self::Whole(reply), Response::Model(packed)) => {
+                reply.send(Ok(RArc::new(packed.unpack())))
+            }
+            (Self::Split(reply), Response::Split(pieces)) => reply.send(Ok(*pieces)),
+            (Self::Scan(reply), Response::Scan(import)) => reply.send(Ok(*import)),
+            (Self::Value(reply), Response::Value(value)) => reply.send(Ok(value.into())),
+            (Self::Surface(reply), Response::Surface(surface)) => reply.send(Ok(surface)),
+            (reply, Response::Failure(why)) => reply.fail(why.into()),
+            (reply, _) => reply.fail("the worker has answered another request".into()),
+        }
+    }
+
     pub(crate) fn fail(self, why: Error) {
         match self {
             Self::Whole(reply) => reply.send(Err(why)),
-            Self::Split(_, reply) => reply.send(Err(why)),
+            Self::Split(reply) => reply.send(Err(why)),
+            Self::Scan(reply) => reply.send(Err(why)),
+            Self::Value(reply) => reply.send(Err(why)),
+            Self::Surface(reply) => reply.send(Err(why)),
         }
     }
 }

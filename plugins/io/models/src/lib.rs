@@ -1,4 +1,5 @@
-//! The `models` module: reads model files into meshes, splits them, and offers `madake models`.
+//! The `models` module: reads model files into meshes, splits them, reads scans, and offers
+//! `madake models`.
 
 mod bounds;
 mod colour;
@@ -10,8 +11,8 @@ mod formats;
 mod images;
 #[cfg(target_family = "wasm")]
 mod in_worker;
+#[cfg(target_family = "wasm")]
 mod job_reply;
-mod memory;
 mod mesh_assembly;
 mod module_nodes;
 mod normals;
@@ -22,6 +23,7 @@ mod polygon;
 mod raw_mesh;
 mod resources;
 mod scalar;
+mod scan_surface;
 mod splitting;
 #[cfg(test)]
 mod tests;
@@ -32,7 +34,7 @@ mod worker_job;
 mod xml;
 
 #[cfg(target_family = "wasm")]
-pub use {formats::is_model, worker_job::answer_request};
+pub use worker_job::answer_request;
 
 #[cfg(not(target_family = "wasm"))]
 madake_module::export_module!(on_thread::ModelsModule);

@@ -3,7 +3,7 @@
 use crate::bounds::Bounds;
 use crate::raw_mesh::{MAX_ELEMENTS, RawMesh, RawModel, too_many_elements};
 use crate::resources::ModelResources;
-use crate::{memory, normals, polygon};
+use crate::{normals, polygon};
 use madake_module::{Result, abi::RVec};
 use madake_world::models::{Displacement, Elements, Material, Mesh, Model, Vertex};
 use nalgebra::Vector3;
@@ -20,7 +20,7 @@ pub(crate) fn assemble(raw_model: RawModel, resources: &mut ModelResources) -> R
     {
         return Err(too_many_elements());
     }
-    memory::check_room_for_elements(elements)?;
+    madake_kit::check_room_for_elements(elements)?;
     let mut dropped = 0;
     for raw_mesh in &mut raw_meshes {
         raw_mesh.check_indices()?;

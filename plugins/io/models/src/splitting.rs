@@ -3,7 +3,6 @@
 mod caps;
 mod surface;
 
-use crate::memory;
 use madake_module::Result;
 use madake_world::Axes;
 use madake_world::models::{Model, SplitModel, SplitPlane};
@@ -30,7 +29,7 @@ struct Splitter {
 }
 
 pub(crate) fn split(model: &Model, plane: SplitPlane) -> Result<SplitModel> {
-    memory::check_room_for_elements(model.triangles())?;
+    madake_kit::check_room_for_elements(model.triangles())?;
     let origin = plane.origin.unwrap_or(model.default_centre);
     let point = Vector3::from(origin) - Vector3::from(model.centre) + Vector3::from(plane.point);
     let normal = Vector3::from(plane.normal);

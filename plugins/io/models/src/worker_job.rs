@@ -1,24 +1,35 @@
-//! Reads a model in a web worker. A panic or a lack of memory ends a WebAssembly instance, so in the
+//! Reads a model or a scan in a web worker. A panic or a lack of memory ends a WebAssembly instance, so in the
 //! page's own instance it would end the session.
 //!
 //! A worker cannot wait for a file. So it names the files that it lacked, and is asked again with those.
 
-use crate::{formats, resources::Purpose, splitting::split};
+use crate::{formats, resources::Purpose, scan_surface::surface_of_stored, splitting::split};
 use madake_kit::encoded;
 use madake_module::abi::{RArc, RVec};
+use madake_scans::read_volume_file;
+use madake_voxels::StoredScan;
+use madake_world::ModelPiece;
 use madake_world::bundles::Files;
 use madake_world::models::{Model, SplitModel, SplitPlane, Texture};
+use madake_world::scans::{ScanImport, Threshold};
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, PoisonError};
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum Task {
+    Read(Purpose),
+    Split(SplitPlane),
+    ImportScan,
+    Sample([f64; 3]),
+    Surface(Threshold),
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Request {
     pub(crate) path: String,
-    pub(crate) purpose: Purpose,
-    /// Where to split the model, if its pieces are wanted.
-    pub(crate) plane: Option<SplitPlane>,
+    pub(crate) task: Task,
     /// The contents of each file that has been asked for, or why it cannot be read.
     pub(crate) files: BTreeMap<String, Result<ByteBuf, String>>,
 }
@@ -29,13 +40,16 @@ pub(crate) enum Response {
     Failure(String),
     Model(Box<PackedModel>),
     Split(Box<SplitModel>),
+    Scan(Box<ScanImport>),
+    Value(Option<f64>),
+    Surface(ModelPiece),
 }
 
 /// A model in which each texture stands once, however many meshes share it.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct PackedModel {
     /// Its maps have empty textures.
-    model: Model,
+    pub(crate) model: Model,
     textures: Vec<RArc<Texture>>,
     /// For each map of each mesh in turn, the index of its texture.
     indices: Vec<usize>,
@@ -78,7 +92,7 @@ pub fn answer_request(request: Vec<u8>) -> Vec<u8> {
     encoded(&decoded.map_or_else(|why| Response::Failure(why.to_string()), read))
 }
 
-fn read(Request { path, purpose, plane, files }: Request) -> Response {
+fn read(Request { path, task, files }: Request) -> Response {
     let missing = Arc::<Mutex<BTreeSet<String>>>::default();
     let noted = missing.clone();
     let files = Files::new(move |path| match files.get(path) {
@@ -88,14 +102,36 @@ fn read(Request { path, purpose, plane, files }: Request) -> Response {
             Err("it has not come".into())
         }
     });
-    let model = formats::read_catching_panics(&files, &path, purpose);
+    let response = perform(task, &files, &path);
     let missing = std::mem::take(&mut *missing.lock().unwrap_or_else(PoisonError::into_inner));
-    let response = match (model, plane) {
-        _ if !missing.is_empty() => Ok(Response::MissingFiles(missing)),
-        (Ok(model), Some(plane)) => {
-            split(&model, plane).map(|pieces| Response::Split(pieces.into()))
-        }
-        (model, _) => model.map(|model| Response::Model(PackedModel::new(model).into())),
-    };
+    if !missing.is_empty() {
+        return Response::MissingFiles(missing);
+    }
     response.unwrap_or_else(|why| Response::Failure(why.to_string()))
+}
+
+fn perform(task: Task, files: &Files, path: &str) -> madake_module::Result<Response> {
+    let read_model = |purpose| formats::read_catching_panics(files, path, purpose);
+    Ok(match task {
+        Task::Read(purpose) => Response::Model(PackedModel::new(read_model(purpose)?).into()),
+        Task::Split(plane) => Response::Split(split(&read_model(Purpose::Display)?, plane)?.into()),
+        Task::ImportScan => {
+            let image = read_volume_file(path, files.read(path)?.as_slice());
+            Response::Scan(
+                image.map_err(|why| format!("cannot read {path}: {why}"))?.import()?.into(),
+            )
+        }
+        Task::Sample(point) => {
+            Response::Value(StoredScan::open(files, path)?.value_at(point.into())?)
+        }
+        Task::Surface(threshold) => {
+            let scan = StoredScan::open(files, path)?;
+            // Trying every slab has them all named in one response.
+            let tried = Vec::from_iter(
+                (0..scan.slabs()).map(|slab| files.read(&scan.path_of(slab)).map(drop)),
+            );
+            tried.into_iter().collect::<madake_module::Result<()>>()?;
+            Response::Surface(surface_of_stored(files, path, threshold)?)
+        }
+    })
 }

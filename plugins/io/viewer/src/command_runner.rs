@@ -3,6 +3,7 @@
 use crate::displacement::parse_number;
 use crate::mark_configs::{self, spot};
 use crate::messages::{DisplayMessage, DisplaySender};
+use crate::scan_imports::ScanImport;
 use crate::session_summary::{self, MARKS_MODULE};
 use crate::user_command::{LinkUse, UserCommand, as_text, is_bundle, is_markups};
 use madake_kit::{LanAccess, RelayPath};
@@ -11,6 +12,8 @@ use madake_module::{Host, NodeId, Reply, Result, Ticket};
 use madake_results::{Export, MarkupsImport};
 use madake_world::editing::{Editing, Outcome};
 use madake_world::environment::{Action, Addition, Environment, Source, Tenure};
+use madake_world::roles::{Role, Roles};
+use madake_world::scans::Scans;
 use madake_world::tracking::Tracking;
 use madake_world::{Motion, Part, directory::ObjectId, link::Link, units::Units};
 use serde_json::{Value, json};
@@ -26,10 +29,13 @@ pub(crate) struct CommandRunner {
     pending: Vec<PendingReply>,
     exports: Vec<(Export, Environment)>,
     imports: Vec<MarkupsImport>,
+    scan_imports: Vec<ScanImport>,
     /// The markups files that wait for the models that are being added.
     waiting_imports: Vec<(String, Environment)>,
     /// The move to the local network or to a relay, while it is under way.
     opening: Option<Ticket<()>>,
+    /// The role of the link that the user last asked for.
+    invited_role: Option<Role>,
     /// The object that the user is holding.
     grabbed: Option<ObjectId>,
     /// Whether the current drag could not begin, or lost its object to another participant. The
@@ -46,8 +52,10 @@ impl CommandRunner {
             pending: Vec::new(),
             exports: Vec::new(),
             imports: Vec::new(),
+            scan_imports: Vec::new(),
             waiting_imports: Vec::new(),
             opening: None,
+            invited_role: None,
             grabbed: None,
             is_drag_refused: false,
         }
@@ -104,6 +112,10 @@ impl CommandRunner {
             }
             false
         });
+        self.scan_imports.retain_mut(|import| {
+            import.poll(host, self.node, &self.to_display).inspect_err(|why| host.warn(why))
+                == Ok(false)
+        });
         self.pending.retain(|pending| {
             let Some(outcome) = pending() else { return true };
             match outcome {
@@ -113,7 +125,7 @@ impl CommandRunner {
             }
             false
         });
-        if self.pending.is_empty() {
+        if self.pending.is_empty() && self.scan_imports.is_empty() {
             for (path, environment) in std::mem::take(&mut self.waiting_imports) {
                 match MarkupsImport::begin(host, &environment, self.node, &path) {
                     Ok(import) => self.imports.push(import),
@@ -200,7 +212,30 @@ impl CommandRunner {
             UserCommand::SetGesture(is_in_gesture) => return editing()?.set_gesture(is_in_gesture),
             UserCommand::Reset(id) => return editing()?.reset(id),
             UserCommand::SetLocked(id, is_locked) => return editing()?.set_locked(id, is_locked),
-            UserCommand::ShareLink(link_use) => return self.share_link(host, link_use),
+            UserCommand::ShareLink(link_use, role) => {
+                self.invited_role = role;
+                return self.share_link(host, link_use);
+            }
+            UserCommand::SetRole(peer, role) => {
+                let (done, ticket) = host.ticket(self.node);
+                session_summary::service::<Roles>(host)?.set_role(peer, role, done)?;
+                self.await_reply(ticket, None);
+                return Ok(());
+            }
+            UserCommand::Conversation(command) => {
+                let (done, ticket) = host.ticket(self.node);
+                command.run(host, done)?;
+                self.await_reply(ticket, None);
+                return Ok(());
+            }
+            UserCommand::Dismiss(peer) => {
+                let (done, ticket) = host.ticket(self.node);
+                session_summary::service::<Roles>(host)?.dismiss(peer, done)?;
+                let message =
+                    "Dismissed. Earlier links no longer work, and Invite has the new ones";
+                self.await_reply(ticket, Some(message.into()));
+                return Ok(());
+            }
             UserCommand::OpenToNetwork => {
                 self.widen_reach(host, |done| {
                     session_summary::service::<LanAccess>(host)?.open(done)
@@ -228,6 +263,24 @@ impl CommandRunner {
             UserCommand::Export(object, path) => {
                 let export = Export::begin(host, environment, self.node, object, path)?;
                 self.exports.push((export, environment.clone()));
+                return Ok(());
+            }
+            UserCommand::AddScan(paths) => {
+                self.scan_imports.push(ScanImport::begin(host, self.node, paths)?);
+                return Ok(());
+            }
+            UserCommand::AdjustScan(id, adjustment) => {
+                return session_summary::service::<Scans>(host)?.adjust(id, adjustment);
+            }
+            UserCommand::AddSurface(id, threshold) => {
+                let (reply, ticket) = host.ticket(self.node);
+                session_summary::service::<Scans>(host)?
+                    .add_surface(id, threshold, RNone, reply)?;
+                host.info("Making the surface…");
+                self.await_reply(
+                    ticket,
+                    Some("Added the surface, and turned the 3D view of the scan off".into()),
+                );
                 return Ok(());
             }
             UserCommand::PreviewModel(path) => {
@@ -327,7 +380,7 @@ impl CommandRunner {
 
     fn share_link<M: 'static>(&mut self, host: &Host<M>, link_use: LinkUse) -> Result<()> {
         let (reply, ticket) = host.ticket(self.node);
-        session_summary::service::<Link>(host)?.share(reply)?;
+        session_summary::service::<Link>(host)?.share(self.invited_role.into(), reply)?;
         let to_display = self.to_display.clone();
         self.pending.push(Box::new(move || {
             Some(ticket.redeem()?.map(|link| {

@@ -3,6 +3,7 @@
 mod offscreen;
 
 use crate::camera::Camera;
+use crate::conversation::Conversation;
 use crate::draw_list::DrawList;
 use crate::draw_list_builder::{DrawListBuilder, Highlights};
 use crate::geometry::motion_at_rest;
@@ -41,6 +42,7 @@ pub(crate) struct DisplayState {
     pub(crate) to_kernel: KernelSender,
     pub(crate) scene: SceneGraph,
     pub(crate) summary: SessionSummary,
+    pub(crate) conversation: Conversation,
     pub(crate) navigation: Navigation,
     pub(crate) selection: Selection,
     pub(crate) highlights: Highlights,
@@ -79,13 +81,14 @@ impl DisplayState {
         to_kernel: KernelSender,
     ) -> Self {
         Self {
-            mesh_cache: MeshCache::new(to_kernel.clone(), to_display.clone()),
+            mesh_cache: MeshCache::new(to_kernel.clone(), to_display.clone(), settings.max_voxels),
             navigation: Navigation::new(Camera::new(settings.eye_size(), settings.screen)),
             settings,
             clock,
             to_kernel,
             scene: SceneGraph::default(),
             summary: SessionSummary::default(),
+            conversation: Conversation::default(),
             selection: Selection::default(),
             highlights: Highlights::default(),
             pixels_per_point: 1.0,
@@ -148,10 +151,25 @@ impl DisplayState {
                 self.mesh_cache.finish_loading(&file, model);
                 self.scene.set(&self.pieces, &mut self.mesh_cache);
             }
+            DisplayMessage::VolumeLoaded(file, volume) => {
+                self.mesh_cache.finish_loading_volume(&file, volume);
+                self.scene.set(&self.pieces, &mut self.mesh_cache);
+            }
+            DisplayMessage::ChooseSeries(series, reply) => {
+                self.notifications.series_choices.push_back((series, reply))
+            }
             DisplayMessage::Summary(summary) => {
                 self.selection.forget_removed(&summary);
                 self.summary = summary;
                 self.last_rendered = None;
+            }
+            DisplayMessage::Voice(status) => {
+                self.highlights.speaking = status.speaking.to_vec();
+                self.conversation.voice = *status;
+            }
+            DisplayMessage::Chat(messages, arrivals) => {
+                self.conversation.messages = messages;
+                self.conversation.arrivals.extend(arrivals);
             }
             DisplayMessage::HeadPose(head) => self.navigation.head = head.map(|motion| *motion),
             DisplayMessage::Console(word) => self.notifications.receive(word),
@@ -326,16 +344,23 @@ impl DisplayState {
                 primitives: &self.mesh_cache.primitives,
                 view,
                 draw_items: Vec::new(),
+                scan_items: Vec::new(),
                 labels: Vec::new(),
             };
             builder.add_scene(&wanted.highlights);
-            let DrawListBuilder { mut draw_items, labels, .. } = builder;
+            let DrawListBuilder { mut draw_items, scan_items, labels, .. } = builder;
             draw_items.extend(self.label_cache.lay_out(labels, view, covered));
             let background = self.settings.background;
             let extent = scene.extent;
             let revision = scene.revision;
-            self.triangles =
-                gpu.render(&DrawList { view, draw_items, background, extent, revision });
+            self.triangles = gpu.render(&DrawList {
+                view,
+                draw_items,
+                scan_items,
+                background,
+                extent,
+                revision,
+            });
             self.last_rendered = Some(wanted);
         }
         Ok(gpu)

@@ -2,11 +2,11 @@
 
 use crate::geometry::{Plane, Sphere};
 use crate::render_model::RenderModel;
-use crate::scene_graph::SceneExtent;
+use crate::scene_graph::{ScanNode, SceneExtent};
 use crate::settings::Background;
 use crate::view::RenderView;
 use madake_world::{Colour, scene::Weights};
-use nalgebra::{Matrix4, Point3, UnitQuaternion, Vector3};
+use nalgebra::{Matrix4, Point3, Similarity3, UnitQuaternion, Vector3};
 use std::sync::Arc;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,9 +69,21 @@ pub(crate) fn sphere_at(centre: Point3<f64>, radius: f64) -> Matrix4<f64> {
     Matrix4::new_scaling(radius).append_translation(&centre.coords)
 }
 
+/// One scan, with its volume rendering and its slices.
+pub(crate) struct ScanItem {
+    pub(crate) scan: ScanNode,
+    /// From LPS millimetres to the world.
+    pub(crate) to_world: Similarity3<f64>,
+    /// A clipping plane in the world, on which there is a slice.
+    pub(crate) cut: Option<Plane>,
+    pub(crate) colour: Option<Colour>,
+    pub(crate) opacity: f32,
+}
+
 pub(crate) struct DrawList<'a> {
     pub(crate) view: &'a RenderView,
     pub(crate) draw_items: Vec<DrawItem>,
+    pub(crate) scan_items: Vec<ScanItem>,
     pub(crate) background: Background,
     pub(crate) extent: Option<SceneExtent>,
     /// The scene's revision. The ground's occlusion map is reused while this is unchanged.

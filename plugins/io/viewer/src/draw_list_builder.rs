@@ -1,6 +1,6 @@
 //! Turns the scene graph into draw items and labels: objects, marks, avatars and controller rays.
 
-use crate::draw_list::{DrawItem, DrawStyle, cylinder_between, sphere_at};
+use crate::draw_list::{DrawItem, DrawStyle, ScanItem, cylinder_between, sphere_at};
 use crate::geometry::{Plane, Sphere};
 use crate::labels::Label;
 use crate::primitives::Primitives;
@@ -9,7 +9,7 @@ use crate::session_summary::SessionSummary;
 use crate::view::RenderView;
 use madake_kit::{NoLength, angle_degrees};
 use madake_world::directory::{Grip, ObjectId};
-use madake_world::{Colour, Part};
+use madake_world::{Colour, Part, PeerId};
 use nalgebra::Point3;
 
 pub(crate) const PIN_COLOUR: Colour = [0.93, 0.24, 0.22, 1.0];
@@ -34,6 +34,7 @@ const HEAD_RADIUS: f64 = 0.2;
 pub(crate) struct Highlights {
     /// The selected objects, and those that move with them.
     pub(crate) selected: Vec<ObjectId>,
+    pub(crate) speaking: Vec<PeerId>,
     /// The points of the ruler or the angle that the user is placing or changing, in world space.
     pub(crate) unfinished_ruler: Vec<Point3<f64>>,
     /// The points of the line that the user is drawing, in world space.
@@ -48,6 +49,7 @@ pub(crate) struct DrawListBuilder<'a> {
     pub(crate) primitives: &'a Primitives,
     pub(crate) view: &'a RenderView,
     pub(crate) draw_items: Vec<DrawItem>,
+    pub(crate) scan_items: Vec<ScanItem>,
     pub(crate) labels: Vec<Label>,
 }
 
@@ -88,7 +90,18 @@ impl DrawListBuilder<'_> {
                     self.add_drawing(&points, node.colour.unwrap_or(DRAWING_COLOUR), &node.label);
                 }
                 NodeShape::Cut => self.add_cut_outline(node, placement),
-                _ if node.avatar_of.is_some() => self.add_avatar(node, placement),
+                NodeShape::Solid { .. } if let Some(scan) = &node.scan => {
+                    self.scan_items.push(ScanItem {
+                        scan: scan.clone(),
+                        to_world: scan.to_world(&placement.frame),
+                        cut: self.scene.cut_of(node).map(Plane::of),
+                        colour: node.colour,
+                        opacity: node.opacity,
+                    })
+                }
+                _ if let Some(peer) = node.avatar_of => {
+                    self.add_avatar(node, placement, highlights.speaking.contains(&peer))
+                }
                 _ => {
                     self.add_object(node, placement, highlights.selected.contains(&node.id.object))
                 }
@@ -168,7 +181,7 @@ impl DrawListBuilder<'_> {
         }
     }
 
-    fn add_avatar(&mut self, node: &SceneNode, placement: &NodePlacement) {
+    fn add_avatar(&mut self, node: &SceneNode, placement: &NodePlacement, is_speaking: bool) {
         let Some((_, head)) = self.scene.body(node.id.object) else { return };
         let place = head.frame * Point3::origin();
         let own = self.view.centre_eye().position();
@@ -194,6 +207,7 @@ impl DrawListBuilder<'_> {
             self.labels.push(Label {
                 dot: node.colour,
                 stays_in_view: true,
+                is_speaking,
                 ..Label::above(bounds, name)
             });
         }

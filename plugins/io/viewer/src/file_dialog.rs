@@ -2,14 +2,14 @@
 
 use crate::display::DisplayState;
 use crate::messages::DisplayMessage;
-use crate::user_command::FilePurpose;
+use crate::user_command::{FileChoice, FilePurpose};
+use madake_kit::MODEL_EXTENSIONS;
 use madake_module::Result;
 use rfd::{AsyncFileDialog, FileHandle};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-const MODEL_EXTENSIONS: [&str; 13] =
-    ["stl", "obj", "ply", "glb", "gltf", "wrl", "wrz", "vrml", "vtk", "vtp", "vtu", "3mf", "bar"];
+const OTHER_EXTENSIONS: [&str; 6] = [".bar", ".dcm", ".nii", ".nii.gz", ".nrrd", ".zip"];
 /// rfd reports a dialog that cannot open as cancelled, and no person cancels this fast.
 const MIN_TIME_TO_CANCEL: Duration = Duration::from_millis(400);
 const NO_DIALOG: &str = "this desktop has no file dialog; install xdg-desktop-portal or zenity. Files can also be dropped on the window";
@@ -28,8 +28,13 @@ pub(crate) fn open(
     std::thread::Builder::new().name("file dialog".into()).spawn(move || {
         let began = Instant::now();
         let paths = match purpose {
-            FilePurpose::Start => Ok(ask_for_files("Open", &[])),
-            FilePurpose::Add => Ok(ask_for_files("Add for everyone", &["mrk.json"])),
+            FilePurpose::Start(FileChoice::Files) => Ok(ask_for_files("Open", &[])),
+            FilePurpose::Add(FileChoice::Files) => {
+                Ok(ask_for_files("Add for everyone", &[".mrk.json"]))
+            }
+            FilePurpose::Start(FileChoice::Folder) | FilePurpose::Add(FileChoice::Folder) => {
+                Ok(ask_for_folder())
+            }
             _ => ask_where_to_write(name, extension),
         };
         match &paths {
@@ -45,7 +50,8 @@ pub(crate) fn open(
 }
 
 fn ask_for_files(title: &str, other_extensions: &[&str]) -> Vec<PathBuf> {
-    let extensions = MODEL_EXTENSIONS.iter().chain(other_extensions);
+    let extensions = MODEL_EXTENSIONS.iter().chain(&OTHER_EXTENSIONS).chain(other_extensions);
+    let extensions = extensions.map(|extension| extension.trim_start_matches('.'));
     let in_both_cases = Vec::from_iter(
         extensions.flat_map(|extension| [extension.to_string(), extension.to_uppercase()]),
     );
@@ -58,6 +64,11 @@ fn ask_for_files(title: &str, other_extensions: &[&str]) -> Vec<PathBuf> {
         .flatten()
         .map(|file: &FileHandle| file.path().into())
         .collect()
+}
+
+fn ask_for_folder() -> Vec<PathBuf> {
+    let dialog = AsyncFileDialog::new().set_title("Choose the scan's folder");
+    Vec::from_iter(pollster::block_on(dialog.pick_folder()).map(|folder| folder.path().into()))
 }
 
 /// The dialog itself asks before it replaces a file.

@@ -27,7 +27,9 @@ pub(crate) fn install(context: &egui::Context) {
     #[cfg(not(target_family = "wasm"))]
     context.add_font_provider(system_fonts());
     #[cfg(target_family = "wasm")]
-    context.add_glyph_rasterizer(canvas::glyph_rasterizer());
+    for rasterizer in canvas::glyph_rasterizers() {
+        context.add_glyph_rasterizer(rasterizer);
+    }
 }
 
 /// Fonts for text that is drawn apart from the GUI.
@@ -54,6 +56,8 @@ fn reorder(text: &str, direction: Option<Level>) -> Cow<'_, str> {
     if text.is_ascii() {
         return text.into();
     }
+    #[cfg(target_family = "wasm")]
+    let text = &canvas::join_arabic_letters(text);
     let bidi = ParagraphBidiInfo::new(text, direction);
     let (levels, runs) = bidi.visual_runs(0..text.len());
     let mut ordered = String::new();

@@ -73,8 +73,15 @@ pub(crate) struct Plane {
 impl Plane {
     /// The plane through `frame`'s origin whose normal is the frame's +Y axis.
     pub(crate) fn of(frame: &Similarity3<f64>) -> Self {
-        let normal = frame.isometry.rotation * Vector3::y();
-        Self { normal, offset: -normal.dot(&frame.isometry.translation.vector) }
+        Self::through(
+            frame.isometry.translation.vector.into(),
+            frame.isometry.rotation * Vector3::y(),
+        )
+    }
+
+    /// `normal` must be of unit length.
+    pub(crate) fn through(point: Point3<f64>, normal: Vector3<f64>) -> Self {
+        Self { normal, offset: -normal.dot(&point.coords) }
     }
 
     pub(crate) fn transformed_by(self, frame: &Similarity3<f64>) -> Self {

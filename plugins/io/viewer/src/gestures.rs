@@ -14,6 +14,8 @@ use nalgebra::{Point2, Point3, Vector2};
 const CLICK_TOLERANCE: f64 = 8.0;
 /// How near the pointer must be to a part of the gizmo or to a mark's point, in UI points.
 const PICK_TOLERANCE: f64 = 10.0;
+/// A drag that begins this near to a part of the gizmo, in UI points, was probably meant for that part.
+const NEAR_MISS_DISTANCE: f64 = 40.0;
 /// The distance between the points of a drawing, in UI points.
 const DRAWING_STEP: f64 = 4.0;
 /// The factor by which one notch of the wheel multiplies the camera's distance.
@@ -91,6 +93,11 @@ fn pick_surface(pointer: Point2<f64>, display: &DisplayState) -> Option<PickHit>
     display.scene.pick(&display.navigation.camera.ray(pointer))
 }
 
+/// A scan is what models are fitted to, so only the gizmo and typed numbers move it.
+fn is_on_scan(hit: &PickHit, display: &DisplayState) -> bool {
+    display.scene.get(hit.piece).is_some_and(|(node, _)| node.scan.is_some())
+}
+
 impl MouseGestures {
     pub(crate) fn tool(&self) -> MouseTool {
         self.tool
@@ -115,6 +122,15 @@ impl MouseGestures {
         }
     }
 
+    /// The value of the scan that is under the pointer, as the user reads it.
+    pub(crate) fn pointed_value(&self, display: &DisplayState) -> Option<String> {
+        display.scene.scan(None).filter(|_| self.drag.is_none())?;
+        let hit = pick_surface(self.pointer?, display)?;
+        let (node, placement) = display.scene.get(hit.piece)?;
+        let scan = node.scan.as_ref()?;
+        scan.describe_value(scan.to_world(&placement.frame).inverse_transform_point(&hit.point))
+    }
+
     /// The part of the gizmo that is being dragged, or else the one under the pointer.
     pub(crate) fn active_gizmo_part(&self, display: &DisplayState) -> Option<GizmoPart> {
         match self.drag.as_ref().map(|drag| &drag.target) {
@@ -134,7 +150,9 @@ impl MouseGestures {
         let surface = pick_surface(pointer, display);
         let is_plain = press == Press::default();
         let picks_gizmo = is_plain && self.tool == MouseTool::Move;
-        let picks_marks = is_plain && matches!(self.tool, MouseTool::Move | MouseTool::Pivot);
+        let picks_marks = is_plain
+            && !display.summary.is_viewer()
+            && matches!(self.tool, MouseTool::Move | MouseTool::Pivot);
         let pointed = Pointed {
             gizmo: picks_gizmo.then(|| gizmo::pick(pointer, tolerance, display)).flatten(),
             mark: picks_marks
@@ -249,6 +267,11 @@ impl Drag {
             (MouseTool::Move, Pointed { gizmo: Some((part, point)), .. }) => {
                 GizmoDrag::begin(part.clone(), *point, self.last, display).map(DragTarget::Gizmo)
             }
+            (MouseTool::Move, Pointed { surface: Some(hit), .. })
+                if self.has_missed_gizmo(hit.piece.object, display) || is_on_scan(hit, display) =>
+            {
+                None
+            }
             (MouseTool::Move, Pointed { surface: Some(hit), .. }) => {
                 let pivot = display.selection.pivot_of(
                     hit.piece.object,
@@ -259,6 +282,13 @@ impl Drag {
             }
             _ => None,
         }
+    }
+
+    /// Whether the press was meant for the gizmo, and has hit an unselected `object` behind it.
+    fn has_missed_gizmo(&self, object: ObjectId, display: &DisplayState) -> bool {
+        !display.selection.with_groups(&display.summary).contains(&object)
+            && gizmo::pick(self.last, NEAR_MISS_DISTANCE * display.pixels_per_point, display)
+                .is_some()
     }
 
     fn follow(&mut self, pointer: Point2<f64>, display: &mut DisplayState) {

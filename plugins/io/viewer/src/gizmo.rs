@@ -64,12 +64,17 @@ pub(crate) fn centre(display: &DisplayState) -> Option<Point3<f64>> {
     let is_locked = selection.with_groups(summary).iter().any(|id| summary.is_locked(*id));
     let is_free = scene.body(object)?.0.anchor.is_none() && scene.handle_of(object).is_none();
     scene.bounds_of(Some(object))?;
-    selection.pivot_of(object, scene, summary).filter(|_| is_free && !is_locked)
+    selection
+        .pivot_of(object, scene, summary)
+        .filter(|_| is_free && !is_locked && !summary.is_viewer())
 }
 
 /// All the parts that show now. Where two overlap, the earlier is picked.
 pub(crate) fn parts(display: &DisplayState) -> Vec<GizmoPart> {
     let mut parts = Vec::new();
+    if display.summary.is_viewer() {
+        return parts;
+    }
     for (node, placement) in display.scene.placed() {
         if matches!(node.shape, NodeShape::Cut)
             && display.summary.is_mark(node.id.object)

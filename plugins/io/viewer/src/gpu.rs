@@ -9,6 +9,8 @@ mod materials;
 mod passes;
 mod pipelines;
 mod renderer;
+mod scan_texture;
+mod scans;
 mod shadows;
 #[cfg(test)]
 mod tests;

@@ -18,11 +18,12 @@ pub(crate) struct GrabbedObject {
 }
 
 impl GrabbedObject {
-    /// An object that is locked, or moves with one that is, is not grabbed. A drag on it moves the camera.
+    /// An object that is locked, or moves with one that is, is not grabbed, and a viewer grabs nothing.
+    /// The drag then moves the camera.
     pub(crate) fn grab(piece: PieceId, point: Point3<f64>, display: &DisplayState) -> Option<Self> {
         let object = piece.object;
         let others = display.selection.moving_with(object, &display.summary);
-        if others.iter().any(|id| display.summary.is_locked(*id)) {
+        if display.summary.is_viewer() || others.iter().any(|id| display.summary.is_locked(*id)) {
             return None;
         }
         let (body, body_placement) = display.scene.body(object)?;

@@ -1,5 +1,6 @@
 //! The egui interface over the scene: the side panel, the toolbar, dialogs and toasts.
 
+mod chat;
 mod cutting;
 mod dialogs;
 mod files;
@@ -12,10 +13,18 @@ mod model_preview;
 mod movement;
 mod overlay;
 mod panel;
+mod people;
 mod presenter;
 mod question;
+mod scan_controls;
+mod series_dialog;
+mod slice_marks;
+mod slice_pane;
+mod slices;
+mod sound_options;
 mod start;
 mod style;
+mod talk_bar;
 mod toasts;
 mod toolbar;
 mod tracked_tools;
@@ -32,6 +41,9 @@ use egui::{Order, Rect, ViewportId};
 use inspector::Inspector;
 use madake_module::Level;
 use nalgebra::{Point2, Vector2};
+use scan_controls::ScanControls;
+use slices::Slices;
+use talk_bar::TalkBar;
 use web_time::Instant;
 use winit::{event::WindowEvent, window::Window};
 
@@ -48,6 +60,9 @@ pub(crate) struct Gui {
     input: egui_winit::State,
     dialogs: Dialogs,
     inspector: Inspector,
+    scan_controls: ScanControls,
+    slices: Slices,
+    talk_bar: TalkBar,
     /// Whether the user has opened or closed the panel. None leaves that to the window's width.
     wants_panel: Option<bool>,
     /// The part of the view that the panel does not cover, in UI points.
@@ -69,6 +84,9 @@ impl Gui {
             input,
             dialogs: Dialogs::default(),
             inspector: Inspector::default(),
+            scan_controls: ScanControls::default(),
+            slices: Slices::default(),
+            talk_bar: TalkBar::default(),
             wants_panel: None,
             scene_rect: Rect::EVERYTHING,
             covered: egui::Vec2::ZERO,
@@ -78,7 +96,16 @@ impl Gui {
     }
 
     /// Passes a window event to egui, and returns whether a redraw is needed.
-    pub(crate) fn handle_event(&mut self, window: &Window, event: &WindowEvent) -> bool {
+    pub(crate) fn handle_event(
+        &mut self,
+        window: &Window,
+        event: &WindowEvent,
+        display: &DisplayState,
+    ) -> bool {
+        // A hidden window draws no frame that could notice that the key has been released.
+        if matches!(event, WindowEvent::Focused(false) | WindowEvent::Occluded(true)) {
+            self.talk_bar.set_pushed(false, display);
+        }
         self.input.on_window_event(window, event).repaint
     }
 
@@ -178,9 +205,13 @@ impl Gui {
                     display,
                     gestures,
                     &mut self.inspector,
+                    &mut self.scan_controls,
                     &mut self.dialogs.files,
                 )
             });
+        }
+        if is_in_session && !self.scan_controls.hides_panes {
+            self.slices.show(ui, display, gestures);
         }
         self.scene_rect = ui.available_rect_before_wrap();
         let covered = whole - self.scene_rect.size();
@@ -190,19 +221,25 @@ impl Gui {
         self.has_dialog = self.dialogs.show(ui, display);
         if is_in_session {
             overlay::show(ui, self.scene_rect, display, gestures);
-            let takes_keys = !self.has_dialog && !was_typing && !ui.egui_wants_keyboard_input();
+            let is_typing =
+                was_typing || ui.egui_wants_keyboard_input() || self.talk_bar.awaits_text();
+            let takes_keys = !self.has_dialog && !is_typing;
             let toolbar =
                 toolbar::show(ui, self.scene_rect, has_panel, takes_keys, display, gestures);
             if toolbar.inner {
                 self.wants_panel = Some(!has_panel);
             }
+            self.talk_bar.show(ui, self.scene_rect, toolbar.response.rect, takes_keys, display);
             presenter::show(
                 ui,
                 toolbar.response.rect.left_bottom() + egui::vec2(0.0, 4.0),
                 display,
             );
             tracked_tools::calibration_prompt(ui, self.scene_rect, takes_keys, display);
-            if !self.has_dialog && display.summary.guidance.is_none() {
+            if !self.has_dialog
+                && display.summary.guidance.is_none()
+                && !display.summary.is_viewer()
+            {
                 units::question(ui, self.scene_rect, display, gestures);
             }
         }

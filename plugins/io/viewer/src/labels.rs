@@ -23,6 +23,9 @@ const GAP: f64 = 4.0;
 /// The most labels in a frame, since more would be illegible. Labels with `stays_in_view` are kept
 /// first, and then the nearest.
 const MAX_LABELS: usize = 60;
+const BACKGROUND_COLOUR: [u8; 3] = [20, 22, 26];
+/// The background of whatever names somebody who is speaking.
+pub(crate) const SPEAKING_COLOUR: [u8; 3] = [22, 122, 66];
 
 pub(crate) struct Label {
     pub(crate) text: String,
@@ -30,13 +33,22 @@ pub(crate) struct Label {
     pub(crate) bounds: Sphere,
     pub(crate) dot: Option<Colour>,
     pub(crate) is_faint: bool,
+    /// Whether it names a participant who is speaking.
+    pub(crate) is_speaking: bool,
     /// Whether the label is clamped to the edge of the view while its bounds are outside the view.
     pub(crate) stays_in_view: bool,
 }
 
 impl Label {
     pub(crate) fn above(bounds: Sphere, text: &str) -> Self {
-        Self { text: text.into(), bounds, dot: None, is_faint: false, stays_in_view: false }
+        Self {
+            text: text.into(),
+            bounds,
+            dot: None,
+            is_faint: false,
+            is_speaking: false,
+            stays_in_view: false,
+        }
     }
 }
 
@@ -50,6 +62,7 @@ struct ProjectedLabel {
 struct LabelKey {
     text: String,
     dot: Option<[u8; 4]>,
+    is_speaking: bool,
     /// The number of pixels in a UI point, times four and rounded.
     scale_quarters: u8,
 }
@@ -104,6 +117,7 @@ impl LabelCache {
             let key = LabelKey {
                 text: label.text,
                 dot,
+                is_speaking: label.is_speaking,
                 scale_quarters: (view.pixels_per_point * 4.0).round() as u8,
             };
             let (render_model, size) = self.0.entry(key).or_insert_with_key(|key| {
@@ -163,12 +177,13 @@ fn rasterise_label(key: &LabelKey) -> Texture {
     let left = if key.dot.is_some() { radius * 1.8 } else { padding[0] };
     let line = text_raster::draw_line(&key.text, TEXT_HEIGHT * scale, padding[1]);
     let width = line.width() + (left + padding[0]) as u32;
+    let [red, green, blue] = if key.is_speaking { SPEAKING_COLOUR } else { BACKGROUND_COLOUR };
     let mut image = image::RgbaImage::from_fn(width, height, |x, y| {
         let across = x as f32 + 0.5;
         let down = y as f32 + 0.5 - radius;
         let into_end = (radius - across.min(width as f32 - across)).max(0.0);
         let inside = (radius - into_end.hypot(down) + 0.5).clamp(0.0, 1.0);
-        let mut pixel = [20, 22, 26, (inside * 235.0) as u8];
+        let mut pixel = [red, green, blue, (inside * 235.0) as u8];
         let in_dot = (radius * 0.4 - (across - radius).hypot(down) + 0.5).clamp(0.0, 1.0);
         lighten(&mut pixel, key.dot.unwrap_or_default(), in_dot);
         image::Rgba(pixel)

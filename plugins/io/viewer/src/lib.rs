@@ -9,6 +9,7 @@ mod axes;
 mod browser;
 mod camera;
 mod command_runner;
+mod conversation;
 #[cfg(not(target_family = "wasm"))]
 mod desktop;
 mod displacement;
@@ -37,17 +38,21 @@ mod presenter_channel;
 mod presenting;
 mod primitives;
 mod render_model;
+mod scan_imports;
 mod scene_graph;
 mod selection;
 mod session_summary;
 mod settings;
+mod slice_plane;
 mod stereo_layout;
 #[cfg(test)]
 mod tests;
 mod text_raster;
 mod throttle;
+mod transfer_function;
 mod user_command;
 mod view;
+mod volume;
 mod window;
 mod xr_controllers;
 mod xr_frame;
@@ -68,6 +73,8 @@ use madake_world::directory::{Directory, ObjectId};
 use madake_world::environment::{Environment, Event, Posture};
 use madake_world::viewer::{Aim, Outlook, Size, Viewer, ViewerProvider};
 use madake_world::{Motion, console::Console, models::Models, scene::Scene, tracking::Tracking};
+use madake_world::{chat::Chat, voice::Voice};
+use madake_world::{roles::Roles, scans::Series};
 use messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender, OffscreenJob};
 use page_dialogs::PageDialogs;
 use presenter_channel::PresenterChannel;
@@ -125,6 +132,12 @@ impl Module for ViewerModule {
         host.wake(session);
         let tools = host.add_callback("tools", Place::Root, Self::find_tools)?;
         host.watch::<Tracking>(tools);
+        let chat = host.add_callback("chat", Place::Root, Self::find_chat)?;
+        host.watch::<Chat>(chat);
+        host.wake(chat);
+        let voice = host.add_callback("voice", Place::Root, Self::find_voice)?;
+        host.watch::<Voice>(voice);
+        host.wake(voice);
 
         let settings = Settings::read(&host)?;
         let clock = host.clock();
@@ -181,13 +194,15 @@ impl ViewerModule {
                 Self::report_additions,
             )?;
             self.posture_throttle.schedule(&self.host);
+            let roles: Roles = session_summary::service(&self.host)?;
+            self.refresh_summary_after(roles.node()?)?;
             let channels: Channels = session_summary::service(&self.host)?;
             let timer = self.host.add_callback(
                 "presenter",
                 Place::After(channels.node()?),
                 Self::update_presenter,
             )?;
-            self.presenter_channel = Some(PresenterChannel::new(channels, timer)?);
+            self.presenter_channel = Some(PresenterChannel::new(channels, roles, timer)?);
         }
         self.environment = found;
         Ok(())
@@ -235,6 +250,36 @@ impl ViewerModule {
             Some(tracking) => self.refresh_summary_after(tracking.node()?),
             None => Ok(()),
         }
+    }
+
+    fn find_chat(&mut self) -> Result<()> {
+        let Some(chat) = self.host.find::<Chat>() else { return Ok(()) };
+        self.to_display.send(DisplayMessage::Chat(chat.messages()?, Vec::new()));
+        self.host.add_callback("messages", Place::After(chat.node()?), move |this| {
+            let events = chat.events()?;
+            if !events.is_empty() && this.has_window != Some(false) {
+                let me = session_summary::local_peer(&this.host);
+                let arrivals = events
+                    .into_iter()
+                    .filter(|event| !event.is_history && Some(event.message.author) != me);
+                this.to_display.send(DisplayMessage::Chat(
+                    chat.messages()?,
+                    arrivals.map(|event| event.message).collect(),
+                ));
+            }
+            Ok(())
+        })?;
+        Ok(())
+    }
+
+    fn find_voice(&mut self) -> Result<()> {
+        let Some(voice) = self.host.find::<Voice>() else { return Ok(()) };
+        let node = self.host.add_callback("status", Place::After(voice.node()?), move |this| {
+            this.to_display.send(DisplayMessage::Voice(voice.status()?.into()));
+            Ok(())
+        })?;
+        self.host.wake(node);
+        Ok(())
     }
 
     fn refresh_summary_after(&mut self, node: NodeId) -> Result<()> {
@@ -383,6 +428,11 @@ impl ViewerProvider for ViewerModule {
 impl ViewerUiProvider for ViewerModule {
     fn show_start(&mut self, recent: RVec<RecentSession>, reply: Reply<StartChoice>) -> Result<()> {
         self.to_display.send(DisplayMessage::ShowStart(recent, reply));
+        Ok(())
+    }
+
+    fn choose_series(&mut self, series: RVec<Series>, reply: Reply<u32>) -> Result<()> {
+        self.to_display.send(DisplayMessage::ChooseSeries(series, reply));
         Ok(())
     }
 

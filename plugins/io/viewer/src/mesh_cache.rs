@@ -1,9 +1,10 @@
-//! Caches the [`RenderModel`] of each shape in the scene, and loads model files in the background.
+//! Caches the [`RenderModel`] of each shape in the scene, and loads model files and scans in the
+//! background.
 
 use crate::messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender};
 use crate::primitives::{self, Primitives};
 use crate::render_model::RenderModel;
-use crate::text_raster;
+use crate::{text_raster, volume::Volume};
 use futures_channel::mpsc;
 use madake_module::abi::{RArc, RString};
 use madake_world::bundles::Digest;
@@ -12,15 +13,21 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 #[derive(Clone)]
-pub(crate) enum ModelStatus {
+pub(crate) enum LoadStatus<T> {
     Loading,
-    Loaded(Arc<RenderModel>),
+    Loaded(T),
     Unreadable,
+}
+
+enum LoadRequest {
+    Model(RArc<ModelFile>),
+    Volume(RArc<ModelFile>),
 }
 
 #[derive(Default)]
 struct CacheGeneration {
-    files: HashMap<(Digest, RString), ModelStatus>,
+    files: HashMap<(Digest, RString), LoadStatus<Arc<RenderModel>>>,
+    volumes: HashMap<(Digest, RString), LoadStatus<Arc<Volume>>>,
     /// Keyed by the mesh's address, which cannot be reused while the entry holds the mesh's `RArc`.
     meshes: HashMap<*const Triangles, (RArc<Triangles>, Arc<RenderModel>)>,
     texts: HashMap<String, (Arc<RenderModel>, [f64; 2])>,
@@ -32,17 +39,29 @@ pub(crate) struct MeshCache {
     current: CacheGeneration,
     /// The entries that the last eviction kept. A request moves an entry from here to `current`.
     previous: CacheGeneration,
-    to_read: mpsc::UnboundedSender<RArc<ModelFile>>,
+    to_read: mpsc::UnboundedSender<LoadRequest>,
 }
 
 impl MeshCache {
-    /// Starts the loader, which delivers each file as a [`DisplayMessage::ModelLoaded`].
-    pub(crate) fn new(to_kernel: KernelSender, to_display: DisplaySender) -> Self {
+    /// Starts the loader, which delivers each file as a [`DisplayMessage`].
+    pub(crate) fn new(
+        to_kernel: KernelSender,
+        to_display: DisplaySender,
+        max_voxels: usize,
+    ) -> Self {
         let (to_read, mut queue) = mpsc::unbounded();
         let loader = async move {
-            while let Ok(file) = queue.recv().await {
-                let model = load(&file, &to_kernel).await;
-                to_display.send(DisplayMessage::ModelLoaded(file, model));
+            while let Ok(request) = queue.recv().await {
+                to_display.send(match request {
+                    LoadRequest::Model(file) => {
+                        let model = load(&file, &to_kernel).await;
+                        DisplayMessage::ModelLoaded(file, model)
+                    }
+                    LoadRequest::Volume(file) => {
+                        let volume = load_volume(&file, max_voxels, &to_kernel).await;
+                        DisplayMessage::VolumeLoaded(file, volume)
+                    }
+                });
             }
         };
         #[cfg(not(target_family = "wasm"))]
@@ -58,12 +77,19 @@ impl MeshCache {
     }
 
     pub(crate) fn is_loading(&self) -> bool {
-        self.previous.files.values().any(|file| matches!(file, ModelStatus::Loading))
+        self.previous.files.values().any(|file| matches!(file, LoadStatus::Loading))
+            || self.previous.volumes.values().any(|volume| matches!(volume, LoadStatus::Loading))
     }
 
     pub(crate) fn finish_loading(&mut self, file: &ModelFile, model: Option<Arc<RenderModel>>) {
         if let Some(status) = self.previous.files.get_mut(&(file.bundle, file.path.clone())) {
-            *status = model.map_or(ModelStatus::Unreadable, ModelStatus::Loaded);
+            *status = model.map_or(LoadStatus::Unreadable, LoadStatus::Loaded);
+        }
+    }
+
+    pub(crate) fn finish_loading_volume(&mut self, file: &ModelFile, volume: Option<Arc<Volume>>) {
+        if let Some(status) = self.previous.volumes.get_mut(&(file.bundle, file.path.clone())) {
+            *status = volume.map_or(LoadStatus::Unreadable, LoadStatus::Loaded);
         }
     }
 
@@ -89,14 +115,18 @@ impl MeshCache {
             .clone()
     }
 
-    pub(crate) fn file(&mut self, file: &RArc<ModelFile>) -> ModelStatus {
-        let ask = || {
-            self.to_read
-                .unbounded_send(file.clone())
-                .map_or(ModelStatus::Unreadable, |()| ModelStatus::Loading)
-        };
+    pub(crate) fn file(&mut self, file: &RArc<ModelFile>) -> LoadStatus<Arc<RenderModel>> {
+        let ask = || request(&self.to_read, LoadRequest::Model(file.clone()));
         let entry = self.current.files.entry((file.bundle, file.path.clone()));
         entry.or_insert_with_key(|key| self.previous.files.remove(key).unwrap_or_else(ask)).clone()
+    }
+
+    pub(crate) fn volume(&mut self, file: &RArc<ModelFile>) -> LoadStatus<Arc<Volume>> {
+        let ask = || request(&self.to_read, LoadRequest::Volume(file.clone()));
+        let entry = self.current.volumes.entry((file.bundle, file.path.clone()));
+        entry
+            .or_insert_with_key(|key| self.previous.volumes.remove(key).unwrap_or_else(ask))
+            .clone()
     }
 
     /// Evicts every entry that has not been requested since the previous call.
@@ -116,4 +146,23 @@ async fn load(file: &RArc<ModelFile>, to_kernel: &KernelSender) -> Option<Arc<Re
         }
     };
     Some(RenderModel::new(model))
+}
+
+async fn load_volume(
+    file: &ModelFile,
+    max_voxels: usize,
+    to_kernel: &KernelSender,
+) -> Option<Arc<Volume>> {
+    let loaded = Volume::load(file, max_voxels).await;
+    let volume =
+        loaded.inspect_err(|why| to_kernel.warn(format!("cannot show a scan: {why}"))).ok()?;
+    if volume.is_reduced {
+        let [columns, rows, slices] = volume.scan.geometry.size();
+        to_kernel.warn(format!("this device cannot hold the whole scan, so it shows one of {columns} × {rows} × {slices} voxels"));
+    }
+    Some(volume.into())
+}
+
+fn request<T>(to_read: &mpsc::UnboundedSender<LoadRequest>, request: LoadRequest) -> LoadStatus<T> {
+    to_read.unbounded_send(request).map_or(LoadStatus::Unreadable, |()| LoadStatus::Loading)
 }

@@ -1,16 +1,19 @@
 //! The two message channels between the kernel's thread and the display. Sending never blocks.
 
+use crate::conversation::ConversationCommand;
 use crate::page_dialogs::PageRequest;
 use crate::render_model::RenderModel;
 use crate::session_summary::SessionSummary;
 use crate::user_command::{FilePurpose, LinkUse, UserCommand};
+use crate::volume::Volume;
 use madake_kit::{RecentSession, StartChoice, Timing};
 use madake_module::abi::{RArc, RVec};
 use madake_module::{Reply, Result, Waker};
 use madake_world::scene::{ModelFile, Piece};
 use madake_world::viewer::{Aim, Outlook, Size};
 use madake_world::{Motion, console::Word, environment::Posture, models::Model, units::ModelSize};
-use madake_world::{PeerId, directory::ObjectId, editing::Direction};
+use madake_world::{PeerId, directory::ObjectId, editing::Direction, scans::Series};
+use madake_world::{chat::ChatMessage, voice::VoiceStatus};
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
@@ -19,7 +22,13 @@ use std::sync::{Arc, OnceLock};
 pub(crate) enum DisplayMessage {
     Snapshot(RVec<Piece>),
     ModelLoaded(RArc<ModelFile>, Option<Arc<RenderModel>>),
+    VolumeLoaded(RArc<ModelFile>, Option<Arc<Volume>>),
+    /// Asks the user which series of a scan to share. A NIfTI or NRRD file has none.
+    ChooseSeries(RVec<Series>, Reply<u32>),
     Summary(SessionSummary),
+    Voice(Box<VoiceStatus>),
+    /// All the chat's messages, and those that others have just written.
+    Chat(RVec<ChatMessage>, Vec<ChatMessage>),
     HeadPose(Option<Box<Motion>>),
     Console(Word),
     /// The session's link, for which the user has asked.
@@ -111,6 +120,10 @@ impl KernelSender {
 
     pub(crate) fn send_command(&self, command: UserCommand) {
         self.send(KernelMessage::Command(command.into()));
+    }
+
+    pub(crate) fn converse(&self, command: ConversationCommand) {
+        self.send_command(UserCommand::Conversation(command));
     }
 
     pub(crate) fn warn(&self, text: impl ToString) {

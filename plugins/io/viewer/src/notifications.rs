@@ -1,10 +1,10 @@
 //! The notifications that the GUI has to show: toasts, progress, and whatever a dialog is to ask or say.
 
 use crate::user_command::{FilePurpose, TextPurpose};
-use madake_kit::{Reach, RecentSession, StartChoice};
+use madake_kit::{Reach, RecentSession, StartChoice, role_of_link};
 use madake_module::{Level, Reply, Result, abi::RVec};
 use madake_world::console::{Answer, Question, Word};
-use madake_world::{editing::Direction, units::ModelSize};
+use madake_world::{editing::Direction, roles::Role, scans::Series, units::ModelSize};
 use qrcodegen::{QrCode, QrCodeEcc};
 use std::collections::VecDeque;
 use std::path::PathBuf;
@@ -36,6 +36,7 @@ pub(crate) enum InvitationStep {
 
 pub(crate) struct Invitation {
     pub(crate) reach: Reach,
+    pub(crate) role: Role,
     /// None if the link is too long for a QR code.
     pub(crate) code: Option<QrCode>,
     /// The relay's address as it has been typed, once the user has asked for a relay.
@@ -47,6 +48,7 @@ impl Invitation {
     pub(crate) fn of(link: &str) -> Self {
         Self {
             reach: Reach::of(link),
+            role: role_of_link(link),
             code: QrCode::encode_text(link, QrCodeEcc::Low).ok(),
             relay: None,
             step: InvitationStep::Choosing,
@@ -77,6 +79,8 @@ pub(crate) struct Notifications {
     /// What the user has chosen in the system's file dialog, which is nothing if they have cancelled.
     pub(crate) chosen_files: Option<(FilePurpose, Vec<PathBuf>)>,
     pub(crate) dropped_files: Vec<PathBuf>,
+    /// The scans that wait for the user's choice of a series.
+    pub(crate) series_choices: VecDeque<(RVec<Series>, Reply<u32>)>,
     /// A model file's path, and the size that it would have if added, or why it cannot be read.
     pub(crate) preview: Option<(PathBuf, Result<ModelSize>)>,
 }

@@ -1,7 +1,7 @@
 //! In a browser, has the page ask for text and files, and turns the answers into commands.
 
 use crate::notifications::describe_copied;
-use crate::user_command::{TextPurpose, UserCommand};
+use crate::user_command::{TextPurpose, UserCommand, is_scan};
 use madake_kit::Page;
 use madake_module::{Host, NodeId, Result, Ticket, abi::RString};
 
@@ -58,9 +58,14 @@ impl PageDialogs {
 
     pub(crate) fn take_commands(&mut self) -> Result<Vec<UserCommand>> {
         let paths = self.page.take_chosen_files(self.node)?;
-        let mut commands = Vec::from_iter(
-            paths.iter().map(|path| UserCommand::AddFile(path.as_str().into(), None)),
-        );
+        let add = |path: RString| {
+            if is_scan(path.as_str().as_ref()) {
+                UserCommand::AddScan(vec![path].into())
+            } else {
+                UserCommand::AddFile(path.as_str().into(), None)
+            }
+        };
+        let mut commands = Vec::from_iter(paths.into_iter().map(add));
         if let Some(answer) = self.text.as_ref().and_then(|(_, ticket)| ticket.redeem())
             && let Some((purpose, _)) = self.text.take()
             && let Ok(text) = answer

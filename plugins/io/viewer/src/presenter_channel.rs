@@ -2,12 +2,20 @@
 
 use crate::messages::{DisplayMessage, DisplaySender};
 use crate::presenting::{CLAIM_INTERVAL, Claim, Presentations};
+use madake_crypto::{KeyPair, verify};
 use madake_module::{Host, NodeId, Result, Time};
 use madake_world::channels::{ChannelId, Channels, Delivery};
-use madake_world::{Batch, PeerId, environment::Environment};
+use madake_world::{
+    Batch, PeerId,
+    environment::Environment,
+    roles::{Role, Roles},
+};
+
+const PURPOSE: &str = "madake presenter";
 
 pub(crate) struct PresenterChannel {
     channels: Channels,
+    roles: Roles,
     me: PeerId,
     presentations: Presentations,
     /// The presenter of whom the display knows.
@@ -18,11 +26,12 @@ pub(crate) struct PresenterChannel {
 }
 
 impl PresenterChannel {
-    pub(crate) fn new(channels: Channels, timer: NodeId) -> Result<Self> {
+    pub(crate) fn new(channels: Channels, roles: Roles, timer: NodeId) -> Result<Self> {
         channels.subscribe(ChannelId::PRESENTING, true)?;
         Ok(Self {
             me: channels.me()?.id,
             channels,
+            roles,
             presentations: Presentations::default(),
             shown: None,
             timer,
@@ -30,12 +39,24 @@ impl PresenterChannel {
         })
     }
 
+    /// In a session with an owner, an editor's signature follows the claim.
     fn send(&self, claim: Claim, delivery: Delivery) -> Result<()> {
-        self.channels.send(
-            ChannelId::PRESENTING,
-            delivery,
-            madake_kit::encoded(&claim).as_slice().into(),
-        )
+        let mut message = madake_kit::encoded(&claim);
+        if let Some(secret) = self.roles.rights()?.editing_secret.into_option() {
+            message.extend(
+                KeyPair::new(&secret).sign(PURPOSE, &madake_kit::encoded(&(self.me, claim))),
+            );
+        }
+        self.channels.send(ChannelId::PRESENTING, delivery, message.as_slice().into())
+    }
+
+    fn read(&self, from: PeerId, message: &[u8]) -> Result<Option<Claim>> {
+        let Ok((claim, signature)) = postcard::take_from_bytes::<Claim>(message) else {
+            return Ok(None);
+        };
+        let is_signed =
+            |key| verify(&key, PURPOSE, &madake_kit::encoded(&(from, claim)), signature);
+        Ok(self.roles.rights()?.editing_key.into_option().is_none_or(is_signed).then_some(claim))
     }
 
     pub(crate) fn present<M: 'static>(
@@ -44,6 +65,9 @@ impl PresenterChannel {
         environment: &Environment,
         is_presenting: bool,
     ) -> Result<()> {
+        if is_presenting {
+            self.roles.rights()?.role.expect_editor()?;
+        }
         if is_presenting
             && !environment
                 .objects()?
@@ -70,12 +94,15 @@ impl PresenterChannel {
         let mut arrived = Batch::default();
         self.channels.receive(ChannelId::PRESENTING, &mut arrived)?;
         for (envelope, message) in arrived.iter() {
-            if let Ok(claim) = postcard::from_bytes(message) {
+            if let Some(claim) = self.read(envelope.from, message)? {
                 self.presentations.handle_claim(now, envelope.from, claim);
             }
         }
         if now >= self.next_claim {
             self.next_claim = now + CLAIM_INTERVAL;
+            if self.roles.rights()?.role == Role::Viewer {
+                self.presentations.present(now, self.me, false);
+            }
             if let Some(claim) = self.presentations.renew(now, self.me) {
                 self.send(claim, Delivery::Unreliable)?;
             }

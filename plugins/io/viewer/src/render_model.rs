@@ -4,7 +4,7 @@ use crate::geometry::{Ray, Sphere};
 use madake_module::abi::RArc;
 use madake_world::models::{Mesh, Model, Vertex};
 use madake_world::scene::Weights;
-use nalgebra::{Point3, Vector3};
+use nalgebra::{Point3, Vector3, Vector4};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -128,6 +128,31 @@ impl RenderModel {
             }
         }
         nearest
+    }
+
+    /// The lines in which the morphed triangles cross a plane, whose equation in model space is `plane`.
+    pub(crate) fn section(&self, plane: Vector4<f64>, weights: &Weights) -> Vec<[Point3<f64>; 2]> {
+        let height = |point: Point3<f64>| plane.dot(&point.to_homogeneous());
+        let morph_radius = self.morph_radius(weights);
+        let is_near = |sphere: &Sphere| {
+            height(sphere.centre).abs() <= (sphere.radius + morph_radius) * plane.xyz().norm()
+        };
+        let crossing = |[from, to]: [Point3<f64>; 2]| {
+            let [start, end] = [from, to].map(height);
+            ((start < 0.0) != (end < 0.0)).then(|| from.lerp(&to, start / (start - end)))
+        };
+        let mut lines = Vec::new();
+        for (mesh, spheres) in self.model.meshes.iter().zip(&self.clusters) {
+            let clusters = mesh.triangles().chunks(CLUSTER_SIZE).zip(spheres);
+            for triangle in
+                clusters.filter(|(_, sphere)| is_near(sphere)).flat_map(|(cluster, _)| cluster)
+            {
+                let [a, b, c] = morphed(mesh, triangle, weights);
+                let mut ends = [[a, b], [b, c], [c, a]].into_iter().filter_map(crossing);
+                lines.extend(ends.next().zip(ends.next()).map(<[_; 2]>::from));
+            }
+        }
+        lines
     }
 
     fn morph_radius(&self, weights: &Weights) -> f64 {

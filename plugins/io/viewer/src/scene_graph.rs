@@ -2,22 +2,24 @@
 
 pub(crate) mod marks;
 mod nodes;
+mod scans;
 
 pub(crate) use nodes::{NodeShape, SceneNode, UNTINTED, snapshots_equal};
+pub(crate) use scans::ScanNode;
 
 use crate::geometry::{Plane, Ray, Sphere, isometry};
 use crate::mesh_cache::MeshCache;
 use crate::pick_hit::PickHit;
 use crate::render_model::RenderModel;
 use madake_kit::has_known_unit;
-use madake_module::Time;
-use madake_world::scene::{Piece, PieceId};
+use madake_module::{Time, abi::RSome};
+use madake_world::scene::{Piece, PieceId, Shape};
 use madake_world::{Axes, Motion, Part, PeerId, Pose, directory::ObjectId, units::ModelSize};
 use nalgebra::{Matrix4, Point3, Similarity3, Vector3};
 use std::{collections::BTreeSet, sync::Arc};
 
-/// A placeholder's edge length, as a fraction of the radius of the scene's solid shapes. In metres
-/// if there are none.
+/// A placeholder's edge length, as a fraction of the radius of the scene's solid shapes, as it last
+/// was. In metres if there have been none.
 const PLACEHOLDER_SIZE: f64 = 0.3;
 /// A longer chain of parts and anchors is assumed to be a cycle, and its nodes are not placed.
 const MAX_HIERARCHY_DEPTH: usize = 8;
@@ -57,6 +59,8 @@ pub(crate) struct SceneGraph {
     /// The objects that the user has hidden from themselves. A change takes effect in [`Self::set`].
     pub(crate) hidden: BTreeSet<ObjectId>,
     pub(crate) extent: Option<SceneExtent>,
+    /// The radius of the solid shapes, when there last were any.
+    solid_radius: Option<f64>,
     /// A counter that increases whenever anything may have moved or changed.
     pub(crate) revision: u64,
 }
@@ -64,6 +68,9 @@ pub(crate) struct SceneGraph {
 impl SceneGraph {
     /// Replaces the nodes with those of a snapshot. Returns whether any model's unit has changed.
     pub(crate) fn set(&mut self, pieces: &[Piece], mesh_cache: &mut MeshCache) -> bool {
+        if pieces.iter().any(|piece| matches!(piece.shape, RSome(Shape::Placeholder))) {
+            self.measure_solids();
+        }
         let old = std::mem::replace(
             &mut self.nodes,
             nodes::build_nodes(pieces, &self.hidden, mesh_cache),
@@ -121,11 +128,8 @@ impl SceneGraph {
             self.update_placement(index, time, 0.0);
         }
         if !placeholders.is_empty() {
-            let solid = self.placed().filter(|(node, _)| {
-                node.is_content() && matches!(node.shape, NodeShape::Solid { .. })
-            });
-            let bounds = solid.map(|(_, placement)| placement.bounds).reduce(Sphere::union);
-            let edge = PLACEHOLDER_SIZE * bounds.map_or(1.0, |bounds| bounds.radius);
+            self.measure_solids();
+            let edge = PLACEHOLDER_SIZE * self.solid_radius.unwrap_or(1.0);
             for index in placeholders {
                 self.update_placement(index, time, edge);
             }
@@ -136,11 +140,30 @@ impl SceneGraph {
         self.dirty = dirty;
     }
 
+    fn measure_solids(&mut self) {
+        let solid = self
+            .placed()
+            .filter(|(node, _)| node.is_content() && matches!(node.shape, NodeShape::Solid { .. }));
+        let bounds = solid.map(|(_, placement)| placement.bounds).reduce(Sphere::union);
+        self.solid_radius = bounds.map(|bounds| bounds.radius).or(self.solid_radius);
+    }
+
     pub(crate) fn placed(&self) -> impl Iterator<Item = (&SceneNode, &NodePlacement)> {
         self.nodes
             .iter()
             .zip(&self.placements)
             .filter_map(|(node, placement)| Some((node, placement.as_ref()?)))
+    }
+
+    /// The scan `preferred` if it is shown, or else the first that is.
+    pub(crate) fn scan(
+        &self,
+        preferred: Option<ObjectId>,
+    ) -> Option<(&SceneNode, &NodePlacement, &ScanNode)> {
+        let shown = self.placed().filter(|(node, _)| node.is_content());
+        let scans =
+            shown.filter_map(|(node, placement)| Some((node, placement, node.scan.as_ref()?)));
+        scans.min_by_key(|(node, ..)| Some(node.id.object) != preferred)
     }
 
     pub(crate) fn get(&self, id: PieceId) -> Option<(&SceneNode, &NodePlacement)> {
@@ -228,9 +251,9 @@ impl SceneGraph {
     /// The nearest surface that `ray` hits. Avatars, styluses, marks and clipped geometry are
     /// ignored.
     pub(crate) fn pick(&self, ray: &Ray) -> Option<PickHit> {
-        let candidates = self
-            .placed()
-            .filter(|(node, placement)| node.is_content() && ray.passes_through(placement.bounds));
+        let candidates = self.placed().filter(|(node, placement)| {
+            node.is_content() && (node.scan.is_some() || ray.passes_through(placement.bounds))
+        });
         let hits = candidates.filter_map(|(node, placement)| {
             Some((self.intersect(node, placement, ray)?, node, placement))
         });
@@ -252,8 +275,11 @@ impl SceneGraph {
         placement: &NodePlacement,
         ray: &Ray,
     ) -> Option<(f64, Vector3<f64>)> {
-        let inverse = placement.transform.try_inverse()?;
         let cut = self.cut_of(node).map(Plane::of);
+        if let Some(scan) = &node.scan {
+            return scan.intersect(&placement.frame, ray, cut);
+        }
+        let inverse = placement.transform.try_inverse()?;
         let origin = inverse.transform_point(&ray.origin);
         let local = Ray { origin, direction: inverse.transform_vector(&ray.direction) };
         let span = cut.map_or(0.0..f64::INFINITY, |plane| ray.span_below(plane));

@@ -5,6 +5,7 @@ use madake_world::bundles::{Bundles, Standing};
 use madake_world::directory::{Grip, ObjectId};
 use madake_world::editing::{Direction, Editing};
 use madake_world::environment::{Condition, Environment, ObjectInfo};
+use madake_world::roles::{Role, Roles};
 use madake_world::tracking::{Duty, Guidance, Tool, Tracking};
 use madake_world::transport::{Status, Transport};
 use madake_world::{PeerId, asa::Asa, channels::Channels, store::Store, tracker::Sighting};
@@ -33,7 +34,12 @@ pub(crate) struct ParticipantRow {
     pub(crate) name: String,
     /// The one-way network delay, in seconds.
     pub(crate) delay: Option<f64>,
-    pub(crate) role: String,
+    /// None if it is not known here.
+    pub(crate) role: Option<Role>,
+    /// Whether the owner has muted them.
+    pub(crate) is_muted: bool,
+    /// Whether they are sending, and their place in the transport's tree.
+    pub(crate) activity: String,
 }
 
 #[derive(Clone, PartialEq)]
@@ -59,6 +65,8 @@ pub(crate) struct ToolRow {
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct SessionSummary {
     pub(crate) phase: ConnectionPhase,
+    /// Whether the session has roles.
+    pub(crate) has_owner: bool,
     /// The local participant, and then the others by name.
     pub(crate) participants: Vec<ParticipantRow>,
     /// The objects other than avatars and marks, sorted by id.
@@ -91,6 +99,15 @@ pub(crate) fn local_peer<M: 'static>(host: &Host<M>) -> Option<PeerId> {
 impl SessionSummary {
     pub(crate) fn participant(&self, id: PeerId) -> Option<&ParticipantRow> {
         self.participants.iter().find(|participant| participant.id == id)
+    }
+
+    /// The local participant's role, once the session has begun.
+    pub(crate) fn role(&self) -> Option<Role> {
+        self.participants.first()?.role
+    }
+
+    pub(crate) fn is_viewer(&self) -> bool {
+        self.role() == Some(Role::Viewer)
     }
 
     pub(crate) fn object(&self, id: ObjectId) -> Option<&ObjectRow> {
@@ -129,6 +146,8 @@ impl SessionSummary {
         let objects = environment.objects()?;
         let paths = service::<Asa>(host)?.paths()?;
         let status = service::<Transport>(host)?.status()?;
+        let roles = service::<Roles>(host)?;
+        let rights = roles.rights()?;
         let me = channels.me()?;
         let mut others = channels.peers()?;
         others.sort_by(|a, b| (&a.name, a.id).cmp(&(&b.name, b.id)));
@@ -142,17 +161,21 @@ impl SessionSummary {
             let delay =
                 self.participant(peer.id).and_then(|row| row.delay).filter(is_near).or(measured);
             ParticipantRow {
+                is_muted: rights.muted.contains(&peer.id),
                 id: peer.id,
                 name: peer.name.into(),
                 delay,
-                role: describe_role(peer.id, &objects, &status),
+                role: roles.role_of(peer.id).ok().and_then(Into::into),
+                activity: describe_activity(peer.id, &objects, &status),
             }
         });
         let me = ParticipantRow {
             id: me.id,
             name: me.name.into(),
             delay: None,
-            role: status.role.to_string(),
+            role: Some(rights.role),
+            is_muted: rights.muted.contains(&me.id),
+            activity: status.role.to_string(),
         };
         let editing = service::<Editing>(host)?;
         let locked = editing.locked()?;
@@ -191,6 +214,7 @@ impl SessionSummary {
                 (true, false) => ConnectionPhase::Joined,
                 (true, true) => ConnectionPhase::CutOff,
             },
+            has_owner: rights.editing_key.is_some(),
             participants: [me].into_iter().chain(others).collect(),
             objects: rows,
             objects_by_name,
@@ -214,9 +238,9 @@ fn tool_row(Tool { name, sighting, duty, .. }: Tool) -> ToolRow {
     ToolRow { name: name.into(), problem, duty }
 }
 
-/// Describes a peer's activity and its role in the transport's tree, as far as they are known
+/// Describes a peer's activity and its place in the transport's tree, as far as they are known
 /// locally.
-fn describe_role(peer: PeerId, objects: &[ObjectInfo], status: &Status) -> String {
+fn describe_activity(peer: PeerId, objects: &[ObjectInfo], status: &Status) -> String {
     let mut theirs =
         objects.iter().filter(|object| object.ownership.owner.into_option() == Some(peer));
     let activity = if theirs.any(|object| object.actions_per_second > MIN_ACTIVE_RATE) {

@@ -8,6 +8,9 @@ use madake_world::viewer::Size;
 use std::str::FromStr;
 use std::time::Duration;
 
+/// A browser does not say how much memory it has, and a phone's gives a page little.
+const DEFAULT_MAX_VOXELS: usize = 512 * 512 * if cfg!(target_family = "wasm") { 256 } else { 2048 };
+
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Background {
     #[default]
@@ -44,6 +47,8 @@ pub(crate) struct Settings {
     /// Whether to render both eyes in one pass if the adapter can. None means yes, except on a
     /// software adapter.
     pub(crate) multiview: Option<bool>,
+    /// The most voxels of a scan that are shown. A larger one is reduced.
+    pub(crate) max_voxels: usize,
     /// An extra delay in each of the window's frames, to simulate a slow machine.
     pub(crate) stall: Duration,
 }
@@ -76,6 +81,7 @@ impl Settings {
             },
             background: host.setting("viewer.background")?.unwrap_or_default(),
             multiview: host.setting("viewer.multiview")?,
+            max_voxels: host.setting("viewer.max_voxels")?.unwrap_or(DEFAULT_MAX_VOXELS),
             stall: Duration::from_millis(host.setting("viewer.stall_ms")?.unwrap_or(0)),
         })
     }

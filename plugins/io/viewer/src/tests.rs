@@ -244,6 +244,7 @@ fn a_mesh_over_the_gpu_limits_only_causes_a_warning() {
     gpu.render(&DrawList {
         view,
         draw_items,
+        scan_items: Vec::new(),
         background: Background::Black,
         extent: None,
         revision: 0,

@@ -1,10 +1,13 @@
 //! The commands that the display sends to the kernel's thread when the user acts on the session.
 
+use crate::conversation::ConversationCommand;
 use crate::displacement::{Component, Displacement};
 use crate::pick_hit::PickHit;
+use madake_module::abi::{RString, RVec};
 use madake_world::editing::{Direction, OnConflict};
 use madake_world::tracking::{Calibration, Duty};
 use madake_world::{Colour, Pose, directory::ObjectId, environment::Action, scene::PieceId};
+use madake_world::{PeerId, ScanAdjustment, roles::Role, scans::Threshold};
 use std::path::{Path, PathBuf};
 
 /// What the user wants the session's link for.
@@ -15,11 +18,19 @@ pub(crate) enum LinkUse {
     Invitation,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum FileChoice {
+    Files,
+    /// The folder of a DICOM scan. A system's dialog takes either files or folders.
+    Folder,
+}
+
 /// What the user is choosing files for.
 #[derive(Clone, Copy)]
+#[cfg_attr(target_family = "wasm", expect(dead_code, reason = "a page has its own file dialog"))]
 pub(crate) enum FilePurpose {
-    Start,
-    Add,
+    Start(FileChoice),
+    Add(FileChoice),
     Save,
     /// To export this object, or else the session.
     Export(Option<ObjectId>),
@@ -32,6 +43,7 @@ pub(crate) enum TextPurpose {
     NewPin(PickHit),
     Mark(ObjectId),
     Displacement(Box<Displacement>, Component),
+    Chat,
 }
 
 impl TextPurpose {
@@ -41,6 +53,7 @@ impl TextPurpose {
         match self {
             Self::NewPin(_) => ["New pin", help, "Pin"],
             Self::Mark(_) => ["Rename the mark", help, "Rename"],
+            Self::Chat => ["Write in the chat", help, "Send"],
             Self::Displacement(_, Component::Shift(_)) => {
                 ["Move it", "Millimetres from where it began.", "Move"]
             }
@@ -55,6 +68,7 @@ impl TextPurpose {
         match self {
             Self::NewPin(hit) => UserCommand::AddPin(hit, text),
             Self::Mark(id) => UserCommand::SetMarkText(id, text),
+            Self::Chat => UserCommand::Conversation(ConversationCommand::Say(text)),
             Self::Displacement(displacement, component) => {
                 UserCommand::SetDisplacement(displacement, component, text)
             }
@@ -98,6 +112,10 @@ pub(crate) enum UserCommand {
     SetLocked(ObjectId, bool),
     /// Adds a model, a bundle or markups, with the model's unit in metres if the user has chosen one.
     AddFile(PathBuf, Option<f64>),
+    /// Has the user choose a series of the scan at these paths, and adds it.
+    AddScan(RVec<RString>),
+    AdjustScan(ObjectId, ScanAdjustment),
+    AddSurface(ObjectId, Threshold),
     /// Asks how large a model file would be if it were added.
     PreviewModel(PathBuf),
     /// Sets a model's unit, in metres.
@@ -107,7 +125,11 @@ pub(crate) enum UserCommand {
     Split(ObjectId),
     /// Exports one object, or else the session, in the format that the path ends in.
     Export(Option<ObjectId>, String),
-    ShareLink(LinkUse),
+    /// With no role, the link is an editor's if the user can make one.
+    ShareLink(LinkUse, Option<Role>),
+    SetRole(PeerId, Role),
+    Dismiss(PeerId),
+    Conversation(ConversationCommand),
     /// Opens the session to the local network, and then shows the invitation again.
     OpenToNetwork,
     /// Puts the session on the relay at this address, and then shows the new link.
@@ -128,6 +150,10 @@ pub(crate) fn is_bundle(path: &Path) -> bool {
 
 pub(crate) fn is_markups(path: &Path) -> bool {
     madake_kit::has_extension(&path.to_string_lossy(), &[".mrk.json"])
+}
+
+pub(crate) fn is_scan(path: &Path) -> bool {
+    !is_bundle(path) && !is_markups(path) && madake_kit::is_scan(&path.to_string_lossy())
 }
 
 pub(crate) fn as_text(path: &Path) -> madake_module::Result<&str> {

@@ -87,7 +87,7 @@ impl Window {
                     self.draw(display)?;
                 }
                 let event = self.input.handle(event, &self.gui, display);
-                if self.gui.handle_event(&self.surface.window, &event) {
+                if self.gui.handle_event(&self.surface.window, &event, display) {
                     self.redraw();
                 }
             }

@@ -20,6 +20,8 @@ pub(crate) enum DropReason {
     PeerTableFull,
     /// The datagram is authentic, but its sender has not answered a challenge, or has left.
     SenderUnverified,
+    /// The sender is past its rate limit.
+    Flood,
 }
 
 /// Logs the 1st, 2nd, 4th, 8th... drop for each reason, so that a stranger cannot flood the log.
@@ -42,6 +44,7 @@ impl DropLog {
             DropReason::Replayed => "it is a duplicate, a replay, or too old",
             DropReason::PeerTableFull => "its sender is new and the peer table is full",
             DropReason::SenderUnverified => "its sender has yet to answer a challenge, or has left",
+            DropReason::Flood => "its sender is flooding the session",
         };
         let count = self.counts.entry(reason).or_default();
         *count += 1;

@@ -4,8 +4,10 @@
 //! that again at `poll_deadline`. Received data comes out of `take_messages` and `take_events`.
 //!
 //! This file holds the state. [`receive`] handles incoming frames and answers NACKs, [`transmit`]
-//! sends segments and NACKs, and [`membership`] verifies peers and times them out.
+//! sends segments and NACKs, [`membership`] verifies peers and times them out, and [`keys`] changes
+//! the session key.
 
+mod keys;
 mod membership;
 mod receive;
 mod transmit;
@@ -14,7 +16,6 @@ use crate::drops::DropLog;
 use crate::packer::Packer;
 use crate::peer_table::{self, PeerTable};
 use crate::presence::{Presence, SessionScale};
-use crate::seal::SenderKey;
 use crate::send_stream::SendStream;
 use crate::wire::{Flow, Frame, Salt, peer_id_of};
 use madake_crypto::SessionSecret;
@@ -34,6 +35,10 @@ struct Inbox {
 
 pub(crate) struct Endpoint {
     me: Peer,
+    /// The secret of the session's first key, which seals the access channel.
+    first_secret: SessionSecret,
+    /// The access channel's messages, each with the salt that its datagram claims.
+    access_inbox: Vec<(Salt, Vec<u8>)>,
     peer_table: PeerTable,
     packer: Packer,
     send_streams: BTreeMap<Flow, SendStream>,
@@ -57,7 +62,8 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    /// `salt` must be random: this run's peer id and key derive from it.
+    /// `secret` is that of the session's first key. `salt` must be new: this run's peer id and key derive
+    /// from it.
     pub(crate) fn new(
         secret: SessionSecret,
         salt: Salt,
@@ -68,7 +74,9 @@ impl Endpoint {
         let id = peer_id_of(salt);
         Self {
             me: Peer { id, name: peer_table::truncate_name(name).into() },
-            packer: Packer::new(salt, SenderKey::new(&secret, salt)),
+            first_secret: secret.clone(),
+            access_inbox: Vec::new(),
+            packer: Packer::new(salt, &secret),
             peer_table: PeerTable::new(secret, scale.has_cells),
             retired_streams: BTreeMap::new(),
             send_streams: BTreeMap::new(),

@@ -1,9 +1,10 @@
 //! The `channels` module: peer membership, and encrypted unreliable or reliable messages between
 //! peers, over any transport.
 //!
-//! [`endpoint`] holds the protocol, which does no I/O, and this file connects it to the kernel. The
-//! specification is `docs/protocols/channels.md`.
+//! [`endpoint`] holds the protocol, and [`access`] that of roles and key changes. They do no I/O, and
+//! this file connects them to the kernel. The specification is `docs/protocols/channels.md`.
 
+mod access;
 mod drops;
 mod endpoint;
 mod liveness;
@@ -12,24 +13,29 @@ mod pacer;
 mod packer;
 mod peer_table;
 mod presence;
+mod rate_limit;
 mod receive_stream;
+mod role_keeper;
 mod seal;
 mod send_stream;
 #[cfg(test)]
 mod tests;
 mod wire;
 
+use access::Access;
 use endpoint::Endpoint;
-use madake_crypto::SessionSecret;
+use madake_crypto::{KeyPair, SessionSecret};
 use madake_kit::RelayPath;
-use madake_module::abi::{RSlice, RString, RVec};
-use madake_module::{Host, Module, NodeId, Place, Result};
+use madake_module::abi::{ROption, RSlice, RString, RVec};
+use madake_module::{Host, Module, NodeId, Place, Reply, Result, Time};
 use madake_world::channels::{
     Channels, ChannelsProvider, Delivery, Envelope, Event, Peer, Traffic,
 };
+use madake_world::roles::{Rights, Role, Roles, RolesProvider};
 use madake_world::transport::{Carriage, ChannelId, Destination, Route, Transport};
 use madake_world::{Batch, PeerId, link::Link, relays::Relays};
 use presence::{DEFAULT_CROWD_THRESHOLD, SessionScale};
+use role_keeper::RoleKeeper;
 use std::collections::BTreeSet;
 use std::time::Duration;
 use tracing::debug;
@@ -38,6 +44,8 @@ use wire::VERSION;
 /// If the link names contacts and no peer has been heard after this long, the user is warned.
 const FIRST_CONTACT_TIMEOUT: Duration = Duration::from_secs(5);
 
+const NO_OWNER: &str = "this session has no owner, so all its members edit and none can be muted or dismissed; save it, and host the file privately";
+
 struct ChannelsModule {
     host: Host<Self>,
     transport: Transport,
@@ -45,6 +53,11 @@ struct ChannelsModule {
     /// Whether the session has a relay, so that `relay_path` is in use.
     is_relayed: bool,
     endpoint: Endpoint,
+    /// `None` if the session has no owner.
+    roles: Option<RoleKeeper>,
+    /// The callback that runs `update_roles`.
+    roles_node: NodeId,
+    has_cells: bool,
     /// The session's public id.
     environment: [u8; 16],
     /// The other protocol versions that the user has been warned about.
@@ -68,7 +81,15 @@ impl Module for ChannelsModule {
         madake_kit::forward_tracing(&host);
         let link: Link = host.service()?;
         let invitation = link.invitation()?;
-        let salt = link.random()?;
+        let access = match invitation.keyring.into_option() {
+            Some(keyring) => {
+                let random = [link.random()?, link.random()?].concat();
+                let identity = KeyPair::new(&std::array::from_fn(|index| random[index]));
+                Some(Access::new(host.now(), &identity, keyring)?)
+            }
+            None => None,
+        };
+        let salt = access.as_ref().map_or_else(|| link.random(), |access| Ok(access.salt()))?;
         let secret = SessionSecret::new(&invitation.digest, invitation.key.into());
         let name: String = host.setting("channels.name")?.unwrap_or_default();
         let environment = secret.environment();
@@ -76,7 +97,11 @@ impl Module for ChannelsModule {
         let has_cells = invitation.grid.is_some();
         let crowd_threshold = host.setting("channels.crowd")?.unwrap_or(DEFAULT_CROWD_THRESHOLD);
         let scale = SessionScale { has_cells, crowd_threshold };
-        let endpoint = Endpoint::new(secret, salt, &name, scale, host.now());
+        let mut endpoint = Endpoint::new(secret, salt, &name, scale, host.now());
+        let roles_node = host.add_callback("roles", Place::Root, Self::update_roles)?;
+        let roles = access.map(|access| {
+            RoleKeeper::new(access, link, invitation.digest, host.waker(roles_node), &mut endpoint)
+        });
 
         let transport: Transport = host.service()?;
         let me = endpoint.me().id;
@@ -115,7 +140,8 @@ impl Module for ChannelsModule {
             })?;
         }
         host.offer::<Channels>()?;
-        Ok(Self {
+        host.offer::<Roles>()?;
+        let mut module = Self {
             is_relayed: relay_path
                 .as_ref()
                 .map(RelayPath::relay)
@@ -126,6 +152,9 @@ impl Module for ChannelsModule {
             host,
             transport,
             endpoint,
+            roles,
+            roles_node,
+            has_cells,
             environment,
             warned_versions: BTreeSet::new(),
             receive,
@@ -136,7 +165,12 @@ impl Module for ChannelsModule {
             arrived: Batch::default(),
             leaving: Batch::default(),
             leaving_directly: Batch::default(),
-        })
+        };
+        if module.roles.is_some() {
+            module.subscribe(ChannelId::ACCESS, true)?;
+            module.host.wake(roles_node);
+        }
+        Ok(module)
     }
 }
 
@@ -177,8 +211,37 @@ impl ChannelsModule {
         for peer in self.endpoint.take_evicted() {
             self.transport.forget(peer)?;
         }
+        if let Some(roles) = &mut self.roles
+            && (self.endpoint.has_access_messages() || !self.events.is_empty())
+        {
+            for event in &self.events {
+                roles.access.handle_peer(now, event);
+            }
+            self.host.wake(self.roles_node);
+        }
         self.flush_soon();
         Ok(())
+    }
+
+    fn update_roles(&mut self) -> Result<()> {
+        let Some(roles) = &mut self.roles else { return Ok(()) };
+        roles.update(self.host.now(), &mut self.endpoint)?;
+        self.host.wake_at(self.roles_node, roles.deadline());
+        self.flush_soon();
+        Ok(())
+    }
+
+    /// Makes one of the owner's decisions. Its new keys apply before anything else is sent.
+    fn decide(
+        &mut self,
+        done: Reply<()>,
+        decision: impl FnOnce(&mut Access, Time) -> Result<()>,
+    ) -> Result<()> {
+        let roles = self.roles.as_mut().ok_or(NO_OWNER)?;
+        decision(&mut roles.access, self.host.now())?;
+        roles.await_confirmation(self.host.now(), done);
+        self.host.wake(self.roles_node);
+        roles.update(self.host.now(), &mut self.endpoint)
     }
 
     fn warn_if_alone(&self, contacts: &str) -> Result<()> {
@@ -290,6 +353,44 @@ impl ChannelsProvider for ChannelsModule {
 
     fn traffic(&mut self) -> Result<Traffic> {
         Ok(self.endpoint.traffic())
+    }
+}
+
+impl RolesProvider for ChannelsModule {
+    fn node(&mut self) -> Result<NodeId> {
+        Ok(self.roles_node)
+    }
+
+    fn rights(&mut self) -> Result<Rights> {
+        Ok(self.roles.as_ref().map_or_else(Rights::without_owner, |roles| roles.access.rights()))
+    }
+
+    fn role_of(&mut self, peer: PeerId) -> Result<ROption<Role>> {
+        Ok(self
+            .roles
+            .as_ref()
+            .map_or(Some(Role::Editor), |roles| roles.access.role_of(peer))
+            .into())
+    }
+
+    fn set_role(&mut self, peer: PeerId, role: Role, done: Reply<()>) -> Result<()> {
+        let replaces_link = role == Role::Viewer
+            && self.roles.as_ref().is_some_and(|roles| roles.access.has_editors_link(peer));
+        if self.has_cells && replaces_link {
+            return Err("they have an editor's link, and in a world with cells the distant editors would lose theirs too; save the world, and host the file".into());
+        }
+        self.decide(done, |access, now| access.set_role(now, peer, role))
+    }
+
+    fn set_muted(&mut self, peer: PeerId, is_muted: bool, done: Reply<()>) -> Result<()> {
+        self.decide(done, |access, now| access.set_muted(now, peer, is_muted))
+    }
+
+    fn dismiss(&mut self, peer: PeerId, done: Reply<()>) -> Result<()> {
+        if self.has_cells {
+            return Err("in a world with cells you cannot see everybody who would get the new key; save the world, and host the file".into());
+        }
+        self.decide(done, |access, now| access.dismiss(now, peer))
     }
 }
 

@@ -2,8 +2,10 @@
 
 use crate::seal::SenderKey;
 use crate::wire::{Flow, Frame, Header, MAX_FRAME_BYTES, Salt, VERSION};
+use madake_crypto::SessionSecret;
 use madake_module::Time;
-use madake_world::{Batch, transport::Destination};
+use madake_world::Batch;
+use madake_world::transport::{ChannelId, Destination};
 use std::collections::BTreeMap;
 
 pub(crate) struct Packer {
@@ -23,7 +25,10 @@ struct OpenDatagram {
 /// Numbers and encrypts finished datagrams.
 struct Sealer {
     salt: Salt,
-    key: SenderKey,
+    /// Our key under the newest session key. `None` while we know of a newer one than we have.
+    key: Option<SenderKey>,
+    /// Our key under the session's first key, which the access channel keeps for good.
+    access_key: SenderKey,
     counter: u64,
     datagram: Vec<u8>,
     sealed: Batch<Destination>,
@@ -31,18 +36,36 @@ struct Sealer {
 
 impl Sealer {
     fn seal(&mut self, flow: Flow, frames: &[u8]) {
+        let key = if flow.channel == ChannelId::ACCESS {
+            Some(&self.access_key)
+        } else {
+            self.key.as_ref()
+        };
+        let Some(key) = key else { return };
         let header = Header { version: VERSION, salt: self.salt, flow, counter: self.counter };
         self.counter += 1;
-        self.key.seal(&header, frames, &mut self.datagram);
+        key.seal(&header, frames, &mut self.datagram);
         self.sealed.push(flow.destination(), &self.datagram);
     }
 }
 
 impl Packer {
-    pub(crate) fn new(salt: Salt, key: SenderKey) -> Self {
-        let sealer =
-            Sealer { salt, key, counter: 0, datagram: Vec::new(), sealed: Batch::default() };
+    /// `secret` is that of the session's first key.
+    pub(crate) fn new(salt: Salt, secret: &SessionSecret) -> Self {
+        let sealer = Sealer {
+            salt,
+            key: Some(SenderKey::new(secret, salt)),
+            access_key: SenderKey::new(secret, salt),
+            counter: 0,
+            datagram: Vec::new(),
+            sealed: Batch::default(),
+        };
         Self { open: BTreeMap::new(), spare: Vec::new(), sealer }
+    }
+
+    /// With no secret, only the access channel's datagrams are sent.
+    pub(crate) fn set_secret(&mut self, secret: Option<&SessionSecret>) {
+        self.sealer.key = secret.map(|secret| SenderKey::new(secret, self.sealer.salt));
     }
 
     /// Adds a frame that was first sent at `stamp`, with a `Timestamp` frame before it if needed.

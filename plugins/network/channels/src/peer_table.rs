@@ -7,6 +7,7 @@ use crate::seal::SenderKey;
 use crate::wire::{ChannelFilter, Flow, Header, Salt, VERSION, Vouch, peer_id_of};
 use crate::{receive_stream::ReceiveStream, send_stream::SendStream};
 use madake_crypto::SessionSecret;
+use madake_kit::LeakyBucket;
 use madake_kit::ReplayWindow;
 use madake_module::Time;
 use madake_world::{PeerId, cells::Cell, channels::Peer};
@@ -27,6 +28,7 @@ pub(crate) struct RemotePeer {
     key: SenderKey,
     pub(crate) window: ReplayWindow<64>,
     pub(crate) liveness: Liveness,
+    pub(crate) rate_limit: LeakyBucket,
     pub(crate) peer: Peer,
     /// The peer's reliable streams. They outlast a timeout, so that nothing is delivered twice
     /// when the peer returns.
@@ -92,6 +94,14 @@ impl PeerTable {
             dormant: BTreeMap::new(),
             evicted: Vec::new(),
         }
+    }
+
+    /// From now on, accepts only the datagrams that are sealed under `secret`.
+    pub(crate) fn set_secret(&mut self, secret: SessionSecret) {
+        for remote in self.all_mut() {
+            remote.key = SenderKey::new(&secret, remote.salt);
+        }
+        self.secret = secret;
     }
 
     /// Decrypts a datagram in place, and returns its frames if it is authentic and is no replay.
@@ -174,6 +184,7 @@ impl PeerTable {
             key,
             window: ReplayWindow::default(),
             liveness: Liveness::new(now, self.has_cells),
+            rate_limit: LeakyBucket::default(),
             peer: Peer { id, name: "".into() },
             streams: BTreeMap::new(),
             suspended_streams: BTreeMap::new(),

@@ -24,8 +24,14 @@ pub(crate) const MAX_SEGMENT_BYTES: usize = MAX_FRAME_BYTES - 40;
 /// A frame whose first byte is this plus `n` is an unreliable message of `n` bytes.
 const SHORT_MESSAGE_TAG: u8 = 0x80;
 
-/// Random bytes that identify one run of one participant. Its peer id and key derive from them.
+/// Unpredictable bytes that identify one run of one participant. Its peer id and key derive from them.
 pub(crate) type Salt = [u8; 16];
+
+/// The salt of the run that has this public key, in a session with an owner.
+pub(crate) fn salt_of(public_key: &[u8; 32]) -> Salt {
+    let hash = madake_crypto::Hkdf::new(&[], public_key).derive(&[b"madake salt"]);
+    std::array::from_fn(|index| hash[index])
+}
 
 pub(crate) fn peer_id_of(salt: Salt) -> PeerId {
     PeerId(u128::from_be_bytes(salt) as u64)

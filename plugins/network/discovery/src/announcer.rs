@@ -41,7 +41,7 @@ impl Announcer {
         let mut awaited_link = None;
         if let Some(name) = name {
             let (reply, ticket) = host.ticket(node);
-            link.share(reply)?;
+            link.share(None.into(), reply)?;
             awaited_link = Some((name, ticket));
         }
         let announcement = Announcement {

@@ -1,5 +1,6 @@
 //! The `marks` object: an annotation that a participant puts on another object. It is a pin, a
-//! ruler, an angle, a drawing, a cutting plane, a tint, or the object's membership of a group.
+//! ruler, an angle, a drawing, a cutting plane, a tint, the object's membership of a group, or the
+//! whole voxels of a scan.
 //!
 //! Anyone can move or paint a mark. Each message is the mark's whole state.
 
@@ -28,6 +29,9 @@ struct Config {
     points: Vec<[f32; 3]>,
     #[serde(default)]
     text: String,
+    /// The header of a scan's voxels, in the mark's bundle.
+    #[serde(default)]
+    path: String,
     colour: Option<Colour>,
 }
 
@@ -42,6 +46,7 @@ enum Kind {
     Tint,
     /// Shows nothing. The environment moves the objects whose marks have the same text as one.
     Group,
+    Voxels,
 }
 
 /// A point on a part of the named object, or in the world if no object is named.
@@ -132,7 +137,7 @@ impl Mark {
 
 impl Object for Mark {
     fn create(context: &mut Context, setup: Setup) -> Result<Self> {
-        let Config { kind, at, to, vertex, points, text, colour } = setup.config()?;
+        let Config { kind, at, to, vertex, points, text, path, colour } = setup.config()?;
         // A part cannot lose its colour, so a tint starts with one for an undo to go back to.
         let colour = colour.or(matches!(kind, Kind::Tint).then_some(UNTINTED));
         let is_like_start = |spot: &Spot| spot.object.is_some() == at.object.is_some();
@@ -162,6 +167,7 @@ impl Object for Mark {
             (Kind::Cut, ..) => Some(Shape::Cut),
             (Kind::Tint, ..) => Some(Shape::Tint),
             (Kind::Group, ..) => None,
+            (Kind::Voxels, ..) => Some(Shape::Voxels { path }),
         };
         let mark =
             Self { pose: at.place(context, Part::BODY)?, colour, unit_ratio: at.unit_ratio() };

@@ -14,13 +14,14 @@ mod visibility;
 use crate::entry::{DirectoryEntry, Relocation, SavedState};
 use crate::handoff::{HandoffReceiver, HandoffSender};
 use crate::{hash::stable_hash, message::DirectoryMessage, replica::Replica};
-use crate::{known_entries::KnownEntries, local_edits::LocalEdits};
+use crate::{known_entries::KnownEntries, local_edits::LocalEdits, permissions};
 use madake_module::{Result, Time};
 use madake_world::cells::{Cell, Grid};
 use madake_world::channels::{self, ChannelId, Delivery};
 use madake_world::directory::{
     Description, Event, ObjectCopy, ObjectId, Overwritten, Term, Version,
 };
+use madake_world::roles::{Rights, Role};
 use madake_world::{Lag, PeerId, bundles::Reference, link::Listing, store::Journal};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -30,6 +31,8 @@ const REMOVED: &str = "the object has been removed";
 /// A cell that goes out of range is retained for at least this long, so that our last changes to it
 /// can be retransmitted.
 const MIN_RETENTION: Duration = Duration::from_secs(2);
+/// With the owner away, this many peers are asked for what was refused under the last editing key.
+const SOURCES_AFTER_NEW_KEY: usize = 4;
 
 struct HeldCell {
     replica: Replica,
@@ -56,6 +59,7 @@ pub(crate) struct CellReplicas {
     locations: BTreeMap<ObjectId, ObjectLocation>,
     /// The present peers, and ourselves.
     present: BTreeSet<PeerId>,
+    rights: Rights,
     /// The join timeout for the first cells in range. `None` once the session has been joined.
     first_join_timeout: Option<Duration>,
     /// How many objects we have added. Their ids derive from this count.
@@ -109,6 +113,7 @@ impl CellReplicas {
             held: BTreeMap::new(),
             locations: BTreeMap::new(),
             present: [me].into(),
+            rights: Rights::without_owner(),
             first_join_timeout: Some(join_timeout),
             added: 0,
             edits: LocalEdits::default(),
@@ -160,6 +165,36 @@ impl CellReplicas {
             this.known = KnownEntries::default();
         }
         Ok(this)
+    }
+
+    pub(crate) fn rights(&self) -> &Rights {
+        &self.rights
+    }
+
+    pub(crate) fn set_rights(&mut self, now: Time, rights: Rights) {
+        let old = std::mem::replace(&mut self.rights, rights.clone());
+        // Changes that were in flight under the old key have been refused.
+        let has_new_key = old.editing_key.is_some()
+            && (old.editing_key, old.editing_secret) != (rights.editing_key, rights.editing_secret);
+        // The other viewers may have no signed changes to pass on, and the owner has them all.
+        let has_met_owner = rights.role == Role::Viewer && old.owner != rights.owner;
+        let peers = self.present.iter().copied().filter(|peer| *peer != self.me);
+        let sources = match rights.owner.into_option() {
+            Some(owner) if has_new_key || has_met_owner => vec![owner],
+            None if has_new_key => peers.take(SOURCES_AFTER_NEW_KEY).collect(),
+            _ => Vec::new(),
+        };
+        for cell in Vec::from_iter(self.cells()) {
+            self.with_replica(cell, |replica| {
+                replica.set_rights(now, &rights);
+                if has_new_key {
+                    replica.schedule_round(now);
+                }
+                for peer in &sources {
+                    replica.request_snapshot(*peer);
+                }
+            });
+        }
     }
 
     pub(crate) fn cells(&self) -> impl Iterator<Item = Cell> {
@@ -241,7 +276,12 @@ impl CellReplicas {
         state: &[u8],
     ) -> Result<ObjectId> {
         self.added += 1;
-        let id = ObjectId(stable_hash(&(self.me, self.added)));
+        let hash = stable_hash(&(self.me, self.added));
+        let id = if self.rights.editing_key.is_some() {
+            permissions::id_in_range(hash, description.belongs_to.is_some())
+        } else {
+            ObjectId(hash)
+        };
         self.retain_cell(now, cell)?;
         self.with_replica(cell, |replica| replica.add(id, description)).ok_or(REMOVED)??;
         self.note_unshared(now, id);
@@ -289,6 +329,9 @@ impl CellReplicas {
         let entry = self.with_replica_of(id, |replica| replica.entry(id).cloned())?;
         if old == cell || self.grid.is_none() || entry.claim.owner != Some(self.me) {
             return Ok(());
+        }
+        if !entry.is_personal {
+            self.rights.role.expect_editor()?;
         }
         if entry.claim.offered_to.is_some() {
             return Err("it is being handed over".into());

@@ -9,7 +9,7 @@ use madake_world::directory::{
     Checkpoint, Description, Edit, Grip, MAX_NAME_BYTES, MAX_STATE, ObjectCopy, ObjectId,
     Ownership, Term, Version,
 };
-use madake_world::{Lag, PeerId, cells::Cell};
+use madake_world::{Lag, PeerId, cells::Cell, channels::Envelope};
 use serde::{Deserialize, Serialize};
 
 const MAX_DESCRIPTION_BYTES: usize = 256 << 10;
@@ -194,6 +194,13 @@ impl DirectoryEntry {
             edits: edits.clone().into(),
             state: state.clone().into(),
         })
+    }
+
+    /// Converts a received state's time to our clock, by keeping its age at the time of sending.
+    pub(crate) fn convert_time(&mut self, envelope: Envelope) {
+        if let Some(saved) = &mut self.saved {
+            saved.time = envelope.arrived - envelope.stamp.since(saved.time);
+        }
     }
 
     /// The bytes of the description and of the saved state.

@@ -13,7 +13,9 @@ mod kept_entry;
 mod known_entries;
 mod local_edits;
 mod message;
+mod permissions;
 mod replica;
+mod signatures;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -28,8 +30,11 @@ use madake_world::directory::{
     Checkpoint, Description, Directory, DirectoryProvider, Event, Grip, LostWork, ObjectCopy,
     ObjectId, Overwritten, Ownership,
 };
+use madake_world::roles::{Rights, Roles};
 use madake_world::{Batch, Lag, PeerId, bundles::Bundles, cells::Cell, link::Link, store::Store};
+use signatures::MessageSignatures;
 use std::time::Duration;
+use tracing::debug;
 
 /// How long to listen before concluding that nobody else is in the session.
 const JOIN_TIMEOUT: Duration = Duration::from_secs(1);
@@ -40,6 +45,11 @@ struct DirectoryModule {
     host: Host<Self>,
     channels: Channels,
     bundles: Bundles,
+    roles: Roles,
+    /// `None` if the session has no owner.
+    signatures: Option<MessageSignatures>,
+    /// How many messages have lacked a valid signature. Only the log uses this.
+    unsigned_messages: u64,
     /// `None` if the session is not being kept.
     store: Option<Store>,
     replicas: CellReplicas,
@@ -85,6 +95,11 @@ impl Module for DirectoryModule {
         let receive =
             host.add_callback("receive", Place::After(channels.node()?), Self::receive_messages)?;
         let update = host.add_callback("update", Place::After(receive), Self::update)?;
+        let roles: Roles = host.service()?;
+        host.add_callback("rights", Place::After(roles.node()?), Self::follow_rights)?;
+        let rights = roles.rights()?;
+        let signatures = MessageSignatures::new(&rights);
+        replicas.set_rights(host.now(), rights);
         host.wake(update);
         host.offer::<Directory>()?;
         Ok(Self {
@@ -92,6 +107,9 @@ impl Module for DirectoryModule {
             host,
             channels,
             bundles,
+            roles,
+            signatures,
+            unsigned_messages: 0,
             store,
             replicas,
             fetches: Vec::new(),
@@ -112,7 +130,15 @@ impl DirectoryModule {
             self.channels.receive(channel, &mut self.arrived)?;
         }
         for (envelope, message) in self.arrived.iter() {
-            self.replicas.handle_message(now, envelope, message);
+            if self.signatures.as_mut().is_none_or(|signatures| signatures.admit(envelope, message))
+            {
+                self.replicas.handle_message(now, envelope, message);
+            } else {
+                self.unsigned_messages += 1;
+                if self.unsigned_messages.is_power_of_two() {
+                    debug!(peer = %envelope.from, count = self.unsigned_messages, "refused a change that no editor has signed");
+                }
+            }
         }
         let events = self.channels.events()?;
         for event in &events {
@@ -123,6 +149,20 @@ impl DirectoryModule {
         }
         self.arrived.clear();
         Ok(())
+    }
+
+    fn follow_rights(&mut self) -> Result<()> {
+        let rights = self.roles.rights()?;
+        let old = self.replicas.rights();
+        if rights == *old {
+            return Ok(());
+        }
+        let keys = |rights: &Rights| (rights.role, rights.editing_key, rights.editing_secret);
+        if keys(&rights) != keys(old) {
+            self.signatures = MessageSignatures::new(&rights);
+        }
+        self.replicas.set_rights(self.host.now(), rights);
+        self.publish(Ok(()))
     }
 
     fn update(&mut self) -> Result<()> {
@@ -140,6 +180,9 @@ impl DirectoryModule {
             self.host.warn("a participant is heard but does not answer; a firewall between you may be blocking UDP (see --port)");
         }
         self.events = self.replicas.take_events().into();
+        if self.events.contains(&Event::Joined) {
+            self.warn_if_no_editor_answered()?;
+        }
         if let Some((update, store)) = self.replicas.poll_update(now).zip(self.store.as_ref()) {
             store.write(update)?;
         }
@@ -151,6 +194,18 @@ impl DirectoryModule {
         self.due = self.replicas.poll_deadline(now);
         self.host.wake_at(self.update, self.due);
         self.send()
+    }
+
+    fn warn_if_no_editor_answered(&self) -> Result<()> {
+        let lacks_changes =
+            |signatures: &MessageSignatures| signatures.lacks_signatures(Cell::WHOLE);
+        if self.replicas.cells().eq([Cell::WHOLE])
+            && self.signatures.as_ref().is_some_and(lacks_changes)
+            && !self.channels.peers()?.is_empty()
+        {
+            self.host.warn("only viewers have answered, so you may be seeing an earlier state; it is brought up to date when the owner or an editor comes");
+        }
+        Ok(())
     }
 
     /// Starts to fetch the bundles that peers have handed off. Returns whether any fetch has ended.
@@ -173,7 +228,13 @@ impl DirectoryModule {
     fn send(&mut self) -> Result<()> {
         self.subscribe()?;
         for (channel, delivery, message) in self.replicas.take_messages() {
-            self.channels.send(channel, delivery, message.as_slice().into())?;
+            let messages = match &mut self.signatures {
+                Some(signatures) => signatures.prepare(message),
+                None => vec![message],
+            };
+            for message in messages {
+                self.channels.send(channel, delivery, message.as_slice().into())?;
+            }
         }
         Ok(())
     }

@@ -65,6 +65,16 @@ pub(crate) struct RootHashReport {
 }
 
 impl DirectoryMessage<'_> {
+    /// The entry that the message carries, if any.
+    pub(crate) fn entry(&self) -> Option<(ObjectId, &DirectoryEntry)> {
+        match self {
+            Self::Change(id, entry)
+            | Self::SnapshotEntry(id, entry)
+            | Self::HandoffEntry(id, entry) => Some((*id, entry)),
+            _ => None,
+        }
+    }
+
     pub(crate) fn encode(&self, cell: Cell) -> Vec<u8> {
         madake_kit::encoded(&(cell, self))
     }

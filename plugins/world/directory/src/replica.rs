@@ -15,6 +15,7 @@ use anti_entropy::AntiEntropy;
 use madake_module::{Result, Time};
 use madake_world::channels::{self, ChannelId, Delivery};
 use madake_world::directory::{Description, Edit, Event, Grip, ObjectId, Version};
+use madake_world::roles::{Rights, Role};
 use madake_world::{Lag, PeerId, cells::Cell};
 use ownership::OwnershipTracker;
 use snapshot::SnapshotSync;
@@ -43,6 +44,8 @@ impl Replica {
             me,
             table: EntryTable::new(cell),
             present,
+            role: Role::Editor,
+            demoted: Vec::new(),
             is_large: false,
             join_deadline: Some(now + join_timeout),
             messages: Vec::new(),
@@ -102,7 +105,8 @@ impl Replica {
         self.state.publish(id, change)
     }
 
-    /// Publishes an object's state. It does nothing if the object has just passed to another owner.
+    /// Publishes an object's state. It does nothing if the object has just passed to another owner, or
+    /// must, because we have been made a viewer.
     pub(crate) fn save(
         &mut self,
         now: Time,
@@ -115,6 +119,9 @@ impl Replica {
         let Some(entry) = self.entry(id).ok().filter(|entry| entry.claim.owner == Some(me)) else {
             return Ok(());
         };
+        if self.state.expect_permission(id).is_err() {
+            return Ok(());
+        }
         // Of two saves in one instant, the second must win.
         let last = entry.version().filter(|last| last.author == me);
         let stamp = last.map_or(now, |last| now.max(last.stamp + Duration::from_nanos(1)));
@@ -158,6 +165,21 @@ impl Replica {
     /// Forgets, without giving it up, an object that has left this cell. Returns whether it ran here.
     pub(crate) fn stop_running(&mut self, id: ObjectId) -> bool {
         self.ownership.stop_running(id)
+    }
+
+    pub(crate) fn set_rights(&mut self, now: Time, rights: &Rights) {
+        self.state.role = rights.role;
+        self.state.demoted = rights.demoted.to_vec();
+        self.ownership.review_rights(&mut self.state, now);
+    }
+
+    /// Has anti-entropy soon look for changes that have been missed.
+    pub(crate) fn schedule_round(&mut self, now: Time) {
+        self.anti_entropy.schedule_round(&self.state, now);
+    }
+
+    pub(crate) fn request_snapshot(&mut self, peer: PeerId) {
+        self.snapshot.request_all(peer);
     }
 
     /// Notes that the cell has come back into range.

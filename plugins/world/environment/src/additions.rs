@@ -54,11 +54,7 @@ impl Additions {
         reply: Reply<ObjectId>,
     ) -> Result<()> {
         let Addition { name, source, pose, tenure } = addition;
-        if tenure == Tenure::Shared && services.names.find(&name).is_some() {
-            return Err(
-                format!("there is an object named {name:?} already; choose another name").into()
-            );
-        }
+        services.names.expect_unused((tenure == Tenure::Shared).then_some(&name))?;
         let step = match source {
             Source::Module(source, config) => AdditionStep::Importing(
                 services.request(|reply| services.bundles.import(source.as_rstr(), reply))?,

@@ -39,6 +39,11 @@ impl LocalAvatar {
         Ok(())
     }
 
+    /// The user's latest posture, if they have given one.
+    pub(crate) fn posture(&self) -> Option<Posture> {
+        self.wanted
+    }
+
     pub(crate) fn set_posture(&mut self, posture: Posture) -> Result<()> {
         let points = posture.pointer.unwrap_or_default();
         if !posture.head.is_valid()

@@ -40,6 +40,8 @@ pub(crate) struct ConsistencyTracker {
     /// When to restore the saved state, after a message under an unconfirmed claim. It is separate
     /// from `resync_at`, so that a stream of non-owners' messages cannot postpone it for ever.
     claim_resync_at: Option<Time>,
+    /// When to discard what unsigned messages have changed. `None` if none has since the last restore.
+    discard_at: Option<Time>,
 }
 
 impl ConsistencyTracker {
@@ -60,8 +62,33 @@ impl ConsistencyTracker {
         if is_current {
             self.newest = Some(version);
             self.restored = Some(version);
+            self.discard_at = None;
         }
         is_current
+    }
+
+    /// Records that a message which anybody could have forged has changed this instance.
+    pub(crate) fn note_unsigned_change(&mut self, now: Time) {
+        self.discard_at = Some(now + RESYNC_DELAY);
+    }
+
+    pub(crate) fn has_unsigned_changes(&self) -> bool {
+        self.discard_at.is_some()
+    }
+
+    /// Whether the unsigned messages have stopped, and no saved state has confirmed them.
+    pub(crate) fn has_stream_stopped(&self, now: Time) -> bool {
+        self.discard_at.is_some_and(|time| time <= now)
+    }
+
+    /// Returns whether there were unsigned changes. If so it forgets their versions, which may be forged
+    /// and would block every saved state.
+    pub(crate) fn discard_unsigned_changes(&mut self) -> bool {
+        let had_changes = self.discard_at.take().is_some();
+        if had_changes {
+            self.newest = None;
+        }
+        had_changes
     }
 
     /// Records that this instance, as the owner, has sent or saved `version`.
@@ -131,7 +158,7 @@ impl ConsistencyTracker {
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Time> {
-        earliest([self.save_due(), self.resync_at, self.claim_resync_at])
+        earliest([self.save_due(), self.resync_at, self.claim_resync_at, self.discard_at])
     }
 
     /// Clears the dirty mark, and returns whether there were unsaved changes.

@@ -51,13 +51,16 @@ fn expect_movable(services: &Services, table: &ObjectTable, id: ObjectId) -> Res
 }
 
 fn find_followers(
-    services: &Services,
-    table: &ObjectTable,
+    services: &mut Services,
+    table: &mut ObjectTable,
     leader: ObjectId,
     others: &[ObjectId],
 ) -> Result<Vec<Follower>> {
     let mut ids = table.with_groups(&[&[leader], others].concat());
     ids.retain(|id| *id != leader && can_follow(table, *id) && can_follow(table, leader));
+    for id in ids.iter().chain([&leader]) {
+        table.prepare_for_change(services, *id)?;
+    }
     let present = |id| {
         table.onward(services, id, Part::BODY).map(|motion| motion.stopped_at(services.host.now()))
     };

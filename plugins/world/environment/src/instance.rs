@@ -2,6 +2,7 @@
 //! those calls return. [`replication`] builds on this to follow the network, the directory and
 //! time.
 
+mod authenticity;
 mod replication;
 
 use crate::bundle_loads::stopped_error;
@@ -9,17 +10,18 @@ use crate::consistency::ConsistencyTracker;
 use crate::headers::{HeaderAlias, ObjectHeader};
 use crate::latency::{ActionRate, SendTime};
 use crate::services::{DRY_RUN_ID, PENDING_POLL_INTERVAL, RESET_ID, Services};
-use crate::shapes::{ObjectArchives, to_scene_shape};
-use crate::{marks, presenter::Presenter};
+use crate::{
+    marks, object_archives::ObjectArchives, presenter::Presenter, shapes::to_scene_shape, sounds,
+};
 use madake_module::abi::{RSome, RVec};
 use madake_module::{Error, Reply, Result, Time};
 use madake_object::records::{self, Effect, Event};
 use madake_object::service::{Objects, Progress, Timers};
 use madake_object::{Setup, Shape};
-use madake_world::directory::{Description, Grip, MAX_STATE, ObjectId, Ownership, Version};
+use madake_world::directory::{Description, Grip, MAX_STATE, ObjectId, Ownership, Term, Version};
 use madake_world::environment::{self, Condition, Handle};
 use madake_world::scene::{self, Anchor, Change};
-use madake_world::{Motion, Part, PeerId, cells::Cell, link::Listing};
+use madake_world::{Motion, Part, PeerId, cells::Cell, link::Listing, sounds::Sound};
 use std::rc::Rc;
 use tracing::debug;
 
@@ -33,6 +35,9 @@ pub(crate) struct ObjectInstance {
     lifecycle: Lifecycle,
     /// The ownership that this instance last read from the directory.
     ownership: Ownership,
+    /// The term in which another participant had the object when this instance began. A tagged message
+    /// from no later a term may be a replay from before then.
+    first_term: Option<Term>,
     /// When this participant last took or renewed its claim to the object.
     pub(crate) claimed_at: Time,
     handoff: Option<OwnershipOffer>,
@@ -109,7 +114,9 @@ pub(crate) fn create_event<'a>(
 impl ObjectInstance {
     /// Creates an instance that is only a placeholder until [`start`](Self::start) is called.
     pub(crate) fn new(services: &Services, id: ObjectId, description: Description) -> Result<Self> {
+        let Ownership { owner, term, .. } = services.directory.ownership(id)?;
         let mut instance = Self {
+            first_term: (owner != RSome(services.me.id)).then_some(term),
             id,
             edition: description.edition,
             description: description.into(),
@@ -222,12 +229,13 @@ impl ObjectInstance {
     pub(crate) fn listing(&self, services: &mut Services) -> Result<Listing> {
         let mut effects = RVec::new();
         if let Lifecycle::Live(LiveObject { module, poll_at: None, .. }) = &self.lifecycle
+            && !self.consistency.has_unsigned_changes()
             && services.call(module, self.id, Some(&Event::Save), &mut effects).is_err()
         {
             services.host.wake(services.loads_node);
         }
         // A module that has effects pending, or has just stopped, gives no state. The owner's last
-        // checkpoint is used then.
+        // checkpoint is used then, and also in place of what an unsigned stream has changed.
         let state = match records::read(&effects).last() {
             Some(Effect::Saved(state)) if state.len() <= MAX_STATE => state.into(),
             _ => {
@@ -397,12 +405,18 @@ impl ObjectInstance {
             Effect::Send(fidelity, bytes) => {
                 let now = services.host.now();
                 let header = self.prepare_send(services, now);
+                let Some(bytes) = self.outgoing(services, header, false, bytes) else {
+                    return Ok(());
+                };
                 let channels = &mut services.object_channels;
-                return channels.send(now, header, &mut self.alias, self.cell, fidelity, bytes);
+                return channels.send(now, header, &mut self.alias, self.cell, fidelity, &bytes);
             }
             Effect::SendReliably(bytes) => {
                 let header = self.prepare_send(services, services.host.now());
-                return services.object_channels.send_reliably(header, self.cell, bytes);
+                let Some(bytes) = self.outgoing(services, header, true, bytes) else {
+                    return Ok(());
+                };
+                return services.object_channels.send_reliably(header, self.cell, &bytes);
             }
             Effect::Pass(peer) => return self.pass_to(services, peer, None),
             // A take-over is refused while somebody holds the object, which is no fault of the
@@ -416,6 +430,23 @@ impl ObjectInstance {
                     state.into(),
                     is_edit,
                 );
+            }
+            Effect::Sound(part, path, volume) if volume > 0.0 => {
+                let (archive, path) = live.archives.find(&self.description.folder, path)?;
+                services.sounds.push(Sound {
+                    bundle: archive.digest,
+                    files: archive.files.clone(),
+                    path,
+                    position: sounds::position_of(
+                        &services.scene,
+                        services.host.now(),
+                        self.id,
+                        part,
+                    )?,
+                    volume: volume.min(1.0),
+                });
+                services.host.wake(services.sounds.node);
+                return Ok(());
             }
             Effect::Timer(timer, time) => return self.timers.set(timer, time),
             Effect::Log(text) => {
@@ -481,12 +512,13 @@ impl ObjectInstance {
         let last_pose = motion.map(|motion| motion.at(services.host.now()));
         let pose = last_pose.filter(|pose| pose.is_valid()).unwrap_or(self.description.pose);
         self.presenter.clear(services, &self.description, pose)?;
-        // A standard module loads so quickly that its placeholder would only flicker.
+        // A standard module loads so quickly that its placeholder would only flicker. A scan's
+        // preview stands in for its voxels.
         let Description { module, assets, .. } = &*self.description;
-        if matches!(self.lifecycle, Lifecycle::Waiting)
+        let is_brief = matches!(self.lifecycle, Lifecycle::Waiting)
             && module.pins.is_empty()
-            && assets.is_none()
-        {
+            && assets.is_none();
+        if is_brief || marks::is_voxels(&self.description) {
             return Ok(());
         }
         let label = format!("{} ({status})", self.description.name);

@@ -22,15 +22,20 @@ mod listed;
 mod lost_work;
 mod mark_edits;
 mod marks;
+mod message_tags;
 mod model_config;
+mod object_archives;
 mod object_channels;
 mod object_table;
 mod presenter;
 mod queries;
 mod removals;
+mod scan_objects;
+mod scan_requests;
 mod services;
 mod shapes;
 mod solitude;
+mod sounds;
 mod splitting;
 mod units;
 
@@ -43,18 +48,24 @@ use lost_work::Losses;
 use madake_module::abi::{ROption, RSlice, RStr, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Time};
 use madake_object::service::Objects;
+use madake_world::ScanAdjustment;
 use madake_world::channels::{self, Channels, Parting};
 use madake_world::directory::{self, Directory, ObjectId};
 use madake_world::editing::{
     Direction, Editing, EditingProvider, Membership, NewMark, OnConflict, Outcome, Overruled, Split,
 };
 use madake_world::environment::{
-    Action, Addition, Environment, EnvironmentProvider, Event, Handle, ObjectInfo, Posture,
+    Action, Addition, Environment, EnvironmentProvider, Event, Handle, ObjectInfo, Posture, Source,
+    Tenure,
 };
+use madake_world::roles::{Role, Roles};
+use madake_world::scans::{ScanSource, Scans, ScansProvider, StoredFile, Threshold};
+use madake_world::sounds::{Sound, Sounds, SoundsProvider};
 use madake_world::units::{ModelSize, Units, UnitsProvider};
 use madake_world::{Fidelity, Motion, Part, PeerId, Pose, cells::Cell, link::Link, store::Store};
 use object_channels::ObjectInbox;
 use object_table::ObjectTable;
+use scan_requests::ScanRequests;
 use services::Services;
 use splitting::Splits;
 use std::{collections::BTreeSet, rc::Rc, time::Duration};
@@ -95,7 +106,10 @@ struct EnvironmentModule {
     losses: Losses,
     units: UnitRequests,
     splits: Splits,
+    scans: ScanRequests,
     avatar: LocalAvatar,
+    /// Where the user is until they give a posture.
+    start: [f64; 3],
     /// Interest management, which only a world with cells has.
     interest: Option<AreaOfInterest>,
     presence: PresenceNotice,
@@ -130,11 +144,18 @@ impl Module for EnvironmentModule {
         let objects = host.add_callback("objects", after_directory, Self::follow_directory)?;
         let update = host.add_callback("update", Place::After(objects), Self::update)?;
         let loads = host.add_callback("loads", Place::Root, Self::follow_loads)?;
+        host.add_callback(
+            "rights",
+            Place::After(host.service::<Roles>()?.node()?),
+            Self::follow_rights,
+        )?;
         host.watch::<Objects>(loads);
         host.watch::<madake_world::sandbox::Sandbox>(loads);
         host.offer::<Environment>()?;
         host.offer::<Editing>()?;
         host.offer::<Units>()?;
+        host.offer::<Scans>()?;
+        host.offer::<Sounds>()?;
         let grid = host.service::<Link>()?.invitation()?.grid;
         let start = start_position(&host)?;
         let interest = grid.map(|grid| AreaOfInterest::new(grid, start, host.now())).into_option();
@@ -154,10 +175,12 @@ impl Module for EnvironmentModule {
             overruled: RVec::new(),
             units: UnitRequests::default(),
             splits: Splits::default(),
+            scans: ScanRequests::default(),
             avatar: LocalAvatar::new(host.setting("environment.avatar")?),
             host,
             services,
             table: ObjectTable::default(),
+            start,
             interest,
             presence: PresenceNotice::default(),
             join_phase: JoinPhase::WaitingForState,
@@ -207,6 +230,25 @@ impl EnvironmentModule {
             self.table.follow_peers(services, &changed)?;
             self.notify_presence()?;
         }
+        Ok(())
+    }
+
+    fn follow_rights(&mut self) -> Result<()> {
+        let rights = self.host.service::<Roles>()?.rights()?;
+        match (self.services.tags.role, rights.role) {
+            (Role::Viewer, Role::Editor) => {
+                self.table.distrust_earlier_messages()?;
+                self.host.info("You can now edit the session");
+            }
+            (Role::Editor, Role::Viewer) if self.services.directory.has_unshared_work()? => {
+                self.host.warn("you are now a viewer, and your last changes may not have reached the others; they stay in your copy, and reach them if you become an editor again");
+            }
+            (Role::Editor, Role::Viewer) => self
+                .host
+                .warn("you are now a viewer: you can look around and point, but change nothing"),
+            _ => {}
+        }
+        self.services.tags.set_rights(&rights);
         Ok(())
     }
 
@@ -302,13 +344,16 @@ impl EnvironmentModule {
             .as_mut()
             .map(|interest| interest.update(services, &mut self.table))
             .transpose()?;
+        let next_timeout = self.scans.advance(services, &mut self.table, &mut self.editor);
         let next_deadline = self.table.handle_deadlines(services)?;
-        services
-            .host
-            .wake_at(self.update, deadlines::earliest([next_notice, next_review, next_deadline]));
+        services.host.wake_at(
+            self.update,
+            deadlines::earliest([next_notice, next_review, next_timeout, next_deadline]),
+        );
 
         if self.join_phase == JoinPhase::WaitingForStandardModules
             && !self.table.awaits_standard_module()
+            && !self.scans.is_hosting()
         {
             self.finish_joining()?;
         }
@@ -371,6 +416,7 @@ impl EnvironmentProvider for EnvironmentModule {
     }
 
     fn onward(&mut self, id: ObjectId, part: Part) -> Result<Motion> {
+        self.table.prepare_for_change(&mut self.services, id)?;
         self.table.onward(&self.services, id, part)
     }
 
@@ -379,14 +425,28 @@ impl EnvironmentProvider for EnvironmentModule {
     }
 
     fn add(&mut self, addition: Addition, reply: Reply<ObjectId>) -> Result<()> {
-        self.additions.begin(&self.services, addition, reply)
+        self.services.expect_editor()?;
+        match addition {
+            Addition { source: Source::Model(path, unit), name, pose, tenure }
+                if madake_kit::is_scan(&path) =>
+            {
+                if unit.is_some() || pose.is_some() || tenure != Tenure::Shared {
+                    return Err(format!("{path} would be read as a scan, which has its own unit and position; give neither").into());
+                }
+                let source = ScanSource { paths: vec![path].into(), series: ROption::RNone };
+                ScansProvider::add(self, source, ROption::RSome(name), reply)
+            }
+            _ => self.additions.begin(&self.services, addition, reply),
+        }
     }
 
     fn upgrade(&mut self, id: ObjectId, module: RString, reply: Reply<ObjectId>) -> Result<()> {
+        self.services.expect_editor()?;
         self.additions.begin_upgrade(&self.services, id, &module, reply)
     }
 
     fn remove(&mut self, id: ObjectId) -> Result<()> {
+        self.services.expect_editor()?;
         self.editor.remove(&mut self.services, &mut self.table, id)
     }
 
@@ -395,6 +455,7 @@ impl EnvironmentProvider for EnvironmentModule {
     }
 
     fn pass(&mut self, id: ObjectId, peer: PeerId, done: Reply<()>) -> Result<()> {
+        self.services.expect_editor()?;
         self.services.host.wake(self.update);
         self.table.pass(&mut self.services, id, peer, done)
     }
@@ -426,6 +487,7 @@ impl EditingProvider for EnvironmentModule {
         object: ROption<ObjectId>,
         on_conflict: OnConflict,
     ) -> Result<Outcome> {
+        self.services.expect_editor()?;
         self.services.host.wake(self.update);
         self.editor.step(&mut self.services, &mut self.table, direction, object.into(), on_conflict)
     }
@@ -440,16 +502,20 @@ impl EditingProvider for EnvironmentModule {
     }
 
     fn reset(&mut self, id: ObjectId) -> Result<()> {
+        self.services.expect_editor()?;
         self.services.host.wake(self.update);
         groups::reset(&mut self.services, &mut self.table, &mut self.editor, id)
     }
 
     fn set_locked(&mut self, id: ObjectId, is_locked: bool) -> Result<()> {
+        self.services.expect_editor()?;
         self.services.host.wake(self.update);
         self.table.set_locked(&mut self.services, id, is_locked)
     }
 
     fn split(&mut self, id: ObjectId, plane: ROption<Pose>, reply: Reply<Split>) -> Result<()> {
+        self.services.expect_editor()?;
+        self.table.prepare_for_change(&mut self.services, id)?;
         self.splits.begin(&self.services, &self.table, id, plane.into(), reply)
     }
 
@@ -459,16 +525,21 @@ impl EditingProvider for EnvironmentModule {
         others: RSlice<'_, ObjectId>,
         action: Action,
     ) -> Result<()> {
+        if !self.table.is_personal(id) {
+            self.services.expect_editor()?;
+        }
         self.services.host.wake(self.update);
         let Self { services, table, editor, joint_moves, .. } = self;
         joint_moves.act(services, table, editor, id, &others, action)
     }
 
     fn group(&mut self, name: RStr<'_>, objects: RSlice<'_, ObjectId>) -> Result<()> {
+        self.services.expect_editor()?;
         groups::group(&mut self.services, &mut self.table, &mut self.editor, &name, &objects)
     }
 
     fn ungroup(&mut self, member: ObjectId) -> Result<()> {
+        self.services.expect_editor()?;
         groups::ungroup(&mut self.services, &mut self.table, &mut self.editor, member)
     }
 
@@ -477,6 +548,7 @@ impl EditingProvider for EnvironmentModule {
     }
 
     fn add_marks(&mut self, marks: RVec<NewMark>) -> Result<()> {
+        self.services.expect_editor()?;
         let Self { services, table, editor, .. } = self;
         editor.in_one_step("adding marks".into(), |editor| {
             marks.into_iter().try_for_each(|mark| mark_edits::add(services, table, editor, mark))
@@ -489,6 +561,7 @@ impl EditingProvider for EnvironmentModule {
         name: ROption<RString>,
         changes: RStr<'_>,
     ) -> Result<ObjectId> {
+        self.services.expect_editor()?;
         mark_edits::edit(
             &mut self.services,
             &mut self.table,
@@ -518,7 +591,75 @@ impl UnitsProvider for EnvironmentModule {
     }
 
     fn set_unit(&mut self, object: ROption<ObjectId>, metres: f64, done: Reply<()>) -> Result<()> {
+        self.services.expect_editor()?;
         self.units.begin_correction(&self.services, &self.table, object.into(), metres, done)
+    }
+}
+
+impl SoundsProvider for EnvironmentModule {
+    fn node(&mut self) -> Result<NodeId> {
+        Ok(self.services.sounds.node)
+    }
+
+    fn take_sounds(&mut self) -> Result<RVec<Sound>> {
+        Ok(std::mem::take(&mut self.services.sounds.waiting).into())
+    }
+
+    fn listener(&mut self) -> Result<Posture> {
+        Ok(self.avatar.posture().unwrap_or(Posture::standing(self.start)))
+    }
+
+    fn posture_of(&mut self, peer: PeerId) -> Result<ROption<Posture>> {
+        let Some(avatar) = self.table.avatar_of(peer) else { return Ok(ROption::RNone) };
+        let head = self.services.scene.motion(avatar, Part::BODY)?;
+        Ok(head.map(|head| Posture {
+            head: head.stopped_at(self.host.now()),
+            pointer: ROption::RNone,
+        }))
+    }
+}
+
+impl ScansProvider for EnvironmentModule {
+    fn add(
+        &mut self,
+        source: ScanSource,
+        name: ROption<RString>,
+        reply: Reply<ObjectId>,
+    ) -> Result<()> {
+        self.services.expect_editor()?;
+        self.scans.add(&self.services, source, name.into(), reply)
+    }
+
+    fn add_voxels(&mut self, name: RStr<'_>, voxels: RVec<StoredFile>) -> Result<()> {
+        self.scans.add_voxels(&self.services, &name, voxels)
+    }
+
+    fn adjust(&mut self, id: ObjectId, adjustment: ScanAdjustment) -> Result<()> {
+        self.services.expect_editor()?;
+        scan_requests::expect_scan(&self.table, id)?;
+        self.services.host.wake(self.update);
+        self.table.prepare_for_change(&mut self.services, id)?;
+        self.table.adjust_scan(&mut self.services, id, adjustment)
+    }
+
+    fn sample(
+        &mut self,
+        id: ObjectId,
+        &position: &[f64; 3],
+        reply: Reply<ROption<f64>>,
+    ) -> Result<()> {
+        self.scans.sample(&self.services, &self.table, id, position, reply)
+    }
+
+    fn add_surface(
+        &mut self,
+        id: ObjectId,
+        threshold: Threshold,
+        name: ROption<RString>,
+        reply: Reply<ObjectId>,
+    ) -> Result<()> {
+        self.services.expect_editor()?;
+        self.scans.add_surface(&self.services, &self.table, id, threshold, name.into(), reply)
     }
 }
 

@@ -31,6 +31,12 @@ pub(crate) fn is_mark(description: &Description) -> bool {
     description.module.name == MODULE
 }
 
+/// Whether an object holds the whole voxels of a scan. To the user it is a part of that scan, so it is
+/// never listed. This is asked of every object often, and so parses nothing.
+pub(crate) fn is_voxels(description: &Description) -> bool {
+    is_mark(description) && description.config.contains(r#""kind":"voxels""#)
+}
+
 /// Resolves a spot's `object` field, which is `id:HEX` or a listed name. The object may since have
 /// been removed.
 pub(crate) fn find_anchor(services: &Services, text: &str) -> Option<ObjectId> {

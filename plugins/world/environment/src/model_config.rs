@@ -6,6 +6,8 @@ use serde_json::Value;
 
 /// The name of the standard module that shows model files.
 pub(crate) const RIGID: &str = "madake/rigid";
+/// The name of the standard module that shows scans.
+pub(crate) const SCAN: &str = "madake/scan";
 
 /// The file, unit and axes of an object that is a single model file, as `host` and `add` create it.
 /// Returns `None` for any other object, including a `rigid` with jointed parts.

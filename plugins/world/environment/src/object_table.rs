@@ -6,8 +6,12 @@ mod memberships;
 mod states;
 
 use crate::{bundle_loads::BundleLoads, deadlines::DeadlineQueue, headers::ObjectHeader};
-use crate::{instance::ObjectInstance, marks, model_config::model_config};
-use crate::{services::Services, shapes::ObjectArchives};
+use crate::{
+    instance::ObjectInstance,
+    marks,
+    model_config::{SCAN, model_config},
+};
+use crate::{object_archives::ObjectArchives, services::Services};
 use madake_kit::ModelConfig;
 use madake_module::{Result, Time, abi::RVec};
 use madake_object::service::{Objects, Rota};
@@ -113,7 +117,9 @@ impl ObjectTable {
                 if new.belongs_to.is_none() {
                     services.names.insert(&new.name, id);
                 }
-                services.events.push(Event::Added(id, new.name.clone()));
+                if !marks::is_voxels(new) {
+                    services.events.push(Event::Added(id, new.name.clone()));
+                }
             }
             (Some(old), None) => {
                 if self.personal.contains_key(&id) {
@@ -124,7 +130,9 @@ impl ObjectTable {
                 services.directory.set_running(id, false)?;
                 services.scene.change(id, Part::BODY, Change::Remove)?;
                 services.names.remove(&old.name, id);
-                services.events.push(Event::Removed(id, old.name));
+                if !marks::is_voxels(&old) {
+                    services.events.push(Event::Removed(id, old.name));
+                }
             }
             (Some(_), Some(new)) => {
                 debug!(%id, name = ?new.name, new.edition, "an object has a new edition");
@@ -296,13 +304,17 @@ impl ObjectTable {
     }
 
     pub(crate) fn load_again(&mut self, services: &Services, id: ObjectId) -> Result<()> {
-        let instance = self.instance(id)?;
-        if !instance.needs_bundles() {
+        self.instance(id)?;
+        let mut objects = Vec::from_iter([id].into_iter().chain(self.voxels_of(id)));
+        objects.retain(|object| self.instance(*object).is_ok_and(ObjectInstance::needs_bundles));
+        if objects.is_empty() {
             return Err("its bundles have loaded already".into());
         }
         services.bundles.forget_ignored()?;
-        for reference in instance.description.clone().bundles() {
-            self.bundle_loads.request_again(services, reference);
+        for object in objects {
+            for reference in self.description(object)?.clone().bundles() {
+                self.bundle_loads.request_again(services, reference);
+            }
         }
         Ok(())
     }
@@ -416,7 +428,8 @@ impl ObjectTable {
                 avatar_of: instance.description.avatar_of(),
             })
         };
-        self.ids().into_iter().map(info).collect()
+        let is_listed = |id: &ObjectId| !self.description(*id).is_ok_and(marks::is_voxels);
+        self.ids().into_iter().filter(is_listed).map(info).collect()
     }
 
     /// The config and initial pose of each object that is a single model file, in the order of
@@ -427,6 +440,23 @@ impl ObjectTable {
             Some((model_config(description)?, description.pose))
         };
         self.ids().into_iter().filter_map(model).collect()
+    }
+
+    pub(crate) fn avatar_of(&self, peer: PeerId) -> Option<ObjectId> {
+        let mut theirs =
+            self.personal.iter().filter(|(_, owner)| **owner == peer).map(|(id, _)| *id);
+        theirs.find(|id| self.description(*id).is_ok_and(|description| description.is_avatar))
+    }
+
+    pub(crate) fn has_scan(&self) -> bool {
+        self.instances.iter().any(|(_, entry)| entry.instance.description.module.name == SCAN)
+    }
+
+    /// The mark that has the whole voxels of the scan `id`.
+    pub(crate) fn voxels_of(&self, id: ObjectId) -> Option<ObjectId> {
+        self.marks_on(id)
+            .into_iter()
+            .find(|mark| self.description(*mark).is_ok_and(marks::is_voxels))
     }
 
     /// The marks that are on the object `id`.

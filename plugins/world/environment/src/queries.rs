@@ -30,6 +30,17 @@ impl NameIndex {
         names.find(|name| self.find(name).is_none()).unwrap_or_default()
     }
 
+    /// Fails if the user has given a name that an object has.
+    pub(crate) fn expect_unused(&self, name: Option<&str>) -> Result<()> {
+        match name.filter(|name| self.find(name).is_some()) {
+            Some(name) => {
+                Err(format!("there is an object named {name:?} already; choose another name")
+                    .into())
+            }
+            None => Ok(()),
+        }
+    }
+
     /// The least id among the objects with this name.
     pub(crate) fn find(&self, name: &str) -> Option<ObjectId> {
         let namesakes = (name.to_owned(), ObjectId(0))..=(name.to_owned(), ObjectId(u64::MAX));

@@ -4,16 +4,16 @@
 use crate::queries::{NameIndex, QueryHandler};
 use crate::{
     host::KernelCalls, latency::LatencyCompensator, listed::ListedObjects,
-    object_channels::ObjectChannels,
+    message_tags::MessageTags, object_channels::ObjectChannels, sounds::SoundQueue,
 };
 use madake_module::abi::{RSlice, RVec};
-use madake_module::{Host, NodeId, Reply, Result, Ticket, provide};
+use madake_module::{Host, NodeId, Place, Reply, Result, Ticket, provide};
 use madake_object::records::{self, Event as ObjectEvent};
 use madake_object::service::{Objects, Progress, Queries};
 use madake_world::bundles::{Archive, Bundles, Loaded};
 use madake_world::channels::{Channels, Peer};
 use madake_world::directory::{Directory, ObjectId};
-use madake_world::{PeerId, environment::Event, link::Link, scene::Scene};
+use madake_world::{PeerId, environment::Event, link::Link, roles::Roles, scene::Scene};
 use std::{collections::BTreeSet, rc::Rc, time::Duration};
 
 /// The id under which a dry run's instance runs. No object in the directory has it, since listed
@@ -29,6 +29,7 @@ pub(crate) struct Services {
     pub(crate) host: Rc<dyn KernelCalls>,
     pub(crate) channels: Channels,
     pub(crate) object_channels: ObjectChannels,
+    pub(crate) tags: MessageTags,
     pub(crate) latency: LatencyCompensator,
     pub(crate) directory: Directory,
     pub(crate) scene: Scene,
@@ -42,6 +43,7 @@ pub(crate) struct Services {
     pub(crate) listed: ListedObjects,
     /// The events that consumers will get after the next update.
     pub(crate) events: Vec<Event>,
+    pub(crate) sounds: SoundQueue,
     /// The callback that is woken when an asynchronous request is answered.
     pub(crate) loads_node: NodeId,
     /// A buffer for effects, reused between calls to avoid an allocation.
@@ -76,6 +78,7 @@ impl Services {
                 .collect(),
             queries: provide(handler),
             object_channels: ObjectChannels::new(channels.clone()),
+            tags: MessageTags::new(channels.me()?.id, &host.service::<Roles>()?.rights()?),
             latency: LatencyCompensator::new(host)?,
             host: host.clone(),
             channels,
@@ -83,10 +86,19 @@ impl Services {
             scene,
             names,
             events: Vec::new(),
+            sounds: SoundQueue {
+                node: host.add_callback("sounds", Place::Root, |_| Ok(()))?,
+                waiting: Vec::new(),
+            },
             loads_node,
             spare_effects: RVec::new(),
             scratch: Vec::new(),
         })
+    }
+
+    /// Fails, with a reason for the user, if they are a viewer.
+    pub(crate) fn expect_editor(&self) -> Result<()> {
+        self.tags.role.expect_editor()
     }
 
     /// Starts an asynchronous request, whose answer wakes `loads_node`.

@@ -1,22 +1,12 @@
 //! Converts the shapes that an object sets to the scene's shapes, and resolves model paths to
 //! files.
 
+use crate::object_archives::ObjectArchives;
 use madake_module::{Result, abi::RArc};
 use madake_object::{Axes, Shape};
-use madake_world::bundles::Archive;
 use madake_world::scene::{self, ModelFile, Triangles};
 
-/// The bundles in which an object's model files are looked up.
-pub(crate) struct ObjectArchives {
-    /// The bundle that brought the object, or else the session's. It is searched first.
-    pub(crate) assets: Archive,
-    /// The bundle of the object's module.
-    pub(crate) module: Archive,
-}
-
-/// Converts `shape` for the scene. A model's path is looked up under `folder` in the object's
-/// assets, and then at the root of its module's bundle. A shape of an unknown kind becomes a
-/// placeholder.
+/// Converts `shape` for the scene. A shape of an unknown kind becomes a placeholder.
 pub(crate) fn to_scene_shape(
     shape: Shape,
     folder: &str,
@@ -48,26 +38,43 @@ pub(crate) fn to_scene_shape(
             to_scene_shape(model, folder, archives)?
         }
         Shape::Model { path, scale, centred, axes, is_unit_stated, centre } => {
-            let candidates = [
-                (&archives.assets, format!("{folder}{path}").into()),
-                (&archives.module, path.as_str().into()),
-            ];
-            let (archive, path) = candidates
-                .into_iter()
-                .find(|(archive, path)| archive.paths.binary_search(path).is_ok())
-                .ok_or_else(|| format!("no bundle of it holds {path:?}; pack that file with it"))?;
+            let file = patient_file(&path, centre, folder, archives)?;
             scene::Shape::File(RArc::new(ModelFile {
-                bundle: archive.digest,
-                files: archive.files.clone(),
-                path,
                 scale,
                 centred,
-                centre: centre.filter(|point| point.iter().all(|x| x.is_finite())).into(),
                 axes,
                 is_unit_stated,
+                ..file
             }))
         }
+        Shape::Scan { path, centre, view } => scene::Shape::Scan(
+            RArc::new(patient_file(&path, Some(centre), folder, archives)?),
+            view,
+        ),
+        Shape::Voxels { path } => {
+            scene::Shape::Voxels(RArc::new(patient_file(&path, None, folder, archives)?))
+        }
         _ => scene::Shape::Placeholder,
+    })
+}
+
+/// Finds the file at `path`, and takes it to be in LPS millimetres.
+fn patient_file(
+    path: &str,
+    centre: Option<[f64; 3]>,
+    folder: &str,
+    archives: &ObjectArchives,
+) -> Result<ModelFile> {
+    let (archive, path) = archives.find(folder, path)?;
+    Ok(ModelFile {
+        bundle: archive.digest,
+        files: archive.files.clone(),
+        path,
+        scale: 0.001,
+        centred: true,
+        centre: centre.filter(|point| point.iter().all(|x| x.is_finite())).into(),
+        axes: Axes::Lps,
+        is_unit_stated: true,
     })
 }
 

@@ -261,6 +261,7 @@ impl PendingSplit {
         editor: &mut Editor,
         ids: [ObjectId; 2],
     ) -> Result<Split> {
+        table.prepare_for_change(services, self.model)?;
         let motion =
             table.onward(services, self.model, Part::BODY)?.stopped_at(services.host.now());
         for (piece, id) in self.pieces.iter().zip(ids) {

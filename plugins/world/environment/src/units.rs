@@ -41,7 +41,10 @@ pub(crate) fn place_among_others(
     let present = table.models();
     // The models that the session was hosted with still count after they have been removed.
     let known = present.iter().map(|(config, _)| config).chain(services.listed.models().values());
-    let session = UnitAndAxes::among(&Vec::from_iter(known.cloned()));
+    let mut session = UnitAndAxes::among(&Vec::from_iter(known.cloned()));
+    if table.has_scan() {
+        session.axes = Some(Axes::Lps);
+    }
     let chosen = UnitAndAxes { scale: chosen_scale, axes: None };
     let mut config = ModelConfig::choose(model, chosen, session);
     let upright = Pose::at(config.to_world(model.centre));
@@ -49,21 +52,24 @@ pub(crate) fn place_among_others(
         return (config, upright);
     }
 
-    // A patient from a file that states no axes was loaded unconverted, with LPS axes as the
-    // world's. A model that is added to that patient must line up with it, even though it then does
-    // not stand upright.
+    match lying_pose(&present, upright) {
+        None => (config, upright),
+        Some(lying) if model.stated_axes.is_some() => (config, lying),
+        Some(lying) => {
+            config.axes = None;
+            (config, Pose::at(lying.position))
+        }
+    }
+}
+
+/// A patient from a file that states no axes was loaded unconverted, with LPS axes as the world's. What
+/// is added to that patient must line up with it, and so has this pose in place of `upright`.
+pub(crate) fn lying_pose(present: &[(ModelConfig, Pose)], upright: Pose) -> Option<Pose> {
     let lying = Axes::Lps.rotation().inverse().then(upright);
     let is_same_patient = |(other, pose): &(ModelConfig, Pose)| {
         other.has_unknown_axes() && pose.distance_to(lying) < SAME_PATIENT_DISTANCE
     };
-    if !present.iter().any(is_same_patient) {
-        (config, upright)
-    } else if model.stated_axes.is_some() {
-        (config, lying)
-    } else {
-        config.axes = None;
-        (config, Pose::at(lying.position))
-    }
+    present.iter().any(is_same_patient).then_some(lying)
 }
 
 /// A `units` command in progress.
@@ -201,6 +207,7 @@ fn set_unit(
     let mut config: Value = serde_json::from_str(&description.config).map_err(Error::new)?;
     config["scale"] = metres.into();
     config["unit_stated"] = true.into();
+    table.prepare_for_change(services, id)?;
     let pose = table.onward(services, id, Part::BODY)?.pose;
     if factor != 1.0 && pose.distance_to(file_pose) <= reach {
         let before: [f64; 3] = serde_json::from_value(config["shift"].take()).unwrap_or_default();

@@ -36,6 +36,7 @@ pub(crate) struct EffectLimiter {
     sent: RateLimit,
     saved: RateLimit,
     log: RateLimit,
+    sounds: RateLimit,
 }
 
 impl EffectLimiter {
@@ -46,6 +47,7 @@ impl EffectLimiter {
             sent: limits::SENT,
             saved: limits::SAVED,
             log: limits::LOG,
+            sounds: limits::SOUNDS,
         }
     }
 
@@ -95,6 +97,9 @@ impl EffectLimiter {
             Effect::Pass(_) | Effect::TakeOver => self.sent.spend(now, CLAIM_COST as u64),
             Effect::Log(text) | Effect::Failed(text) => {
                 limits::TEXT.check(text.len()).and(self.log.spend(now, 1))
+            }
+            Effect::Sound(_, path, _) => {
+                limits::TEXT.check(path.len()).and(self.sounds.spend(now, 1))
             }
             Effect::Motion(_, ref motion) if !motion.is_valid() => Err(BAD_POSE.into()),
             Effect::Rest(_, pose) if !pose.is_valid() => Err(BAD_POSE.into()),

@@ -30,6 +30,7 @@ pub(crate) const INSTRUCTIONS: RateLimit =
 pub(crate) const SENT: RateLimit = RateLimit::new(Limit(2_000_000, "bytes sent"), 2_500_000);
 pub(crate) const SAVED: RateLimit = RateLimit::new(Limit(2_000_000, "bytes saved"), 32_000_000);
 pub(crate) const LOG: RateLimit = RateLimit::new(Limit(10, "lines logged"), 1000);
+pub(crate) const SOUNDS: RateLimit = RateLimit::new(Limit(200, "sounds"), 2000);
 
 impl Limit {
     /// The limit on call depth, for a program whose longest function has `longest` bytes.

@@ -19,7 +19,7 @@ pub enum BundleError {
     NotABundle,
     /// The file is sealed, and the key is missing or wrong, or the file is truncated.
     #[error(
-        "it is private, and the link's key is missing or wrong, or the file is cut; copy the link again, whole, and put it in quotes"
+        "it is private, and the link's key is missing or wrong, or the file is cut; copy the link again, whole, and put it in quotes. If it is whole, it has been replaced, as when the owner dismisses somebody; ask for the new one"
     )]
     Sealed,
     /// The file was sealed in a newer format than this release reads.

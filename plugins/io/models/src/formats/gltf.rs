@@ -12,7 +12,6 @@ mod primitive;
 mod scene;
 mod skins;
 
-use crate::memory;
 use crate::raw_mesh::{RawMesh, RawModel};
 use crate::resources::ModelResources;
 use buffers::Buffers;
@@ -30,7 +29,7 @@ pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawM
         resources.leave_out("animations");
     }
     let scene = scene::flatten(&document, resources)?;
-    memory::check_room_for_elements(limits::check(&document, &scene)?)?;
+    madake_kit::check_room_for_elements(limits::check(&document, &scene)?)?;
     let buffers = Buffers::new(&document, binary_chunk);
     let mut builder = MeshBuilder {
         buffers: &buffers,

@@ -4,7 +4,8 @@ use crate::colour::{GREY, to_srgb, to_unorm8};
 use foldhash::{fast::RandomState, quality::FixedState};
 use madake_kit::to_linear;
 use madake_world::Axes;
-use madake_world::models::{Mesh, Model, ModelPiece, Vertex};
+use madake_world::ModelPiece;
+use madake_world::models::{Mesh, Model, Vertex};
 use nalgebra::Vector3;
 use std::{collections::HashMap, hash::BuildHasher};
 

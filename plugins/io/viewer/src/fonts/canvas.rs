@@ -1,7 +1,10 @@
 //! Has the browser draw text, since a page cannot read the system's fonts.
 
+use ar_reshaper::{ArabicReshaper, ReshaperConfig};
+use egui::epaint::text::FontPriority;
 use egui::{ColorImage, GlyphBitmap, GlyphRasterizer, GlyphRasterizerRequest, RasterizedGlyph};
 use image::RgbaImage;
+use unicode_bidi::{BidiClass, bidi_class};
 use wasm_bindgen::JsCast;
 use web_sys::{CanvasRenderingContext2d, HtmlCanvasElement};
 
@@ -30,18 +33,31 @@ pub(crate) fn draw_line(
     RgbaImage::from_raw(width, height, pixels)
 }
 
-/// Draws the characters that egui's own font lacks, one at a time.
-pub(super) fn glyph_rasterizer() -> GlyphRasterizer {
-    GlyphRasterizer::new("canvas", |request: &GlyphRasterizerRequest<'_>| {
-        let size = request.font_size_px;
-        let baseline = (1.2 * size).round();
-        let line = draw_line(request.cluster, size, baseline, (1.7 * size) as u32)?;
-        let image = ColorImage::from_rgba_unmultiplied(
-            [line.width() as usize, line.height() as usize],
-            &line,
-        );
-        let is_color = line.pixels().any(|pixel| pixel[0] != pixel[2]);
-        let bitmap = GlyphBitmap { image, offset_px: egui::vec2(0.0, -baseline), is_color };
-        Some(RasterizedGlyph { bitmap, advance_px: line.width() as f32 })
-    })
+/// Replaces Arabic letters by their presentation forms, which join up though they are drawn one at a time.
+pub(super) fn join_arabic_letters(text: &str) -> String {
+    ArabicReshaper::new(ReshaperConfig { delete_harakat: false, ..ReshaperConfig::default() })
+        .reshape(text)
+}
+
+/// These draw the characters that egui's own font lacks, one at a time. Right-to-left letters are kept
+/// from egui's shaper, which would reverse a line that is in visual order already.
+pub(super) fn glyph_rasterizers() -> [GlyphRasterizer; 2] {
+    let is_right_to_left =
+        |letter| matches!(bidi_class(letter), BidiClass::R | BidiClass::AL | BidiClass::AN);
+    let right_to_left =
+        GlyphRasterizer::new("right to left", move |request: &GlyphRasterizerRequest<'_>| {
+            if request.cluster.starts_with(is_right_to_left) { draw_glyph(request) } else { None }
+        });
+    [right_to_left.with_priority(FontPriority::Highest), GlyphRasterizer::new("canvas", draw_glyph)]
+}
+
+fn draw_glyph(request: &GlyphRasterizerRequest<'_>) -> Option<RasterizedGlyph> {
+    let size = request.font_size_px;
+    let baseline = (1.2 * size).round();
+    let line = draw_line(request.cluster, size, baseline, (1.7 * size) as u32)?;
+    let image =
+        ColorImage::from_rgba_unmultiplied([line.width() as usize, line.height() as usize], &line);
+    let is_color = line.pixels().any(|pixel| pixel[0] != pixel[2]);
+    let bitmap = GlyphBitmap { image, offset_px: egui::vec2(0.0, -baseline), is_color };
+    Some(RasterizedGlyph { bitmap, advance_px: line.width() as f32 })
 }

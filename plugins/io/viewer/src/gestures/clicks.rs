@@ -8,6 +8,15 @@ use crate::{
 use nalgebra::{Point3, Vector3};
 
 impl MouseGestures {
+    /// Takes a click in a pane of a scan for one on a surface.
+    pub(crate) fn click_on_slice(&mut self, hit: PickHit, display: &mut DisplayState) {
+        self.click(
+            Press::default(),
+            &Pointed { gizmo: None, mark: None, surface: Some(hit) },
+            display,
+        );
+    }
+
     pub(super) fn click(&mut self, press: Press, pointed: &Pointed, display: &mut DisplayState) {
         match (self.tool, pointed.surface, &pointed.mark) {
             (MouseTool::Move, Some(hit), _) if press.extends_selection => {

@@ -34,6 +34,11 @@ pub(super) const NEAREST_SAMPLER: BindingType =
 pub(super) const DEPTH_TEXELS: BindingType =
     texture_binding(wgpu::TextureSampleType::Float { filterable: false });
 pub(super) const INTEGER_TEXELS: BindingType = texture_binding(wgpu::TextureSampleType::Uint);
+pub(super) const VOLUME_TEXTURE: BindingType = BindingType::Texture {
+    sample_type: wgpu::TextureSampleType::Float { filterable: true },
+    view_dimension: TextureViewDimension::D3,
+    multisampled: false,
+};
 
 const fn texture_binding(sample_type: wgpu::TextureSampleType) -> BindingType {
     BindingType::Texture {

@@ -21,6 +21,8 @@ pub(super) struct EyeTargets {
     pub(super) eye_images: [TextureView; 2],
     /// Created when something see-through is first drawn.
     pub(super) layers: OnceCell<DepthLayers>,
+    /// The depths of the opaque meshes, with the eyes side by side. Created when a scan is first drawn.
+    pub(super) opaque_depths: OnceCell<TextureView>,
     colour: TextureView,
     depth: TextureView,
     /// The resolve target of each pass: one for each eye, or one with two layers for multiview.
@@ -47,7 +49,15 @@ impl EyeTargets {
         let eye_images = [0, format.eyes - 1]
             .map(|eye| descriptors::layer(&textures[(eye / layers) as usize], eye % layers));
         let resolved = textures.iter().map(whole).collect();
-        Self { format, eye_images, layers: OnceCell::new(), colour, depth, resolved }
+        Self {
+            format,
+            eye_images,
+            layers: OnceCell::new(),
+            opaque_depths: OnceCell::new(),
+            colour,
+            depth,
+            resolved,
+        }
     }
 
     pub(super) fn passes(&self) -> impl Iterator<Item = PassTargets<'_>> {

@@ -96,16 +96,49 @@ impl PassEncoder<'_> {
         layers: &DepthLayers,
         eyes: &[&BindGroup],
     ) {
-        let [width, height] =
-            [layers.eye_size.width, layers.eye_size.height].map(|side| side as f32);
         for layer in &layers.all {
             let mut pass = self.begin_depth_pass(commands, &layer.depths, eyes[0]);
             pass.set_bind_group(3, &layer.peeling, &[]);
             for (nth, frame) in eyes.iter().enumerate() {
-                pass.set_viewport(nth as f32 * width, 0.0, width, height, 0.0, 1.0);
-                pass.set_bind_group(0, *frame, &[]);
+                select_eye(&mut pass, layers, nth, frame);
                 self.draw_each(&mut pass, &self.see_through.unsorted, MeshStage::Peel);
             }
+        }
+    }
+
+    /// Finds the depths at which a scan's rays end. WebGL2 cannot read the eye's own, multisampled depths.
+    pub(super) fn find_opaque_depths(
+        &self,
+        commands: &mut CommandEncoder,
+        depths: &TextureView,
+        layers: &DepthLayers,
+        eyes: &[&BindGroup],
+    ) {
+        let mut pass = self.begin_depth_pass(commands, depths, eyes[0]);
+        pass.set_bind_group(3, &layers.all[0].peeling, &[]);
+        for (nth, frame) in eyes.iter().enumerate() {
+            select_eye(&mut pass, layers, nth, frame);
+            for batch in &self.batches.opaque {
+                for mesh in
+                    self.gpu_meshes.of(batch.render_model).filter(|mesh| !mesh.is_see_through)
+                {
+                    self.draw(
+                        &mut pass,
+                        mesh,
+                        MeshStage::Peel,
+                        mesh.cull(batch.is_cut),
+                        batch.instances(Visibility::InView),
+                    );
+                }
+            }
+        }
+    }
+
+    pub(super) fn draw_scans(&self, pass: &mut RenderPass, scans: &[BindGroup]) {
+        for scan in scans {
+            pass.set_pipeline(&self.pipelines.get(PipelineKey::Scan, self.is_multiview));
+            pass.set_bind_group(1, scan, &[]);
+            pass.draw(0..3, 0..1);
         }
     }
 
@@ -168,4 +201,11 @@ impl PassEncoder<'_> {
             }
         }
     }
+}
+
+/// Has a pass draw one eye's part of a map that has the eyes side by side.
+fn select_eye(pass: &mut RenderPass, layers: &DepthLayers, nth: usize, frame: &BindGroup) {
+    let [width, height] = [layers.eye_size.width, layers.eye_size.height].map(|side| side as f32);
+    pass.set_viewport(nth as f32 * width, 0.0, width, height, 0.0, 1.0);
+    pass.set_bind_group(0, frame, &[]);
 }

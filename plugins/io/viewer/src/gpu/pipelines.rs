@@ -22,13 +22,14 @@ const TWO_VIEWS: &str =
     fn view_of(ids: VertexIds) -> u32 { return ids.view; }";
 
 /// The parts of the shader module that all these pipelines share.
-pub(super) fn scene_shader(is_multiview: bool) -> [&'static str; 5] {
+pub(super) fn scene_shader(is_multiview: bool) -> [&'static str; 6] {
     [
         if is_multiview { TWO_VIEWS } else { ONE_VIEW },
         include_str!("background.wgsl"),
         include_str!("lighting.wgsl"),
         include_str!("mesh.wgsl"),
         include_str!("surface.wgsl"),
+        include_str!("scan.wgsl"),
     ]
 }
 
@@ -74,6 +75,7 @@ pub(super) struct MeshPipeline {
 pub(super) enum PipelineKey {
     Backdrop,
     Ground,
+    Scan,
     Mesh(MeshPipeline),
 }
 
@@ -83,6 +85,7 @@ pub(super) struct Layouts {
     pub(super) shadow: BindGroupLayout,
     pub(super) ground: BindGroupLayout,
     pub(super) layers: BindGroupLayout,
+    pub(super) scan: BindGroupLayout,
 }
 
 pub(super) struct Pipelines {
@@ -114,6 +117,14 @@ impl Pipelines {
             };
             match key {
                 PipelineKey::Mesh(mesh) => self.create_for_mesh(mesh, in_eye_pass),
+                PipelineKey::Scan => self.create(PipelineSpec {
+                    vertex_entry: "vs_scan",
+                    fragment_entry: Some("fs_scan"),
+                    layouts: &[Some(&self.layouts.frame), Some(&self.layouts.scan)],
+                    target: blended(BlendState::PREMULTIPLIED_ALPHA_BLENDING),
+                    depth: Some((Always, true)),
+                    ..in_eye_pass
+                }),
                 _ => self.create_for_background(key == PipelineKey::Ground, in_eye_pass),
             }
         };

@@ -2,12 +2,13 @@
 //! then the eye images.
 
 use super::batches::{Batches, Visibility};
-use super::descriptors::{self, UNIFORM};
+use super::descriptors::{self, DEPTH_FORMAT, UNIFORM};
 use super::eye_targets::{EyeTargetFormat, EyeTargets};
 use super::layers::{DepthLayers, SeeThroughDraws};
 use super::materials;
 use super::passes::PassEncoder;
 use super::pipelines::{Layouts, Pipelines};
+use super::scans::GpuScans;
 use super::shadows::{self, ShadowFrustum, ShadowMaps};
 use super::upload::GpuMeshCache;
 use crate::draw_list::DrawList;
@@ -16,6 +17,7 @@ use crate::messages::KernelSender;
 use crate::settings::Background;
 use crate::view::Eye;
 use bytemuck::{Pod, Zeroable};
+use madake_world::viewer::Size;
 use nalgebra::{Matrix4, Point3, Vector3};
 use wgpu::BufferUsages;
 
@@ -63,6 +65,7 @@ pub(super) struct Renderer {
     device: wgpu::Device,
     queue: wgpu::Queue,
     gpu_meshes: GpuMeshCache,
+    gpu_scans: GpuScans,
     shadows: ShadowMaps,
     frame_uniforms: [(wgpu::Buffer, wgpu::BindGroup); 4],
     instances: wgpu::Buffer,
@@ -85,17 +88,20 @@ impl Renderer {
         };
         let frame_uniforms = std::array::from_fn(frame);
         let shadows = ShadowMaps::new(device);
+        let gpu_scans = GpuScans::new(device, queue, to_kernel.clone());
         let layouts = Layouts {
             frame: frame_layout,
             material: materials::layout(device),
             shadow: shadows.shadow.layout.clone(),
             ground: shadows.ground.layout.clone(),
             layers: DepthLayers::layout(device),
+            scan: gpu_scans.layout.clone(),
         };
         Self {
             device: device.clone(),
             queue: queue.clone(),
             gpu_meshes: GpuMeshCache::new(device, queue, &layouts.material, to_kernel),
+            gpu_scans,
             shadows,
             frame_uniforms,
             instances: descriptors::empty_buffer(device, BufferUsages::VERTEX, 1 << 16),
@@ -138,6 +144,7 @@ impl Renderer {
             if is_ground_stale { Visibility::AboveGround } else { Visibility::InShadowFrustum },
         );
         self.gpu_meshes.sync(draw_list.draw_items.iter().map(|draw_item| &draw_item.render_model));
+        self.gpu_scans.sync(&draw_list.scan_items);
         self.write_uniforms(draw_list, &shadow_frustum, ground.unwrap_or_default());
         self.write_instances(bytemuck::cast_slice(&batches.instances));
 
@@ -164,10 +171,26 @@ impl Renderer {
         if let Some(layers) = layers {
             encoder.peel(&mut commands, layers, &EYE_PASSES.map(frame)[..view.eyes.len()]);
         }
+        let mut scans = Vec::new();
+        if !draw_list.scan_items.is_empty() {
+            let size = Size { width: format.size.width * format.eyes, ..format.size };
+            let depths = eye_targets
+                .opaque_depths
+                .get_or_init(|| descriptors::render_texture(&self.device, size, DEPTH_FORMAT));
+            let layers = eye_targets.layers.get_or_init(create);
+            encoder.find_opaque_depths(
+                &mut commands,
+                depths,
+                layers,
+                &EYE_PASSES.map(frame)[..view.eyes.len()],
+            );
+            scans = self.gpu_scans.bind(draw_list, depths);
+        }
         for (targets, nth) in eye_targets.passes().zip(EYE_PASSES) {
             let mut pass = encoder.begin(&mut commands, &targets, frame(nth));
             encoder.draw_opaque(&mut pass);
             encoder.draw_background(&mut pass, is_studio, ground.is_some());
+            encoder.draw_scans(&mut pass, &scans);
             if let Some(layers) = layers {
                 encoder.draw_see_through(&mut pass, layers);
             }

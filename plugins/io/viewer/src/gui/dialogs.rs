@@ -1,11 +1,14 @@
 //! Modal dialogs, shown one at a time, the most urgent first.
 
 use super::modal::{buttons, is_escaped, modal};
+use super::series_dialog::SeriesDialog;
 use super::style::primary_button;
 use super::{files::FileDialogs, invitation, question::QuestionDialog, start::StartScreen};
 use crate::user_command::{TextPurpose, UserCommand};
 use crate::{
-    display::DisplayState, fonts::sentence_order, messages::KernelMessage,
+    display::DisplayState,
+    fonts::{sentence_order, visual_order},
+    messages::KernelMessage,
     page_dialogs::PageRequest,
 };
 use egui::{Key, Label, TextEdit, Ui};
@@ -15,6 +18,7 @@ use madake_world::editing::OnConflict;
 pub(super) struct Dialogs {
     pub(super) files: FileDialogs,
     question: QuestionDialog,
+    series: SeriesDialog,
     start: StartScreen,
 }
 
@@ -40,6 +44,8 @@ impl Dialogs {
                 reply.send(Ok(answer));
                 ui.request_repaint();
             }
+        } else if !notifications.series_choices.is_empty() {
+            self.series.show(ui, notifications);
         } else if notifications.start.is_some() {
             self.start.show(ui, &mut self.files, display);
         } else if let Some((direction, why)) = &notifications.undo_conflict {
@@ -106,6 +112,14 @@ fn ask_for_text(ui: &mut Ui, purpose: &TextPurpose, text: &mut String) -> Option
         field.request_focus();
         // Reset the field, which still has the previous prompt's cursor position.
         TextEdit::store_state(ui, field.id, Default::default());
+    }
+    // The field lays words out from left to right, whatever their script.
+    let ordered = visual_order(text);
+    if ordered != *text {
+        ui.horizontal(|ui| {
+            ui.weak("It will read");
+            ui.add(Label::new(ordered).truncate());
+        });
     }
     let (accepts, cancels) =
         buttons(ui, |ui| (primary_button(ui, verb).clicked(), ui.button("Cancel").clicked()));

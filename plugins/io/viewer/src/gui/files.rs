@@ -1,7 +1,9 @@
 //! Has the user choose files, and acts on their choice.
 
 use super::model_preview::ModelPreview;
-use crate::user_command::{FilePurpose, UserCommand, as_text, is_bundle, is_markups};
+use crate::user_command::{
+    FileChoice, FilePurpose, UserCommand, as_text, is_bundle, is_markups, is_scan,
+};
 use crate::{display::DisplayState, messages::KernelMessage, page_dialogs::PageRequest};
 use egui::Ui;
 use madake_kit::StartChoice;
@@ -67,9 +69,9 @@ impl FileDialogs {
     pub(super) fn handle_choices(&mut self, display: &mut DisplayState) {
         let dropped = std::mem::take(&mut display.notifications.dropped_files);
         let purpose = if display.notifications.start.is_some() {
-            FilePurpose::Start
+            FilePurpose::Start(FileChoice::Files)
         } else {
-            FilePurpose::Add
+            FilePurpose::Add(FileChoice::Files)
         };
         let chosen = display.notifications.chosen_files.take();
         self.is_open &= chosen.is_none();
@@ -88,7 +90,7 @@ impl FileDialogs {
     ) -> Result<()> {
         let Some(first) = paths.first() else { return Ok(()) };
         match purpose {
-            FilePurpose::Start => {
+            FilePurpose::Start(_) => {
                 let paths = paths
                     .iter()
                     .map(|path| as_text(path).map(Into::into))
@@ -97,7 +99,12 @@ impl FileDialogs {
                     reply.send(Ok(StartChoice::Files(paths)));
                 }
             }
-            FilePurpose::Add => {
+            FilePurpose::Add(_) => {
+                let (scans, paths): (Vec<_>, Vec<_>) =
+                    paths.into_iter().partition(|path| is_scan(path));
+                for source in madake_kit::group_scans(&scans) {
+                    display.to_kernel.send_command(UserCommand::AddScan(source));
+                }
                 // Marks land on the models that are there, so they come last.
                 let (markups, others): (Vec<_>, Vec<_>) =
                     paths.into_iter().partition(|path| is_markups(path));

@@ -45,7 +45,7 @@ impl Inspector {
         let selected = selected.as_ref();
         self.pending_removal
             .take_if(|pending_removal| selected.is_none_or(|row| row.id != *pending_removal));
-        let Some(info) = selected else { return };
+        let Some(info) = selected.filter(|_| !display.summary.is_viewer()) else { return };
         ui.separator();
         let question = RichText::new(if self.pending_removal.is_some() {
             "Remove for everyone?"

@@ -7,8 +7,9 @@ use crate::{
     display::DisplayState,
     notifications::{Invitation, InvitationStep},
 };
-use egui::{Color32, Key, Label, Mesh, Rect, RichText, Sense, TextEdit, Ui, Vec2, vec2};
+use egui::{Button, Color32, Key, Label, Mesh, Rect, RichText, Sense, TextEdit, Ui, Vec2, vec2};
 use madake_kit::Reach;
+use madake_world::roles::Role;
 use qrcodegen::QrCode;
 
 /// The light border that a QR code needs, in modules.
@@ -37,6 +38,7 @@ pub(super) fn show(ui: &Ui, display: &mut DisplayState) {
 fn show_link(ui: &mut Ui, invitation: &mut Invitation, display: &DisplayState) -> bool {
     let reach = invitation.reach;
     ui.heading("Invite");
+    choose_role(ui, invitation.role, display);
     let is_local = reach == Reach::Computer;
     let is_native = !display.settings.is_in_page;
     let can_open = is_local && is_native;
@@ -45,10 +47,10 @@ fn show_link(ui: &mut Ui, invitation: &mut Invitation, display: &DisplayState) -
     } else {
         ui.label(reach.describe());
     }
-    ui.weak(if can_open {
-        "Open the session to your network to invite colleagues there. They will still need the link."
-    } else {
-        "Whoever has it can see and change everything, so send it as you would a password."
+    ui.weak(match invitation.role {
+        _ if can_open => "Open the session to your network to invite colleagues there. They will still need the link.",
+        Role::Viewer => "Whoever has it can see everything and change nothing. Send it as you would a password.",
+        _ => "Whoever has it can see and change everything, so send it as you would a password.",
     });
     if can_open && display.summary.participants.len() > 1 {
         ui.weak("The link then changes, and those who are here now must open the new one.");
@@ -63,7 +65,9 @@ fn show_link(ui: &mut Ui, invitation: &mut Invitation, display: &DisplayState) -
         }
         let copy = if can_open { ui.button("Copy link") } else { primary_button(ui, "Copy link") };
         if copy.clicked() {
-            display.to_kernel.send_command(UserCommand::ShareLink(LinkUse::Clipboard));
+            display
+                .to_kernel
+                .send_command(UserCommand::ShareLink(LinkUse::Clipboard, Some(invitation.role)));
         }
         let is_closed = ui.button("Close").clicked() || copy.clicked() || is_escaped(ui);
         if is_native
@@ -78,6 +82,21 @@ fn show_link(ui: &mut Ui, invitation: &mut Invitation, display: &DisplayState) -
         }
         is_closed
     })
+}
+
+fn choose_role(ui: &mut Ui, chosen: Role, display: &DisplayState) {
+    if !display.summary.has_owner || display.summary.is_viewer() {
+        return;
+    }
+    ui.horizontal(|ui| {
+        for (role, text) in [(Role::Editor, "To edit"), (Role::Viewer, "Only to view")] {
+            if ui.add(Button::new(text).selected(role == chosen)).clicked() {
+                display
+                    .to_kernel
+                    .send_command(UserCommand::ShareLink(LinkUse::Invitation, Some(role)));
+            }
+        }
+    });
 }
 
 fn ask_for_relay(
@@ -123,7 +142,7 @@ fn show_failure(ui: &mut Ui, step: &InvitationStep) {
 fn draw_code(ui: &mut Ui, code: &QrCode) {
     // Each module is a whole number of pixels, so that its edges are sharp.
     let modules = (code.size() + 2 * QUIET_ZONE) as f32;
-    let side = MAX_SIDE.min(ui.available_width()).min(ui.content_rect().height() - 230.0);
+    let side = MAX_SIDE.min(ui.available_width()).min(ui.content_rect().height() - 265.0);
     let module = (side * ui.pixels_per_point() / modules).floor().max(1.0) / ui.pixels_per_point();
     let (row, _) =
         ui.allocate_exact_size(vec2(ui.available_width(), module * modules), Sense::hover());

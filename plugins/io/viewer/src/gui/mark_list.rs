@@ -49,6 +49,10 @@ pub(super) fn show(
             name(ui, if node.label.is_empty() { kind } else { &node.label }, true);
         };
         row(ui, left, |ui| {
+            if summary.is_viewer() {
+                ui.label(reading_of(scene, node, placement).unwrap_or_default());
+                return;
+            }
             ui.spacing_mut().button_padding.x = 4.0;
             if ui
                 .add(Button::new("×").frame_when_inactive(false))

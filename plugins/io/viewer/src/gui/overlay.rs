@@ -36,6 +36,12 @@ pub(super) fn show(ui: &Ui, scene_rect: Rect, display: &DisplayState, gestures: 
             scale_bar(&painter, end, display);
         }
     }
+    if let Some((value, pointer)) = gestures.pointed_value(display).zip(ui.pointer_hover_pos()) {
+        let galley = painter.layout_no_wrap(value, FontId::proportional(12.0), Color32::WHITE);
+        let rect = Rect::from_min_size(pointer + vec2(18.0, 16.0), galley.size());
+        painter.rect_filled(rect.expand2(vec2(6.0, 2.0)), 8, SHADE);
+        painter.galley(rect.min, galley, Color32::WHITE);
+    }
     let centre = gizmo::centre(display).and_then(|centre| to_screen(centre, display));
     if gestures.tool() == MouseTool::Move {
         let active = gestures.active_gizmo_part(display);

@@ -2,16 +2,13 @@
 
 use super::style::{DOT_RADIUS, WARNING, dot, list, name, row, small_text};
 use super::{
-    files::FileDialogs, inspector::Inspector, mark_list, marks::ObjectMarks, movement,
-    tracked_tools,
+    files::FileDialogs, inspector::Inspector, mark_list, marks::ObjectMarks, movement, people,
+    scan_controls::ScanControls, tracked_tools,
 };
-use crate::messages::KernelMessage;
-use crate::session_summary::{ObjectRow, ParticipantRow};
-use crate::user_command::{FilePurpose, LinkUse, UserCommand};
-use crate::{
-    display::DisplayState, fonts::visual_order, gestures::MouseGestures, navigation::NavigationMode,
-};
-use egui::{Button, RichText, ScrollArea, Sense, Ui};
+use crate::session_summary::ObjectRow;
+use crate::user_command::{FileChoice, FilePurpose, LinkUse, UserCommand};
+use crate::{display::DisplayState, fonts::visual_order, gestures::MouseGestures};
+use egui::{Button, Checkbox, RichText, ScrollArea, Sense, Ui};
 use madake_world::{directory::Grip, environment::Condition};
 
 /// A sheet has room for few rows, so there the selected object comes first.
@@ -21,30 +18,38 @@ pub(super) fn show(
     display: &mut DisplayState,
     gestures: &mut MouseGestures,
     inspector: &mut Inspector,
+    scan_controls: &mut ScanControls,
     files: &mut FileDialogs,
 ) {
     ui.horizontal(|ui| {
         if ui.button("Invite…").clicked() {
-            display.to_kernel.send_command(UserCommand::ShareLink(LinkUse::Invitation));
+            display.to_kernel.send_command(UserCommand::ShareLink(LinkUse::Invitation, None));
         }
-        if ui.button("Add…").on_hover_text("Models, or markups from 3D Slicer").clicked() {
-            files.ask_for_files(FilePurpose::Add, display);
+        let add = ui.add_enabled(!display.summary.is_viewer(), Button::new("Add…"));
+        if add.on_hover_text("Models, scans, or markups from 3D Slicer").clicked() {
+            files.ask_for_files(FilePurpose::Add(FileChoice::Files), display);
         }
         ui.menu_button("Export", |ui| export_menu(ui, files, display));
+        if !display.settings.is_in_page {
+            let add = ui.add_enabled(!display.summary.is_viewer(), Button::new("Scan…"));
+            if add.on_hover_text("Add a CT or MR from a DICOM folder").clicked() {
+                files.ask_for_files(FilePurpose::Add(FileChoice::Folder), display);
+            }
+        }
     });
     let marks = ObjectMarks::of(&display.scene);
     ScrollArea::vertical().auto_shrink(false).show(ui, |ui| {
         if is_sheet {
             inspector.show(ui, &marks, gestures, display);
+            scan_controls.show(ui, display);
         }
-        list(ui, "People", display.summary.participants.len(), true, |ui, nth| {
-            participant_row(ui, display.summary.participants[nth].clone(), nth == 0, display)
-        });
+        people::show(ui, display);
         list(ui, "Objects", display.summary.objects.len(), true, |ui, nth| {
             let summary = &display.summary;
             object_row(ui, summary.objects[summary.objects_by_name[nth]].clone(), &marks, display)
         });
         if !is_sheet {
+            scan_controls.show(ui, display);
             inspector.show(ui, &marks, gestures, display);
         }
         list(ui, "Tools", display.summary.tools.len(), true, |ui, nth| {
@@ -102,46 +107,6 @@ fn export_menu(ui: &mut Ui, files: &mut FileDialogs, display: &mut DisplayState)
     }
 }
 
-fn participant_row(
-    ui: &mut Ui,
-    participant: ParticipantRow,
-    is_me: bool,
-    display: &mut DisplayState,
-) {
-    let head = display.scene.head_of(participant.id).map(|(node, _)| node.colour);
-    let is_followed = display.navigation.mode == NavigationMode::Following(participant.id);
-    let delay = participant.delay.map(|seconds| format!("{:.0} ms", seconds * 1e3));
-    let facts = [
-        is_me.then(|| "you".to_owned()).or(delay),
-        Some(participant.role).filter(|role| !role.is_empty()),
-    ];
-    let left = |ui: &mut Ui| {
-        dot(ui, head.flatten(), DOT_RADIUS, Sense::hover());
-        name(ui, &participant.name, true);
-    };
-    let right = |ui: &mut Ui| {
-        if is_me && display.summary.participants.len() > 1 {
-            let is_presenting = display.navigation.presenter == Some(participant.id);
-            let button =
-                ui.add(Button::new(RichText::new("Present").small()).selected(is_presenting));
-            if button.on_hover_text("Bring everyone to your view").clicked() {
-                display.to_kernel.send(KernelMessage::Present(!is_presenting));
-            }
-        }
-        let follows = head.is_some()
-            && ui.add(Button::new(RichText::new("Follow").small()).selected(is_followed)).clicked();
-        small_text(ui, Vec::from_iter(facts.into_iter().flatten()).join(" · "));
-        follows
-    };
-    if row(ui, left, right).1 {
-        display.navigation.mode = if is_followed {
-            NavigationMode::Free
-        } else {
-            NavigationMode::Following(participant.id)
-        };
-    }
-}
-
 fn object_row(ui: &mut Ui, info: ObjectRow, marks: &ObjectMarks, display: &mut DisplayState) {
     let is_hidden_for_all = marks.is_hidden(info.id);
     let mut is_shown = !is_hidden_for_all && !display.scene.hidden.contains(&info.id);
@@ -149,7 +114,9 @@ fn object_row(ui: &mut Ui, info: ObjectRow, marks: &ObjectMarks, display: &mut D
     let colour = display.scene.body(info.id).and_then(|(node, _)| node.colour);
     let left = |ui: &mut Ui| {
         let help = if is_hidden_for_all { "Show it, for everyone" } else { "Show it, for you" };
-        let is_toggled = ui.checkbox(&mut is_shown, ()).on_hover_text(help).changed();
+        let may_toggle = !is_hidden_for_all || !display.summary.is_viewer();
+        let checkbox = ui.add_enabled(may_toggle, Checkbox::without_text(&mut is_shown));
+        let is_toggled = checkbox.on_hover_text(help).changed();
         dot(ui, colour, DOT_RADIUS, Sense::hover());
         (is_toggled, ui.selectable_label(is_selected, visual_order(&info.name)).clicked())
     };

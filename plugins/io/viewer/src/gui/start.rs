@@ -2,7 +2,11 @@
 
 use super::files::FileDialogs;
 use super::style::{self, WARNING, primary_button, row, small_text};
-use crate::{display::DisplayState, fonts::visual_order, user_command::FilePurpose};
+use crate::{
+    display::DisplayState,
+    fonts::visual_order,
+    user_command::{FileChoice, FilePurpose},
+};
 use egui::{Align2, Area, Button, Id, Key, RichText, ScrollArea, TextEdit, Ui, vec2};
 use madake_kit::{RecentSession, StartChoice};
 
@@ -26,11 +30,14 @@ impl StartScreen {
             ui.spacing_mut().item_spacing.y = 8.0;
             ui.spacing_mut().button_padding = vec2(14.0, 6.0);
             ui.label(RichText::new("Madake").size(28.0));
-            ui.weak("Look at, measure and plan on 3D models together.");
+            ui.weak("Look at, measure and plan on 3D models and scans together.");
             ui.add_space(6.0);
             let wants_demo = ui.horizontal(|ui| {
                 if primary_button(ui, "Open files…").clicked() {
-                    files.ask_for_files(FilePurpose::Start, display);
+                    files.ask_for_files(FilePurpose::Start(FileChoice::Files), display);
+                }
+                if ui.button("Open a DICOM folder…").clicked() {
+                    files.ask_for_files(FilePurpose::Start(FileChoice::Folder), display);
                 }
                 ui.button("Try a demo").clicked()
             });

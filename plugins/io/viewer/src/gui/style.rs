@@ -1,6 +1,6 @@
 //! The GUI's theme and its small shared widgets.
 
-use crate::{axes, fonts::visual_order};
+use crate::{axes, fonts::visual_order, labels::SPEAKING_COLOUR};
 use egui::{
     Button, CollapsingHeader, Color32, Frame, Label, Response, RichText, ScrollArea, Sense, Sides,
     Stroke, TextStyle, Ui, vec2,
@@ -11,6 +11,8 @@ use std::num::NonZeroUsize;
 
 pub(super) const ACCENT: Color32 = Color32::from_rgb(38, 118, 222);
 pub(super) const WARNING: Color32 = Color32::from_rgb(255, 190, 90);
+pub(super) const SPEAKING: Color32 =
+    Color32::from_rgb(SPEAKING_COLOUR[0], SPEAKING_COLOUR[1], SPEAKING_COLOUR[2]);
 pub(super) const ROW_HEIGHT: f32 = 24.0;
 /// The height of a list in rows, beyond which the list gets its own scroll bar.
 const MAX_ROWS: f32 = 8.5;

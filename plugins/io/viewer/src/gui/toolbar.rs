@@ -52,7 +52,19 @@ pub(super) fn show(
             .inner_margin(if is_narrow { 3 } else { 5 })
             .show(ui, |ui| ui.horizontal(contents));
     };
+    let is_viewer = display.summary.is_viewer();
+    if is_viewer {
+        gestures.select_tool(MouseTool::Move);
+    }
     let mut tools = |ui: &mut Ui| {
+        if is_viewer {
+            ui.add_space(6.0);
+            ui.weak("View only").on_hover_text(
+                "You can look around, point and follow. The owner can let you edit.",
+            );
+            ui.add_space(6.0);
+            return;
+        }
         for (tool, name, key, help) in TOOLS {
             if button(ui, gestures.tool() == tool, name, key, help) {
                 gestures.select_tool(tool);
@@ -61,15 +73,17 @@ pub(super) fn show(
     };
     let mut toggles = false;
     let mut commands = |ui: &mut Ui| {
-        undo_and_redo(ui, takes_keys, display);
-        ui.separator();
+        if !is_viewer {
+            undo_and_redo(ui, takes_keys, display);
+            ui.separator();
+        }
         views::menu(ui, takes_keys, display);
         toggles = button(ui, has_panel, "Panel", Key::N, "People, objects and modules.");
     };
     let bar = Area::new(egui::Id::unique("toolbar"))
         .fixed_pos(scene_rect.left_top() + vec2(margin, margin));
     let shown = bar.show(ui, |ui| {
-        if is_narrow {
+        if is_narrow && !is_viewer {
             row(ui, &mut tools);
             row(ui, &mut commands);
         } else {

@@ -1,11 +1,12 @@
 //! Builds scene nodes from a snapshot's pieces, and applies tints and cuts to their objects.
 
-use crate::mesh_cache::{MeshCache, ModelStatus};
+use super::scans::ScanNode;
+use crate::mesh_cache::{LoadStatus, MeshCache};
 use crate::render_model::RenderModel;
 use crate::text_raster;
 use madake_kit::has_known_unit;
 use madake_module::abi::{RArc, RSome, RString, RVec};
-use madake_world::scene::{Piece, PieceId, Shape, Weights};
+use madake_world::scene::{ModelFile, Piece, PieceId, Shape, Weights};
 use madake_world::{
     Align, Axes, Colour, Motion, Part, PeerId, Pose, directory::ObjectId, units::ModelSize,
 };
@@ -55,6 +56,8 @@ pub(crate) struct SceneNode {
     pub(crate) shape: NodeShape,
     /// The model's size and unit, if the shape is a model file that has loaded.
     pub(crate) model: Option<ModelSize>,
+    /// The scan, if the piece is one that has loaded. The shape then only gives its size, and is not drawn.
+    pub(crate) scan: Option<ScanNode>,
     pub(crate) colour: Option<Colour>,
     /// The opacity after tinting, which is used instead of the alpha of `colour`.
     pub(crate) opacity: f32,
@@ -67,7 +70,7 @@ pub(crate) struct SceneNode {
     pub(crate) anchor: Option<ObjectId>,
     pub(crate) avatar_of: Option<PeerId>,
     pub(super) is_personal: bool,
-    /// Whether the shape is a model file in patient space, even if it is hidden.
+    /// Whether the shape is a scan or a model file in patient space, even if it is hidden.
     pub(super) is_patient: bool,
     pub(super) is_handle: bool,
     /// Whether the shape is text. Text casts no shadow, since the shadow would be that of its quad.
@@ -105,6 +108,12 @@ impl SceneNode {
 pub(crate) fn snapshots_equal(these: &[Piece], those: &[Piece]) -> bool {
     let is_same_shape = |a: Option<&Shape>, b: Option<&Shape>| match (a, b) {
         (Some(Shape::File(a)), Some(Shape::File(b))) => std::ptr::eq(&**a, &**b),
+        (Some(Shape::Scan(a, c)), Some(Shape::Scan(b, d))) => {
+            (a.bundle, &a.path, a.centre, c) == (b.bundle, &b.path, b.centre, d)
+        }
+        (Some(Shape::Voxels(a)), Some(Shape::Voxels(b))) => {
+            (a.bundle, &a.path) == (b.bundle, &b.path)
+        }
         (Some(Shape::Mesh(a)), Some(Shape::Mesh(b))) => std::ptr::eq(&**a, &**b),
         (Some(Shape::Cuboid(a)), Some(Shape::Cuboid(b))) => a == b,
         (Some(Shape::Sphere(a)), Some(Shape::Sphere(b))) => a == b,
@@ -146,7 +155,11 @@ pub(super) fn build_nodes(
     let node = |(index, piece): (usize, &Piece)| {
         let anchor = piece.anchor.into_option();
         let body = (piece.part != Part::BODY).then_some(PieceId { part: Part::BODY, ..piece.id() });
-        let (shape, label) = shape_and_label(piece, mesh_cache);
+        let scan = scan_node(piece, pieces, mesh_cache);
+        let (shape, label) = match &scan {
+            Some(scan) => (ellipsoid_in(scan, mesh_cache), piece.label.clone()),
+            None => shape_and_label(piece, mesh_cache),
+        };
         let model = match (&piece.shape, &shape) {
             (RSome(Shape::File(file)), NodeShape::Solid { render_model, .. }) => {
                 Some(file.size(&render_model.model))
@@ -157,6 +170,7 @@ pub(super) fn build_nodes(
             id: piece.id(),
             shape,
             model,
+            scan,
             colour: piece.colour.into(),
             opacity: piece.colour.map_or(1.0, |[.., opacity]| opacity),
             label,
@@ -166,7 +180,7 @@ pub(super) fn build_nodes(
             anchor: anchor.map(|anchor| anchor.object),
             avatar_of: piece.avatar_of.into(),
             is_personal: piece.is_personal,
-            is_patient: matches!(&piece.shape, RSome(Shape::File(file)) if file.axes.is_patient_space()),
+            is_patient: matches!(&piece.shape, RSome(Shape::File(file) | Shape::Scan(file, _)) if file.axes.is_patient_space()),
             is_handle: piece.is_handle,
             is_text: matches!(piece.shape, RSome(Shape::Text(..))),
             is_on_unknown_unit: false,
@@ -213,6 +227,38 @@ pub(super) fn build_nodes(
     nodes
 }
 
+/// The best of a scan that has loaded: its whole voxels, or else its preview.
+fn scan_node(piece: &Piece, pieces: &[Piece], mesh_cache: &mut MeshCache) -> Option<ScanNode> {
+    let RSome(Shape::Scan(preview, view)) = &piece.shape else { return None };
+    let voxels = pieces.iter().find_map(|mark| match &mark.shape {
+        RSome(Shape::Voxels(file)) if mark.anchor == RSome(piece.id()) => Some(file),
+        _ => None,
+    });
+    let mut loaded = |file: &RArc<ModelFile>| match mesh_cache.volume(file) {
+        LoadStatus::Loaded(volume) => Some(volume),
+        _ => None,
+    };
+    let coarse = loaded(preview);
+    let whole = voxels.and_then(loaded);
+    Some(ScanNode {
+        is_coarse: whole.as_ref().is_none_or(|volume| volume.is_reduced),
+        volume: whole.or(coarse)?,
+        view: *view,
+        centre: preview.centre.unwrap_or_default().into(),
+    })
+}
+
+/// The corners of a scan are mostly air, so a view is framed on this.
+fn ellipsoid_in(scan: &ScanNode, mesh_cache: &MeshCache) -> NodeShape {
+    let radii = scan.volume.bounds[1] - scan.volume.centre();
+    NodeShape::Solid {
+        render_model: mesh_cache.primitives.sphere.clone(),
+        scale: (radii * 1e-3).into(),
+        offset: (scan.volume.centre().coords - scan.centre).component_div(&radii).into(),
+        axes: Axes::Lps,
+    }
+}
+
 fn shape_and_label(piece: &Piece, mesh_cache: &mut MeshCache) -> (NodeShape, RString) {
     let solid = |render_model: &Arc<RenderModel>, size: [f32; 3]| NodeShape::Solid {
         render_model: render_model.clone(),
@@ -236,18 +282,26 @@ fn shape_and_label(piece: &Piece, mesh_cache: &mut MeshCache) -> (NodeShape, RSt
         }
         Some(Shape::Mesh(mesh)) => solid(&mesh_cache.mesh(mesh), [1.0; 3]),
         Some(Shape::File(file)) => match mesh_cache.file(file) {
-            ModelStatus::Loaded(render_model) => {
+            LoadStatus::Loaded(render_model) => {
                 let origin = file.origin(&render_model.model);
                 let offset = [0, 1, 2].map(|axis| render_model.model.centre[axis] - origin[axis]);
                 NodeShape::Solid { render_model, scale: [file.scale; 3], offset, axes: file.axes }
             }
-            ModelStatus::Loading => {
+            LoadStatus::Loading => {
                 return (placeholder(mesh_cache), format!("{} (loading)", file.path).into());
             }
-            ModelStatus::Unreadable => {
+            LoadStatus::Unreadable => {
                 return (placeholder(mesh_cache), format!("{} (unreadable)", file.path).into());
             }
         },
+        Some(Shape::Scan(preview, _)) => {
+            let is_loading = matches!(mesh_cache.volume(preview), LoadStatus::Loading);
+            return (
+                placeholder(mesh_cache),
+                if is_loading { "scan (loading)" } else { "scan (unreadable)" }.into(),
+            );
+        }
+        Some(Shape::Voxels(_)) => NodeShape::Nothing,
         Some(Shape::Pin) => NodeShape::Pin,
         Some(Shape::Ruler(to)) => NodeShape::Ruler(*to),
         Some(Shape::Angle(vertex, to)) => NodeShape::Angle(*vertex, *to),

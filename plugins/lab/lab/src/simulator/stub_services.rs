@@ -2,15 +2,17 @@
 //! They describe a session whose objects all use one module, and have no files.
 
 use madake_kernel::Kernel;
-use madake_module::abi::{RNone, RSome, RStr, RString, RVec};
+use madake_module::abi::{RNone, ROption, RSome, RStr, RString, RVec};
 use madake_module::{Host, ModuleId, Reply, Result};
 use madake_world::bundles::{
     Archive, Bundles, BundlesProvider, Digest, Files, Lease, Loaded, LocalFile, Reference,
 };
 use madake_world::link::{Invitation, Link, LinkProvider, Listing};
+use madake_world::roles::{Keyring, Role};
 use madake_world::{Pose, cells::Grid, directory::Description};
 
 const NO_FILES: &str = "a simulation has no files";
+const NO_OWNER: &str = "a simulated session has no owner";
 
 /// The module that offers the stub services, and the session that they describe.
 pub(crate) struct StubServices {
@@ -58,6 +60,7 @@ impl LinkProvider for StubServices {
         Ok(Invitation {
             digest: Digest::default(),
             key: RSome(self.key),
+            keyring: RNone,
             contacts,
             is_new: self.contact.is_none(),
             public_name: RNone,
@@ -89,8 +92,16 @@ impl LinkProvider for StubServices {
             .collect())
     }
 
-    fn share(&mut self, _: Reply<RString>) -> Result<()> {
+    fn share(&mut self, _: ROption<Role>, _: Reply<RString>) -> Result<()> {
         Err(NO_FILES.into())
+    }
+
+    fn renew(&mut self, _: Keyring, _: Reply<()>) -> Result<()> {
+        Err(NO_OWNER.into())
+    }
+
+    fn end(&mut self, _: RString) -> Result<()> {
+        Err(NO_OWNER.into())
     }
 
     fn save(&mut self, _: RString, _: RVec<Listing>, _: Reply<()>) -> Result<()> {

@@ -3,10 +3,11 @@
 use super::{Endpoint, Inbox};
 use crate::drops::DropReason;
 use crate::peer_table::RemotePeer;
+use crate::rate_limit::{DATAGRAM_COST, MAX_BURST, cost_of};
 use crate::receive_stream::{ReceiveStream, StreamOutput};
 use crate::wire::{self, Flow, Frame, Header, peer_id_of};
 use madake_module::Time;
-use madake_world::channels::{Envelope, Event};
+use madake_world::channels::{ChannelId, Envelope, Event};
 use madake_world::{PeerId, transport::MAX_DATAGRAM};
 use std::time::Duration;
 use tracing::debug;
@@ -31,6 +32,17 @@ impl Endpoint {
             return None;
         }
         let clear = &datagram[..datagram.len() - sealed.len()];
+        if header.flow.channel == ChannelId::ACCESS {
+            if let Err(reason) = self.handle_access_datagram(&header, clear, sealed) {
+                self.note_dropped(reason, Some(from));
+            }
+            return None;
+        }
+        if self.peer_table.get(from).is_some_and(|sender| sender.rate_limit.exceeds(now, MAX_BURST))
+        {
+            self.note_dropped(DropReason::Flood, Some(from));
+            return None;
+        }
         let mut scratch = std::mem::take(&mut self.scratch);
         sealed.clone_into(&mut scratch);
         let frames = self.peer_table.open(now, &header, clear, &mut scratch);
@@ -74,8 +86,10 @@ impl Endpoint {
         let mut stamp = Time::default();
         let mut is_verified = self.peer_table.is_verified(from);
         let mut has_answered_challenge = false;
+        let mut cost = DATAGRAM_COST;
 
         for frame in wire::frames(frames) {
+            cost += cost_of(&frame);
             if let Frame::Timestamp(time) = frame {
                 stamp = time;
             }
@@ -150,9 +164,14 @@ impl Endpoint {
                 Frame::Ack { .. } | Frame::Extension { .. } => {}
             }
         }
-        if let Some(due) = self.peer_table.get(from).and_then(|peer| peer.liveness.poll_deadline())
-        {
-            self.deadline = self.deadline.min(due);
+        if let Some(sender) = self.peer_table.get_mut(from) {
+            // A participant's only peer takes no time from anybody else.
+            if self.presence.member_count > 1 {
+                sender.rate_limit.charge(now, cost);
+            }
+            if let Some(due) = sender.liveness.poll_deadline() {
+                self.deadline = self.deadline.min(due);
+            }
         }
         if is_verified { Ok(()) } else { Err(DropReason::SenderUnverified) }
     }

@@ -82,12 +82,10 @@ impl BundleServer {
         Ok(server)
     }
 
-    /// Serves `file` under `label`, unless the label has a file already. Returns whether it is new.
+    /// Serves `file` under `label`, in place of any earlier file. Returns whether the label is new.
     pub(super) fn add(&self, label: &Label, file: File) -> bool {
         let Ok(mut files) = self.files.lock() else { return false };
-        let count = files.len();
-        files.entry(bundle_key(label, self.me)).or_insert(file);
-        files.len() > count
+        files.insert(bundle_key(label, self.me), file).is_none()
     }
 
     /// Declares a Zenoh queryable on `session` for the file with this label.

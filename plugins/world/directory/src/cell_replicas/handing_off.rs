@@ -7,7 +7,7 @@ use crate::message::{DirectoryMessage, HandoffMessage};
 use madake_module::Time;
 use madake_world::channels::Delivery;
 use madake_world::directory::{Description, ObjectId};
-use madake_world::{PeerId, bundles::Reference, cells::Cell};
+use madake_world::{PeerId, bundles::Reference, cells::Cell, roles::Role};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
@@ -23,7 +23,7 @@ impl CellReplicas {
             || self
                 .lasting_entries()
                 .any(|(id, entry)| self.grid.is_some() || self.is_work(id, entry));
-        self.sender.leave(now, is_needed);
+        self.sender.leave(now, is_needed && self.rights.role > Role::Viewer);
     }
 
     /// Once the last handoff is over: whether every local edit has reached another participant.
@@ -56,7 +56,9 @@ impl CellReplicas {
                 let whole = self.held.get(&Cell::WHOLE);
                 let hashes =
                     whole.map(|held| held.replica.table().bucket_hashes()).unwrap_or_default();
-                let answer = if self.sender.is_leaving() || !self.may_be_successor {
+                // A viewer keeps no signatures on its disk, so it could not give the work back.
+                let is_viewer = self.rights.role == Role::Viewer;
+                let answer = if self.sender.is_leaving() || !self.may_be_successor || is_viewer {
                     HandoffMessage::Refusal
                 } else {
                     HandoffMessage::Offer(hashes.into())

@@ -70,7 +70,8 @@ impl CellReplicas {
             return Ok(());
         }
         let join_timeout = self.first_join_timeout.unwrap_or(CELL_JOIN_TIMEOUT);
-        let replica = Replica::new(self.me, cell, self.present.clone(), now, join_timeout);
+        let mut replica = Replica::new(self.me, cell, self.present.clone(), now, join_timeout);
+        replica.set_rights(now, &self.rights);
         self.held.insert(cell, HeldCell { replica, left_range_at });
         for (id, entry) in self.known.in_cell(cell) {
             self.merge(now, cell, id, entry)?;

@@ -42,10 +42,7 @@ impl CellReplicas {
             return;
         };
         let mut change = change.into_owned();
-        if let Some(saved) = &mut change.saved {
-            // Convert to our clock by keeping the state's age at the time of sending.
-            saved.time = envelope.arrived - envelope.stamp.since(saved.time);
-        }
+        change.convert_time(envelope);
         let is_said_to_be_here = is_snapshot && !change.has_left(cell);
         // Whoever broadcasts a removal to us has been hearing our changes too, so nothing is lost by it.
         let merged = if change.removed && (is_snapshot || is_handoff) && self.is_shared_and_live(id)

@@ -126,6 +126,13 @@ impl OwnershipTracker {
         }
     }
 
+    /// Finds the objects that a change of roles has left with no owner who may run them.
+    pub(super) fn review_rights(&mut self, state: &mut ReplicaState, now: Time) {
+        for id in Vec::from_iter(self.running.iter().copied()) {
+            self.review_claim(state, now, id);
+        }
+    }
+
     pub(super) fn stop_running(&mut self, id: ObjectId) -> bool {
         self.running.remove(&id)
     }
@@ -175,6 +182,7 @@ impl OwnershipTracker {
         for &id in &self.running {
             if let Some(claim) = claim_to(state, id)
                 && absent_owners.contains(&claim.owner)
+                && !is_present(state, claim.owner)
             {
                 adopt(state, id, claim);
             }
@@ -190,6 +198,7 @@ impl OwnershipTracker {
 /// An object's present claim, or the reason why we may not take the object.
 fn takeable_claim(state: &ReplicaState, id: ObjectId) -> Result<Claim> {
     let old = state.entry(id)?.claim;
+    state.expect_permission(id)?;
     if !may_own(state, id, state.me) {
         return Err("it is somebody else's avatar or tool, which only they can move".into());
     }
@@ -199,8 +208,11 @@ fn takeable_claim(state: &ReplicaState, id: ObjectId) -> Result<Claim> {
     Ok(old)
 }
 
+/// A peer who has been made a viewer counts as absent, so that the editors adopt its objects.
 fn is_present(state: &ReplicaState, owner: Option<PeerId>) -> bool {
-    owner.is_some_and(|owner| state.present.contains(&owner))
+    owner.is_some_and(|owner| {
+        owner == state.me || state.present.contains(&owner) && !state.demoted.contains(&owner)
+    })
 }
 
 /// False if the object is personal, such as an avatar, and belongs to somebody other than `peer`.
@@ -220,6 +232,6 @@ fn adopt(state: &mut ReplicaState, id: ObjectId, old: Claim) {
 }
 
 fn publish_claim(state: &mut ReplicaState, id: ObjectId, claim: Claim) {
-    // Publishing fails only past a size limit, which a claim to a known object cannot reach.
+    // This fails only for a viewer, which leaves the object to the editors.
     let _ = state.publish(id, DirectoryEntry { claim, ..state.empty_change(id) });
 }

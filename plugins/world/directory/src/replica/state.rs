@@ -1,10 +1,10 @@
 //! The part of a replica that its protocols share: the entries, who is present, and the outboxes.
 
 use crate::entry::DirectoryEntry;
-use crate::{message::DirectoryMessage, table::EntryTable};
+use crate::{message::DirectoryMessage, permissions::needs_editor, table::EntryTable};
 use madake_module::{Result, Time};
 use madake_world::directory::{Event, ObjectId};
-use madake_world::{PeerId, cells::Cell, channels::Delivery};
+use madake_world::{PeerId, cells::Cell, channels::Delivery, roles::Role};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use tracing::debug;
@@ -14,6 +14,10 @@ pub(super) struct ReplicaState {
     pub(super) table: EntryTable,
     /// The present peers, and ourselves.
     pub(super) present: BTreeSet<PeerId>,
+    /// The local participant's role.
+    pub(super) role: Role,
+    /// The peers that may still have claims from when they were editors.
+    pub(super) demoted: Vec<PeerId>,
     /// Whether the session has cells or a crowd, as `channels` reports.
     pub(super) is_large: bool,
     /// When to conclude that nobody else has the cell. `None` once we have joined.
@@ -53,6 +57,11 @@ impl ReplicaState {
         entry.ok_or_else(|| "the object has been removed".into())
     }
 
+    /// Fails if an object is one that the local participant, as a viewer, may not change.
+    pub(super) fn expect_permission(&self, id: ObjectId) -> Result<()> {
+        if needs_editor(id, &self.empty_change(id)) { self.role.expect_editor() } else { Ok(()) }
+    }
+
     /// A change that changes nothing, for the caller to fill in. Every change says which cell the
     /// object is in, since it may overtake the news that the object has returned to this cell.
     pub(super) fn empty_change(&self, id: ObjectId) -> DirectoryEntry {
@@ -61,6 +70,9 @@ impl ReplicaState {
 
     /// Applies a local change, and broadcasts it reliably.
     pub(super) fn publish(&mut self, id: ObjectId, change: DirectoryEntry) -> Result<()> {
+        if needs_editor(id, &change) {
+            self.role.expect_editor()?;
+        }
         let message = DirectoryMessage::Change(id, Cow::Borrowed(&change)).encode(self.table.cell);
         self.table.merge(id, change, &mut self.events)?;
         self.messages.push((Delivery::Reliable, message));

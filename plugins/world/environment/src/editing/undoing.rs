@@ -260,7 +260,9 @@ impl Editor {
             let known =
                 BTreeSet::from_iter(marks_then.iter().map(|mark| self.history.present_id(*mark)));
             for mark in &table.with_shared_marks(id)[1..] {
-                if !known.contains(mark) {
+                if table.voxels_of(id) == Some(*mark) {
+                    continue;
+                } else if !known.contains(mark) {
                     return Ok(Some(format!("marks have been put on {name} since")));
                 } else if foreign_edit(services, *mark)?.is_some() {
                     return Ok(Some(format!(

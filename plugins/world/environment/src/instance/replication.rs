@@ -3,7 +3,7 @@
 
 use super::{Lifecycle, LiveObject, ObjectInstance, OwnershipOffer, Retiming, create_event};
 use crate::{deadlines::earliest, headers::ObjectHeader, latency::SendTime};
-use crate::{services::Services, shapes::ObjectArchives};
+use crate::{object_archives::ObjectArchives, services::Services};
 use madake_module::{Result, Time, abi::RSome};
 use madake_object::{Input, Message, records::Event, service::Objects};
 use madake_world::directory::{Ownership, Version};
@@ -38,6 +38,9 @@ impl ObjectInstance {
         let was_owner = self.is_owner(services);
         let was_held = self.is_held(services);
         let ownership = services.directory.ownership(self.id)?;
+        if !was_owner && ownership.owner == RSome(services.me.id) {
+            self.discard_stream(services)?;
+        }
         let previous = std::mem::replace(&mut self.ownership, ownership);
         let is_owner = self.is_owner(services);
         if previous.owner != ownership.owner {
@@ -114,6 +117,9 @@ impl ObjectInstance {
         bytes: &[u8],
     ) -> Result<()> {
         let Envelope { from, stamp, arrived, is_reliable } = envelope;
+        let Some((bytes, is_unsigned)) = self.incoming(services, envelope, header, bytes) else {
+            return Ok(());
+        };
         let now = services.host.now();
         if header.term.is_some() {
             self.action_rate.record(now);
@@ -124,6 +130,9 @@ impl ObjectInstance {
             || version.is_some_and(|version| !self.consistency.admit_message(version, is_reliable))
         {
             return Ok(());
+        }
+        if is_unsigned {
+            self.consistency.note_unsigned_change(now);
         }
         match header.term {
             None => self.consistency.schedule_resync(now),
@@ -152,6 +161,10 @@ impl ObjectInstance {
         if services.directory.ownership(self.id)?.owner != RSome(services.me.id) {
             self.follow_owner(services)?;
         }
+        self.restore_checkpoint(services)
+    }
+
+    pub(super) fn restore_checkpoint(&mut self, services: &mut Services) -> Result<()> {
         let RSome(checkpoint) = services.directory.checkpoint(self.id)? else { return Ok(()) };
         if !self.is_live() || !self.consistency.admit_state(checkpoint.version) {
             return Ok(());
@@ -196,6 +209,9 @@ impl ObjectInstance {
             self.warn_once(services, &error);
         }
         self.fire_timers(services, now)?;
+        if self.consistency.has_stream_stopped(now) {
+            self.discard_stream(services)?;
+        }
         let Ownership { term, owner, .. } = self.ownership;
         if self.consistency.take_resync(now, term, owner.into()) && !self.is_owner(services) {
             self.restore(services)?;

@@ -6,7 +6,7 @@ use madake_module::{Reply, Result, abi::RSome};
 use madake_object::Input;
 use madake_world::directory::{Grip, ObjectId};
 use madake_world::environment::{Action, Condition, Handle};
-use madake_world::{Motion, Part, PeerId};
+use madake_world::{Motion, Part, PeerId, ScanAdjustment};
 use std::time::Duration;
 
 /// During a drag the claim is renewed this often. Each renewal counts as one action, so a long drag
@@ -27,6 +27,31 @@ impl ObjectTable {
             Condition::Waiting => Err("it has not loaded here yet; try again soon".into()),
             Condition::Failed(why) => Err(format!("it is only a placeholder: {why}").into()),
         }
+    }
+
+    /// Call this before working out a change from where an object is. The change must not build on an
+    /// unsigned stream, unless somebody is holding the object, in which case it is refused anyway. A handle
+    /// is moved from where its own user has put it.
+    pub(crate) fn prepare_for_change(
+        &mut self,
+        services: &mut Services,
+        id: ObjectId,
+    ) -> Result<()> {
+        if self.handle(id).is_some() || services.directory.ownership(id)?.grip != Grip::None {
+            return Ok(());
+        }
+        self.with(id, |instance| instance.discard_stream(services))
+    }
+
+    /// Call this when the user has become an editor. No replay window has seen the messages until now.
+    pub(crate) fn distrust_earlier_messages(&mut self) -> Result<()> {
+        for id in self.ids() {
+            self.with(id, |instance| {
+                instance.distrust_earlier_messages();
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 
     /// A part's motion continued from the present instant, as the base for changing one of its
@@ -122,6 +147,19 @@ impl ObjectTable {
             Action::Release | Action::LoseSight => return Err(NOT_HELD.into()),
         };
         self.edit(services, id, input, is_edit)?;
+        self.with(id, |instance| instance.save_now(services))
+    }
+
+    /// Takes a scan, as an action does, and changes how it is shown. Nobody's undo need respect that.
+    pub(crate) fn adjust_scan(
+        &mut self,
+        services: &mut Services,
+        id: ObjectId,
+        adjustment: ScanAdjustment,
+    ) -> Result<()> {
+        let grip = services.directory.ownership(id)?.grip_of(services.me.id);
+        services.directory.claim(id, grip)?;
+        self.input(services, id, Input::AdjustScan(adjustment))?;
         self.with(id, |instance| instance.save_now(services))
     }
 

@@ -4,6 +4,7 @@
 use super::ObjectTable;
 use crate::{instance::seed, marks, services::Services};
 use madake_module::{Result, abi::RVec};
+use madake_world::bundles::{Pin, Reference};
 use madake_world::cells::{Cell, Grid};
 use madake_world::directory::{ObjectCopy, ObjectId};
 use madake_world::{Pose, link::Listing};
@@ -67,18 +68,36 @@ impl ObjectTable {
         Ok(())
     }
 
+    /// Whether a bundle has been refused here, and has no URL that outlasts the session. To enclose it in
+    /// a saved file would be to vouch for it.
+    fn is_refused_for_good(&self, bundle: &Reference) -> bool {
+        matches!(self.bundle_loads.get(bundle), Some(Err(error)) if !error.is_temporary())
+            && bundle.pins.iter().any(Pin::is_served_by_participant)
+    }
+
     /// The objects to write into a saved session, under distinct names. Personal objects are left
-    /// out, and so is a mark whose anchor is not saved. With a `grid`, the objects that are out of
-    /// range are as they were last heard of.
+    /// out, and so are those that the user has refused, and a mark whose anchor is not saved. With a
+    /// `grid`, the objects that are out of range are as they were last heard of.
     pub(crate) fn listings(
         &self,
         services: &mut Services,
         grid: Option<Grid>,
     ) -> Result<RVec<Listing>> {
         let mut shared = BTreeMap::new();
+        let mut refused = Vec::new();
         for id in self.ids().into_iter().filter(|id| !self.personal.contains_key(id)) {
             let instance = self.instance(id)?;
-            shared.insert(id, (instance.cell, instance.listing(services)?));
+            if instance.description.bundles().any(|bundle| self.is_refused_for_good(bundle)) {
+                refused.push(instance.description.name.as_str());
+            } else {
+                shared.insert(id, (instance.cell, instance.listing(services)?));
+            }
+        }
+        if !refused.is_empty() {
+            services.host.warn(format!(
+                "the file leaves out what you have not loaded: {}. To keep that too, load it and save again",
+                refused.join(", ")
+            ));
         }
         for ObjectCopy { id, cell, mut description, state, is_locked } in
             services.directory.distant_objects()?

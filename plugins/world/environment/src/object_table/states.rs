@@ -1,11 +1,12 @@
 //! Replaces objects' whole states, and locks objects: what undo, reset and lock need of the table.
 
 use super::ObjectTable;
-use crate::services::Services;
-use madake_module::{Result, abi::RVec};
+use crate::{model_config::SCAN, services::Services};
+use madake_module::Result;
+use madake_module::abi::{RSome, RVec};
 use madake_object::Input;
 use madake_world::directory::{Description, Grip, ObjectId};
-use madake_world::{Part, cells::Cell, link::Listing};
+use madake_world::{Part, ScanAdjustment, ScanView, cells::Cell, link::Listing, scene::Shape};
 
 impl ObjectTable {
     pub(crate) fn is_personal(&self, id: ObjectId) -> bool {
@@ -106,7 +107,8 @@ impl ObjectTable {
         self.instance(id)?.initial_state(services, description).map(drop)
     }
 
-    /// Takes an object, as an action does, and gives it a saved state, for everyone.
+    /// Takes an object, as an action does, and gives it a saved state, for everyone. A scan goes on being
+    /// shown as it is, since that is no part of any step.
     pub(crate) fn set_state(
         &mut self,
         services: &mut Services,
@@ -119,7 +121,39 @@ impl ObjectTable {
             self.input(services, id, Input::Release)?;
         }
         services.directory.claim(id, Grip::None)?;
-        self.with(id, |instance| instance.overwrite_state(services, state))
+        let view = self.scan_view(services, id)?;
+        self.with(id, |instance| instance.overwrite_state(services, state))?;
+        view.map_or(Ok(()), |view| self.show_scan_as(services, id, view))
+    }
+
+    fn scan_view(&self, services: &Services, id: ObjectId) -> Result<Option<ScanView>> {
+        if self.description(id)?.module.name != SCAN {
+            return Ok(None);
+        }
+        Ok(services.scene.snapshot()?.iter().find_map(|piece| match piece.shape {
+            RSome(Shape::Scan(_, view)) if piece.object == id => Some(view),
+            _ => None,
+        }))
+    }
+
+    fn show_scan_as(
+        &mut self,
+        services: &mut Services,
+        id: ObjectId,
+        view: ScanView,
+    ) -> Result<()> {
+        use ScanAdjustment::{Level, Planes, Rendering, Slice, Window};
+        let slices = (0..).zip(view.crosshair).map(|(axis, position)| Slice(axis, position));
+        let others = [
+            Rendering(view.rendering),
+            Window(view.window),
+            Level(view.level),
+            Planes(view.has_planes),
+        ];
+        for adjustment in slices.chain(others) {
+            self.input(services, id, Input::AdjustScan(adjustment))?;
+        }
+        self.with(id, |instance| instance.save_now(services))
     }
 
     /// An object, and then every shared mark that its removal would take along.

@@ -1,4 +1,4 @@
-//! Refuses a model that would not fit in memory. An allocation that fails would end the process, and
+//! Refuses a model or a scan that would not fit in memory. An allocation that fails would end the process, and
 //! the session with it.
 
 use madake_module::Result;
@@ -10,12 +10,12 @@ const MIN_CHECKED_BYTES: usize = 16 << 20;
 const BYTES_PER_ELEMENT: usize = 100;
 
 /// Fails unless `count` more triangles, lines or points can be built.
-pub(crate) fn check_room_for_elements(count: usize) -> Result<()> {
+pub fn check_room_for_elements(count: usize) -> Result<()> {
     check_room(count.saturating_mul(BYTES_PER_ELEMENT))
 }
 
 /// Fails unless this many more bytes can be had.
-pub(crate) fn check_room(bytes: usize) -> Result<()> {
+pub fn check_room(bytes: usize) -> Result<()> {
     if bytes < MIN_CHECKED_BYTES {
         return Ok(());
     }
@@ -29,7 +29,7 @@ pub(crate) fn check_room(bytes: usize) -> Result<()> {
         return Ok(());
     }
     Err(format!(
-        "it needs about {} MB more memory, which is not free; close other programs, or simplify it",
+        "it needs about {} MB more memory, which is not free; close other programs, or make it smaller",
         bytes / 1_000_000
     )
     .into())

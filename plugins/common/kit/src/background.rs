@@ -3,7 +3,7 @@
 use madake_module::{Host, NodeId, Result, Ticket};
 
 /// Does `work` on a thread of its own, and then wakes `node`. A page has no threads, so there it is done at once.
-pub(crate) fn run<M: 'static, T: Send + 'static>(
+pub fn in_background<M: 'static, T: Send + 'static>(
     host: &Host<M>,
     node: NodeId,
     work: impl FnOnce() -> Result<T> + Send + 'static,

@@ -1,0 +1,97 @@
+//! Walks through a DICOM file before it is parsed. dicom-rs would fill as much memory as a damaged length
+//! claims, and recurse as deeply as sequences nest.
+
+use dicom_dictionary_std::{tags, uids};
+use dicom_encoding::{Codec, TransferSyntaxIndex};
+use dicom_object::FileMetaTable;
+use dicom_parser::StatefulDecoder;
+use dicom_parser::dataset::{LazyDataToken, lazy_read::LazyDataSetReader};
+use dicom_transfer_syntax_registry::TransferSyntaxRegistry;
+use std::io::{self, BufRead, BufReader, Read};
+
+const PREAMBLE_BYTES: usize = 128;
+const MAX_DEPTH: usize = 32;
+/// The classes of which a file that cannot be read is likely to be a slice.
+const SLICE_CLASSES: [&str; 4] = [
+    uids::CT_IMAGE_STORAGE,
+    uids::ENHANCED_CT_IMAGE_STORAGE,
+    uids::MR_IMAGE_STORAGE,
+    uids::ENHANCED_MR_IMAGE_STORAGE,
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Extent {
+    Header,
+    WholeFile,
+}
+
+#[derive(PartialEq)]
+pub(super) enum Structure {
+    Sound {
+        is_slice: bool,
+    },
+    Damaged {
+        is_slice: bool,
+    },
+    UnknownSyntax,
+    /// It is too short to tell, as after a copy that failed.
+    Stub,
+    NoDicom,
+}
+
+/// Fails at the end of its source, where dicom-rs would take a value to have been skipped.
+struct FailsAtEnd<R>(R);
+
+impl<R: Read> Read for FailsAtEnd<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.0.read(buffer)? {
+            0 if !buffer.is_empty() => Err(io::ErrorKind::UnexpectedEof.into()),
+            count => Ok(count),
+        }
+    }
+}
+
+pub(super) fn check(source: impl Read, extent: Extent) -> Structure {
+    let mut source = BufReader::new(source);
+    if source.read_exact(&mut [0; PREAMBLE_BYTES]).is_err() {
+        return Structure::Stub;
+    } else if !source.fill_buf().is_ok_and(|next| next.starts_with(b"DICM")) {
+        return Structure::NoDicom;
+    }
+    let Ok(meta) = FileMetaTable::from_reader(&mut source) else {
+        return Structure::Damaged { is_slice: true };
+    };
+    let is_slice = SLICE_CLASSES.contains(&meta.media_storage_sop_class_uid());
+    let Some(syntax) = TransferSyntaxRegistry.get(meta.transfer_syntax()) else {
+        return Structure::UnknownSyntax;
+    };
+    let source: Box<dyn Read> = match syntax.codec() {
+        Codec::Dataset(Some(adapter)) => adapter.adapt_reader(Box::new(source)),
+        Codec::Dataset(None) => return Structure::UnknownSyntax,
+        _ => Box::new(source),
+    };
+    let Ok(decoder) = StatefulDecoder::new_with_ts(FailsAtEnd(source), syntax, 0) else {
+        return Structure::UnknownSyntax;
+    };
+    let mut reader = LazyDataSetReader::new(decoder);
+    let mut depth = 0_usize;
+    while let Some(token) = reader.advance() {
+        let Ok(token) = token else { return Structure::Damaged { is_slice } };
+        let begins_pixels = match &token {
+            LazyDataToken::ElementHeader(header) => header.tag == tags::PIXEL_DATA,
+            token => matches!(token, LazyDataToken::PixelSequenceStart),
+        };
+        if begins_pixels && depth == 0 && extent == Extent::Header {
+            break;
+        }
+        match token {
+            LazyDataToken::SequenceStart { .. } | LazyDataToken::PixelSequenceStart => depth += 1,
+            LazyDataToken::SequenceEnd => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        if depth > MAX_DEPTH || token.skip().is_err() {
+            return Structure::Damaged { is_slice };
+        }
+    }
+    Structure::Sound { is_slice }
+}

@@ -1,0 +1,46 @@
+//! What the display knows of voice and chat, and the user's commands for them.
+
+use crate::session_summary::service;
+use madake_module::abi::{RString, RVec};
+use madake_module::{Host, Reply, Result};
+use madake_world::chat::{Chat, ChatMessage};
+use madake_world::voice::{DeviceKind, Voice, VoiceStatus};
+use madake_world::{PeerId, roles::Roles};
+
+#[derive(Default)]
+pub(crate) struct Conversation {
+    pub(crate) voice: VoiceStatus,
+    pub(crate) messages: RVec<ChatMessage>,
+    /// The others' messages that have come since the GUI last looked, apart from history.
+    pub(crate) arrivals: Vec<ChatMessage>,
+}
+
+pub(crate) enum ConversationCommand {
+    Say(String),
+    SetMicrophone(bool),
+    SetPaused(bool),
+    /// Sets the volume of a participant, or else of objects' sounds.
+    SetVolume(Option<PeerId>, f32),
+    SetMuted(PeerId, bool),
+    ChooseDevice(DeviceKind, RString),
+    FindDevices,
+}
+
+impl ConversationCommand {
+    pub(crate) fn run<M: 'static>(self, host: &Host<M>, done: Reply<()>) -> Result<()> {
+        let voice: Voice = service(host)?;
+        let outcome = match self {
+            Self::SetMicrophone(is_on) => return voice.set_microphone(is_on, done),
+            Self::SetMuted(peer, is_muted) => {
+                return service::<Roles>(host)?.set_muted(peer, is_muted, done);
+            }
+            Self::FindDevices => return voice.find_devices(done),
+            Self::Say(text) => service::<Chat>(host)?.say(text.as_str().into()),
+            Self::SetPaused(is_paused) => voice.set_paused(is_paused),
+            Self::SetVolume(peer, volume) => voice.set_volume(peer.into(), volume),
+            Self::ChooseDevice(kind, id) => voice.choose_device(kind, id.as_rstr()),
+        };
+        done.send(outcome);
+        Ok(())
+    }
+}
