@@ -56,9 +56,17 @@ impl Speakers {
         self.count_louder(now, me, loudness.saturating_sub(margin)) < MAX_CARRIED
     }
 
-    /// Whether so many have lately spoken that, with the local participant, all the places are taken.
-    pub(crate) fn is_crowded(&self, now: Time) -> bool {
-        self.heard_within(now, MEMORY).count() + 1 >= MAX_CARRIED
+    /// How many of the local participant's frames should share a datagram. Its headers are larger than a
+    /// frame, so among several voices the saving is worth the delay.
+    pub(crate) fn frames_per_datagram(&self, now: Time) -> usize {
+        let is_full = |period| self.heard_within(now, period).count() + 1 >= MAX_CARRIED;
+        if is_full(SPEAKING_TIMEOUT) {
+            3
+        } else if is_full(MEMORY) {
+            2
+        } else {
+            1
+        }
     }
 
     pub(crate) fn speaking(&self, now: Time) -> impl Iterator<Item = PeerId> {

@@ -19,13 +19,20 @@ pub(crate) struct Transmitter {
     /// Whether the last frame of speech was not sent, because others were louder.
     is_crowded_out: bool,
     last_sent: Option<Time>,
-    /// A message that waits to share a datagram with the next.
-    held: Option<VoiceMessage>,
+    /// The messages that wait to share a datagram with the next.
+    held: Vec<VoiceMessage>,
 }
 
 impl Transmitter {
     pub(crate) fn new(me: PeerId) -> Self {
-        Self { me, sequence: 0, power: None, is_crowded_out: false, last_sent: None, held: None }
+        Self {
+            me,
+            sequence: 0,
+            power: None,
+            is_crowded_out: false,
+            last_sent: None,
+            held: Vec::new(),
+        }
     }
 
     pub(crate) fn is_speaking(&self, now: Time) -> bool {
@@ -34,7 +41,7 @@ impl Transmitter {
 
     /// Forgets what has not been sent, as the microphone goes off.
     pub(crate) fn stop(&mut self) {
-        self.held = None;
+        self.held.clear();
     }
 
     /// Takes each frame of the microphone's, and returns the messages to send now.
@@ -45,7 +52,7 @@ impl Transmitter {
         others: &Speakers,
     ) -> Vec<VoiceMessage> {
         self.sequence = self.sequence.wrapping_add(1);
-        let mut messages = Vec::from_iter(self.held.take());
+        let mut messages = std::mem::take(&mut self.held);
         let Some(opus) = frame.opus else { return messages };
         let loudness = self.update_loudness(frame.level);
         // The ids spread the retries of those whose microphones went on together.
@@ -60,12 +67,10 @@ impl Transmitter {
         self.last_sent = Some(now);
         let packet =
             VoicePacket { sequence: self.sequence, ends_talkspurt: frame.ends_talkspurt, opus };
-        let message = VoiceMessage { loudness, packet };
-        // A datagram's headers are larger than a frame, so among many voices two frames share them.
-        if messages.is_empty() && others.is_crowded(now) {
-            self.held = Some(message);
-        } else {
-            messages.push(message);
+        messages.push(VoiceMessage { loudness, packet });
+        if messages.len() < others.frames_per_datagram(now) {
+            self.held = messages;
+            return Vec::new();
         }
         messages
     }
@@ -129,7 +134,10 @@ mod tests {
             _ => Some(-35.0),
         });
         let carried = |second: usize| Vec::from_iter(sent[second].keys().copied());
-        assert_eq!(sent[3], [(3, 50), (7, 50), (11, 50)].into());
+        assert_eq!(carried(3), [3, 7, 11]);
+        // Frames leave in threes, so three seconds have a whole number of datagrams.
+        let frames_of = |id| sent[1..4].iter().map(|second| second[&id]).sum::<u32>();
+        assert_eq!([3, 7, 11].map(frames_of), [150; 3]);
         assert!(carried(7).len() == 3 && carried(7).contains(&7) && carried(7).contains(&11));
         assert_eq!(carried(11), [7, 11, 20]);
         assert!(sent[1..].iter().all(|second| second.values().sum::<u32>() < 200));

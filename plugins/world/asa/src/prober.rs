@@ -18,7 +18,11 @@ use madake_world::{PeerId, asa::Path};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-const BEACON_INTERVAL: Duration = Duration::from_millis(500);
+const MIN_BEACON_INTERVAL: Duration = Duration::from_millis(500);
+/// Everybody hears every beacon, so the interval grows with the number of peers.
+const BEACON_INTERVAL_PER_PEER: Duration = Duration::from_millis(100);
+/// This must be under [`BEACON_TIMEOUT`].
+const MAX_BEACON_INTERVAL: Duration = Duration::from_millis(2500);
 /// The beacon interval for [`FAST_BEACON_PERIOD`] after a peer joins.
 const FAST_BEACON_INTERVAL: Duration = Duration::from_millis(250);
 const FAST_BEACON_PERIOD: Duration = Duration::from_secs(5);
@@ -30,7 +34,7 @@ const FOLLOW_PERIOD: Duration = Duration::from_secs(10);
 /// This many first clock pings to a peer are [`FAST_CLOCK_PING_INTERVAL`] apart.
 const FAST_CLOCK_PINGS: u32 = 2;
 const FAST_CLOCK_PING_INTERVAL: Duration = Duration::from_millis(100);
-/// The least time between later clock pings. It is twice the beacon interval, since each ping has a
+/// The least time between later clock pings. It is twice the least beacon interval, since each ping has a
 /// pong.
 const CLOCK_PING_INTERVAL: Duration = Duration::from_secs(1);
 /// The clock ping interval is at least this times the number of peers, since all of them may be
@@ -224,7 +228,11 @@ impl Prober {
     }
 
     fn beacon_interval(&self, time: Time) -> Duration {
-        if time < self.fast_beacons_until { FAST_BEACON_INTERVAL } else { BEACON_INTERVAL }
+        if time < self.fast_beacons_until {
+            return FAST_BEACON_INTERVAL;
+        }
+        (BEACON_INTERVAL_PER_PEER * self.peers.len() as u32)
+            .clamp(MIN_BEACON_INTERVAL, MAX_BEACON_INTERVAL)
     }
 
     fn next_beacon(&self) -> Option<Time> {
@@ -330,9 +338,9 @@ mod tests {
     }
 
     #[test]
-    fn a_peer_probes_no_more_in_a_crowd() {
-        assert_eq!((beacons_among(2).0, beacons_among(20).0), (130, 130));
-        assert_eq!(beacons_among(400), beacons_among(20));
+    fn a_peer_sends_fewer_beacons_among_many_and_none_grows_without_bound() {
+        assert_eq!([2, 6, 11, 30].map(|peers| beacons_among(peers).0), [130, 130, 76, 43]);
+        assert_eq!(beacons_among(150), beacons_among(30));
     }
 
     #[test]
