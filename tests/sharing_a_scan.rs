@@ -1,6 +1,6 @@
 //! Colleagues work on one scan: a ball of water, with a dense mark 25 mm to the patient's left.
 
-use crate::support::browser::{Chromium, Device};
+use crate::support::browser::{Chromium, Device, Tab};
 use crate::support::participant::{Participant, pose};
 use crate::support::pictures::{self, find};
 use crate::support::systems::{Lan, Tshark};
@@ -266,13 +266,47 @@ fn a_browser_scrolls_through_slices_that_the_host_follows() {
     tab.tell(json!({ "do": "surface", "object": "CT", "level": 1000 }));
     tab.choose_files(&surgeon, &["phantom.seg.nrrd"]);
     tab.await_live(&["surface"]);
-    eventually("the segments have come", || {
+    open_chosen_scan(&mut tab, "Mark");
+}
+
+/// Presses the dialog's **Open**, until there is an object called `name`.
+fn open_chosen_scan(tab: &mut Tab, name: &str) {
+    eventually("the scan has been added", || {
         let (share, [left, top, right, bottom]) =
             find(&tab.picture(), |pixel| pixel == [38, 118, 222]);
         if share > 0.002 {
             tab.click([left.midpoint(right) * 600.0, top.midpoint(bottom) * 600.0]);
         }
-        tab.names().contains(&"Mark".into()).then_some(())
+        tab.names().contains(&name.into()).then_some(())
+    });
+}
+
+#[test]
+#[ignore = "needs root, Chromium, Rust's WebAssembly target, pydicom, SimpleITK and nibabel"]
+fn a_browser_adds_dicom_from_a_folder_and_a_zip_and_refuses_a_missing_slice() {
+    let lan = Lan::of(2, "dicom");
+    let [surgeon, guest] = [lan.user(0), with_phantom(lan.user(1))];
+    let chromium = Chromium::start(&guest, &[]);
+    let (mut host, link) = surgeon.host_jaw(&["--lan", "--untrusted", "once"]);
+    let mut tab = chromium.join(&link, Device::with_mouse(600, 600));
+    guest.shell("python3 -m zipfile -c export.zip phantom");
+    for path in ["phantom", "export.zip"] {
+        match path {
+            "phantom" => tab.choose_folder(&guest, path),
+            _ => tab.choose_files(&guest, &[path]),
+        }
+        open_chosen_scan(&mut tab, "CT");
+        host.await_live(&["CT"]);
+        assert_eq!(host.sample("CT", MARK), Some(2000.0));
+        tab.tell(json!({ "do": "undo" }));
+        eventually("the scan has gone", || (host.names() == ["jaw"]).then_some(()));
+    }
+
+    guest.shell("rm phantom/1/I20 && python3 -m zipfile -c gap.zip phantom");
+    tab.choose_files(&guest, &["gap.zip"]);
+    eventually("the gap is refused", || {
+        let reply = tab.attempt(json!({ "do": "add", "name": "gap", "model": "gap.zip" }));
+        reply["error"].as_str()?.contains("a slice is missing").then_some(())
     });
 }
 

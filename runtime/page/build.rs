@@ -9,6 +9,9 @@ use std::{env, error::Error, fs};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const TARGET: &str = "wasm32-unknown-unknown";
+/// The packages of the page's WebAssembly modules, each with the name of its files.
+const PAGE_MODULES: [(&str, &str); 3] =
+    [("madake-web", "madake"), ("madake-web-scans", "scans"), ("madake-web-sound", "sound")];
 const EXAMPLES: [&str; 4] = ["breath", "drone", "handball", "lung"];
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const HOW_TO_BUILD: &str = "This Madake was built without its page for browsers. To have it, run `rustup target add wasm32-unknown-unknown`, and build Madake again.";
@@ -48,6 +51,8 @@ fn main() -> Result<()> {
         build_page(&folders)?;
         files.push(("madake.js", SCRIPT, folders.out.join("madake.js.gz")));
         files.push(("madake_bg.wasm", "application/wasm", folders.out.join("madake_bg.wasm.gz")));
+        files.push(("scans.js", SCRIPT, folders.out.join("scans.js.gz")));
+        files.push(("scans_bg.wasm", "application/wasm", folders.out.join("scans_bg.wasm.gz")));
         files.push(("sound.js", SCRIPT, folders.out.join("sound.js.gz")));
         files.push(("sound_bg.wasm", "application/wasm", folders.out.join("sound_bg.wasm.gz")));
         examples = build_examples(&folders)?;
@@ -128,14 +133,11 @@ fn cargo(folders: &Folders, workspace: &str, action: &str, arguments: &[&str]) -
 }
 
 fn build_page(folders: &Folders) -> Result<()> {
-    let packages = ["--package", "madake-web", "--package", "madake-web-sound"];
-    cargo(
-        folders,
-        "apps/web",
-        "build",
-        &[&["--profile", "page", "--target", TARGET], &packages[..]].concat(),
-    )?;
-    for (file, name) in [("madake_web.wasm", "madake"), ("madake_web_sound.wasm", "sound")] {
+    let mut arguments = vec!["--profile", "page", "--target", TARGET];
+    arguments.extend(PAGE_MODULES.iter().flat_map(|(package, _)| ["--package", package]));
+    cargo(folders, "apps/web", "build", &arguments)?;
+    for (package, name) in PAGE_MODULES {
+        let file = package.replace('-', "_") + ".wasm";
         let module = folders.build.join(TARGET).join("page").join(file);
         let paths = [&module, &folders.build.join("bindings"), &folders.out]
             .map(|path| path.to_string_lossy().into_owned());

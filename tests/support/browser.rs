@@ -273,7 +273,15 @@ impl Tab {
 
     /// Chooses the user's files in the page's file dialog.
     pub(crate) fn choose_files(&self, user: &User, names: &[&str]) {
-        let input = json!({ "expression": "document.getElementById('files')" });
+        self.fill_file_input("files", user, names);
+    }
+
+    pub(crate) fn choose_folder(&self, user: &User, name: &str) {
+        self.fill_file_input("folder", user, &[name]);
+    }
+
+    fn fill_file_input(&self, id: &str, user: &User, names: &[&str]) {
+        let input = json!({ "expression": format!("document.getElementById('{id}')") });
         let input = self.call("Runtime.evaluate", input);
         let files = Vec::from_iter(names.iter().map(|name| user.path(name)));
         let choice = json!({ "objectId": input["result"]["objectId"], "files": files });

@@ -1,12 +1,12 @@
-//! The files that the user has chosen or dropped on the page. A page sees no folders, so a model
-//! must be chosen together with its textures.
+//! The files that the user has chosen or dropped on the page. A page sees nothing else of their
+//! folder, so a model must be chosen together with its textures.
 
 use crate::console::Messenger;
 use crate::dom::{self, element, listen};
 use crate::download::{MAX_FILE_BYTES, TOO_LARGE, copy_in};
 use bytes::Bytes;
-use js_sys::Uint8Array;
-use madake_kit::{has_extension, is_scan, is_volume_file};
+use js_sys::{Reflect, Uint8Array};
+use madake_kit::{check_room, has_extension, is_scan, is_volume_file};
 use madake_module::{Result, Waker};
 use madake_world::bundles::{Files, LocalFile};
 use std::{cell::RefCell, collections::BTreeMap, rc::Rc, sync::Arc};
@@ -19,7 +19,7 @@ const COPIES_WHILE_ADDING: usize = 5;
 
 #[derive(Default)]
 pub(crate) struct ChosenFiles {
-    /// The files of the latest choice, by their names in lower case.
+    /// The files of the latest choice, by their [paths](path_of) in lower case.
     contents: RefCell<Arc<BTreeMap<String, Bytes>>>,
     /// The names of the models, scans, bundles and markups among them, until they are taken.
     to_add: RefCell<Vec<String>>,
@@ -45,17 +45,16 @@ impl ChosenFiles {
             );
         });
         element::<HtmlElement>("add").set_hidden(false);
-        let input: HtmlInputElement = element("files");
-        listen(&input.clone(), "change", move |_| {
-            receive(input.files());
-            // Otherwise choosing the same file again would be no change.
-            input.set_value("");
-        });
+        for id in ["files", "folder"] {
+            let input: HtmlInputElement = element(id);
+            let receive = receive.clone();
+            listen(&input.clone(), "change", move |_| {
+                receive(input.files());
+                // Otherwise choosing the same file again would be no change.
+                input.set_value("");
+            });
+        }
         this
-    }
-
-    pub(crate) fn open_dialog(&self) {
-        element::<HtmlInputElement>("files").click();
     }
 
     /// Takes the names of the files to add. `reader` is woken when there are more.
@@ -75,52 +74,64 @@ impl ChosenFiles {
         self.contents_of(name)?;
         let contents = self.contents.borrow().clone();
         let read = move |path: &str| {
-            let found = contents.get(&path.rsplit('/').next().unwrap_or(path).to_lowercase());
+            let path = path.to_lowercase();
+            let found = contents.get(&path).or_else(|| contents.get(path.rsplit('/').next()?));
             Ok(found.ok_or("it was not chosen together with the model")?.to_vec())
         };
         Ok(LocalFile { files: Files::new(read), path: name.into() })
     }
 
     async fn read_all(self: Rc<Self>, files: Vec<File>, messenger: Rc<Messenger>) {
-        let mut contents = BTreeMap::new();
-        for file in &files {
-            match read(file).await {
-                Ok(bytes) => _ = contents.insert(file.name().to_lowercase(), bytes),
-                Err(why) => {
-                    let text = format!("cannot read {}: {why}", file.name());
-                    return messenger.warn(&text);
-                }
-            }
-        }
-        let mut names = Vec::from_iter(files.iter().map(File::name));
-        let can_be_added = |name: &String| {
-            !is_scan(name) || is_volume_file(name) || has_extension(name, &[".bar", ".mrk.json"])
+        match contents_of_all(&files).await {
+            Ok(contents) => self.contents.replace(contents.into()),
+            Err(why) => return messenger.warn(&why),
         };
-        if names.iter().any(can_be_added) {
-            names.retain(can_be_added);
-        } else {
-            // Adding it fails, with a message that lists the formats.
-            names.truncate(1);
-        }
-        self.contents.replace(contents.into());
-        self.to_add.replace(names);
+        self.to_add.replace(paths_to_add(files.iter().map(path_of).collect()));
         if let Some(reader) = &*self.reader.borrow() {
             reader.wake();
         }
     }
 }
 
-async fn read(file: &File) -> Result<Bytes> {
+/// A file's name, or its path if a folder was chosen.
+fn path_of(file: &File) -> String {
+    let path = Reflect::get(file, &"webkitRelativePath".into()).unwrap_or_default().as_string();
+    path.filter(|path| !path.is_empty()).unwrap_or_else(|| file.name())
+}
+
+/// Of a folder, all that may be DICOM is added. Of loose files, those whose names tell their format are, and
+/// the rest are taken for textures and the like. If there are none of those, all may be DICOM.
+fn paths_to_add(paths: Vec<String>) -> Vec<String> {
+    let is_folder = paths.iter().any(|path| path.contains('/'));
+    let (known, others): (Vec<_>, Vec<_>) = paths.into_iter().partition(|path| {
+        !is_scan(path)
+            || is_volume_file(path)
+            || has_extension(path, &[".bar", ".mrk.json", ".zip"])
+    });
+    if known.is_empty() || is_folder && !others.is_empty() { others } else { known }
+}
+
+async fn contents_of_all(files: &[File]) -> Result<BTreeMap<String, Bytes>, String> {
     // Running out of memory later would stop the whole page.
-    let size = file.size() as usize;
-    let mut probe = Vec::<u8>::new();
-    if size > MAX_FILE_BYTES
-        || probe.try_reserve_exact(size.saturating_mul(COPIES_WHILE_ADDING)).is_err()
-    {
-        return Err(TOO_LARGE.into());
+    let size = files.iter().map(|file| file.size()).sum::<f64>() as usize;
+    if size > MAX_FILE_BYTES || check_room(size.saturating_mul(COPIES_WHILE_ADDING)).is_err() {
+        return Err(match files {
+            [file] => format!("cannot read {}: {TOO_LARGE}", file.name()),
+            _ => format!("cannot read your choice of {} files: {TOO_LARGE}", files.len()),
+        });
     }
-    drop(std::hint::black_box(probe));
-    let buffer =
-        JsFuture::from(file.array_buffer()).await.or(Err("it is a folder, or has gone"))?;
+    let mut contents = BTreeMap::new();
+    for file in files {
+        let bytes =
+            read(file).await.map_err(|why| format!("cannot read {}: {why}", file.name()))?;
+        contents.insert(path_of(file).to_lowercase(), bytes);
+    }
+    Ok(contents)
+}
+
+async fn read(file: &File) -> Result<Bytes> {
+    let buffer = JsFuture::from(file.array_buffer())
+        .await
+        .or(Err("it has gone, or is a folder; choose a folder of DICOM files with Scan…"))?;
     Ok(copy_in(&Uint8Array::new(&buffer))?.into())
 }

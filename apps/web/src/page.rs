@@ -1,4 +1,4 @@
-//! The `page` service, through which modules use the page's dialogs and its web worker.
+//! The `page` service, through which modules use the page's dialogs and its web workers.
 
 use crate::{chosen_files::ChosenFiles, dom, model_worker::ModelWorker, prompt::Prompt};
 use js_sys::{Array, Uint8Array};
@@ -46,7 +46,12 @@ impl PageProvider for PageService {
     }
 
     fn choose_files(&mut self) -> Result<()> {
-        self.files.open_dialog();
+        dom::element::<HtmlElement>("files").click();
+        Ok(())
+    }
+
+    fn choose_folder(&mut self) -> Result<()> {
+        dom::element::<HtmlElement>("folder").click();
         Ok(())
     }
 
@@ -70,5 +75,9 @@ impl PageProvider for PageService {
 
     fn run_model_worker(&mut self, request: RSlice<'_, u8>, reply: Reply<RVec<u8>>) -> Result<()> {
         self.worker.submit(&request, reply)
+    }
+
+    fn run_scan_worker(&mut self, request: RSlice<'_, u8>, reply: Reply<RVec<u8>>) -> Result<()> {
+        self.worker.submit_scan(&request, reply)
     }
 }

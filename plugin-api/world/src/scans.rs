@@ -44,7 +44,8 @@ pub struct ScanSource {
 
 /// A DICOM series that is a volume.
 #[repr(C)]
-#[derive(Clone, Debug, StableAbi)]
+#[derive(Clone, Debug)]
+#[derive(Serialize, Deserialize, StableAbi)]
 pub struct Series {
     /// Its place in the list of its source's series, from 1. The largest comes first.
     pub number: u32,

@@ -13,13 +13,17 @@ interface! {
         fn copy_text(&mut self, text: RStr<'_>) -> Result<()>;
         /// Opens the dialog for choosing files.
         fn choose_files(&mut self) -> Result<()>;
-        /// Takes the paths of the models, bundles and markups that the user has chosen or dropped. `reader` is
-        /// woken when there are more.
+        /// Opens the dialog for choosing a folder of DICOM files.
+        fn choose_folder(&mut self) -> Result<()>;
+        /// Takes the paths of the models, scans, bundles and markups that the user has chosen or dropped.
+        /// `reader` is woken when there are more.
         fn take_chosen_files(&mut self, reader: NodeId) -> Result<RVec<RString>>;
         /// Gives the user a file, as a download.
         fn download(&mut self, name: RStr<'_>, contents: RSlice<'_, u8>) -> Result<()>;
         /// Has a web worker answer a request of the `models` module. It takes one request at a time, and
         /// fails if the worker dies.
         fn run_model_worker(&mut self, request: RSlice<'_, u8>, reply: Reply<RVec<u8>>) -> Result<()>;
+        /// Has a new web worker answer a request of the `models` module to read a scan's files.
+        fn run_scan_worker(&mut self, request: RSlice<'_, u8>, reply: Reply<RVec<u8>>) -> Result<()>;
     }
 }

@@ -1,14 +1,16 @@
-//! The module in a browser, where the page's web worker reads the models, one at a time.
+//! The module in a browser, where the page's web worker reads the models, one at a time. The files of
+//! each scan that is added get a worker of their own.
 
-use crate::worker_job::{Request, Response, Task};
+use crate::worker_job::{Request, Response, ScanRequest, ScanTask, Task};
 use crate::{formats::cannot_read, job_reply::JobReply, resources::Purpose};
-use madake_kit::{MODEL_EXTENSIONS, Page, encoded, is_volume_file};
+use madake_kit::{Page, check_room, encoded};
 use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
 use madake_module::{Error, Host, Module, NodeId, Place, Reply, Result, Ticket};
 use madake_world::ModelPiece;
 use madake_world::bundles::{Bundles, Digest, Files, LocalFile};
 use madake_world::models::{Model, Models, ModelsProvider, SplitModel, SplitPlane};
 use madake_world::scans::{ScanImport, ScanSource, Series, Threshold};
+use serde_bytes::Bytes;
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
 /// A model needs this many times the bytes of the worker's response, while it is decoded and drawn.
@@ -33,6 +35,7 @@ pub(crate) struct ModelsModule {
     advance: NodeId,
     waiting: VecDeque<ReadJob>,
     running: Option<(ReadJob, Ticket<RVec<u8>>)>,
+    scan_jobs: Vec<(JobReply, Ticket<RVec<u8>>)>,
     /// The models whose warnings have been shown. Several modules read each model.
     warned: HashSet<Digest>,
 }
@@ -46,6 +49,7 @@ impl Module for ModelsModule {
             host,
             waiting: VecDeque::new(),
             running: None,
+            scan_jobs: Vec::new(),
             warned: HashSet::new(),
         })
     }
@@ -71,14 +75,14 @@ impl ModelsProvider for ModelsModule {
     }
 
     fn list_series(&mut self, paths: RVec<RString>, reply: Reply<RVec<Series>>) -> Result<()> {
-        reply.send(volume_file(&paths).map(|_| RVec::new()));
+        self.read_scan(&paths, ScanTask::ListSeries, JobReply::Series(reply));
         Ok(())
     }
 
     fn import_scan(&mut self, source: ScanSource, reply: Reply<ScanImport>) -> Result<()> {
-        let name = volume_file(&source.paths)?;
-        let LocalFile { files, path } = self.host.service::<Bundles>()?.local_file(name.into())?;
-        self.queue(files, &path, Task::ImportScan, JobReply::Scan(reply))
+        let task = ScanTask::Import(source.series.into());
+        self.read_scan(&source.paths, task, JobReply::Scan(reply));
+        Ok(())
     }
 
     fn sample(
@@ -102,16 +106,14 @@ impl ModelsProvider for ModelsModule {
     }
 }
 
-/// The one NIfTI or NRRD file among `paths`. The page has no reader of DICOM.
-fn volume_file(paths: &[RString]) -> Result<&str> {
-    match paths {
-        [path] if is_volume_file(path) => Ok(path),
-        _ => Err(format!(
-            "a file's name must end in .nii, .nii.gz, .nrrd, {}; to add DICOM, open the link in Madake itself",
-            MODEL_EXTENSIONS.join(", ")
-        )
-        .into()),
-    }
+fn cannot_read_scan(why: Error) -> Error {
+    format!("cannot read the scan: {why}").into()
+}
+
+fn decode(response: Result<RVec<u8>>) -> Result<Response> {
+    let bytes = response?;
+    check_room(bytes.len().saturating_mul(RESPONSE_FACTOR))?;
+    postcard::from_bytes(&bytes).map_err(Error::new)
 }
 
 impl ModelsModule {
@@ -122,7 +124,48 @@ impl ModelsModule {
         Ok(())
     }
 
+    fn read_scan(&mut self, paths: &[RString], task: ScanTask, reply: JobReply) {
+        match self.submit_scan(paths, task) {
+            Ok(ticket) => self.scan_jobs.push((reply, ticket)),
+            Err(why) => reply.fail(cannot_read_scan(why)),
+        }
+    }
+
+    fn submit_scan(&self, paths: &[RString], task: ScanTask) -> Result<Ticket<RVec<u8>>> {
+        let bundles: Bundles = self.host.service()?;
+        let mut contents = Vec::new();
+        for name in paths {
+            let LocalFile { files, path } = bundles.local_file(name.as_rstr())?;
+            contents.push(files.read(&path)?);
+        }
+        check_room(contents.iter().map(|bytes| bytes.len()).sum::<usize>().saturating_mul(2))?;
+        let files =
+            paths.iter().zip(&contents).map(|(path, bytes)| (path.as_str(), Bytes::new(bytes)));
+        let request = encoded(&ScanRequest { task, files: files.collect() });
+        let (reply, ticket) = self.host.ticket(self.advance);
+        self.page.run_scan_worker(request.as_slice().into(), reply)?;
+        Ok(ticket)
+    }
+
+    fn answer_scan_jobs(&mut self) {
+        for (reply, ticket) in std::mem::take(&mut self.scan_jobs) {
+            match ticket.redeem().map(decode) {
+                None => self.scan_jobs.push((reply, ticket)),
+                Some(Err(why)) => reply.fail(cannot_read_scan(why)),
+                Some(Ok(response)) => {
+                    if let Response::Scan(_, warnings) = &response {
+                        for warning in warnings {
+                            self.host.warn(warning);
+                        }
+                    }
+                    reply.answer(response);
+                }
+            }
+        }
+    }
+
     fn advance(&mut self) -> Result<()> {
+        self.answer_scan_jobs();
         if let Some(response) = self.running.as_ref().and_then(|(_, ticket)| ticket.redeem())
             && let Some((job, _)) = self.running.take()
         {
@@ -140,7 +183,7 @@ impl ModelsModule {
     fn submit(&mut self, job: ReadJob) {
         let (reply, ticket) = self.host.ticket(self.advance);
         let size: usize = job.request.files.values().flatten().map(|bytes| bytes.len()).sum();
-        let submitted = madake_kit::check_room(size.saturating_mul(2)).and_then(|()| {
+        let submitted = check_room(size.saturating_mul(2)).and_then(|()| {
             self.page.run_model_worker(encoded(&job.request).as_slice().into(), reply)
         });
         match submitted {
@@ -150,11 +193,7 @@ impl ModelsModule {
     }
 
     fn handle_response(&mut self, mut job: ReadJob, response: Result<RVec<u8>>) {
-        let decoded = response.and_then(|bytes| {
-            madake_kit::check_room(bytes.len().saturating_mul(RESPONSE_FACTOR))?;
-            postcard::from_bytes(&bytes).map_err(Error::new)
-        });
-        match decoded {
+        match decode(response) {
             Ok(Response::MissingFiles(paths)) => {
                 for path in paths {
                     job.include_file(path);

@@ -1,15 +1,16 @@
 //! Where the answer of the page's worker goes.
 
 use crate::worker_job::Response;
-use madake_module::abi::{RArc, ROption};
+use madake_module::abi::{RArc, ROption, RVec};
 use madake_module::{Error, Reply};
 use madake_world::ModelPiece;
 use madake_world::models::{Model, SplitModel};
-use madake_world::scans::ScanImport;
+use madake_world::scans::{ScanImport, Series};
 
 pub(crate) enum JobReply {
     Whole(Reply<RArc<Model>>),
     Split(Reply<SplitModel>),
+    Series(Reply<RVec<Series>>),
     Scan(Reply<ScanImport>),
     Value(Reply<ROption<f64>>),
     Surface(Reply<ModelPiece>),
@@ -22,7 +23,8 @@ impl JobReply {
                 reply.send(Ok(RArc::new(packed.unpack())))
             }
             (Self::Split(reply), Response::Split(pieces)) => reply.send(Ok(*pieces)),
-            (Self::Scan(reply), Response::Scan(import)) => reply.send(Ok(*import)),
+            (Self::Series(reply), Response::Series(series)) => reply.send(Ok(series.into())),
+            (Self::Scan(reply), Response::Scan(import, _)) => reply.send(Ok(*import)),
             (Self::Value(reply), Response::Value(value)) => reply.send(Ok(value.into())),
             (Self::Surface(reply), Response::Surface(surface)) => reply.send(Ok(surface)),
             (reply, Response::Failure(why)) => reply.fail(why.into()),
@@ -34,6 +36,7 @@ impl JobReply {
         match self {
             Self::Whole(reply) => reply.send(Err(why)),
             Self::Split(reply) => reply.send(Err(why)),
+            Self::Series(reply) => reply.send(Err(why)),
             Self::Scan(reply) => reply.send(Err(why)),
             Self::Value(reply) => reply.send(Err(why)),
             Self::Surface(reply) => reply.send(Err(why)),

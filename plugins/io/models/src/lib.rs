@@ -34,7 +34,7 @@ mod worker_job;
 mod xml;
 
 #[cfg(target_family = "wasm")]
-pub use worker_job::answer_request;
+pub use worker_job::{answer_request, answer_scan_request};
 
 #[cfg(not(target_family = "wasm"))]
 madake_module::export_module!(on_thread::ModelsModule);

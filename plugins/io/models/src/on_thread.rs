@@ -5,6 +5,7 @@ use crate::{scan_surface::surface_of_stored, splitting::split};
 use madake_command::parse;
 use madake_module::abi::{RArc, ROption, RStr, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Ticket, Waker, catch_panic};
+use madake_scans::Storage;
 use madake_voxels::StoredScan;
 use madake_world::ModelPiece;
 use madake_world::bundles::{Digest, Files};
@@ -58,7 +59,8 @@ impl Reader {
     }
 
     fn read_scan(&self, source: &ScanSource) -> Result<madake_scans::Image> {
-        madake_scans::read_source(source).inspect(|image| self.warn(&image.warnings))
+        madake_scans::read_source(&Storage::Disk, source)
+            .inspect(|image| self.warn(&image.warnings))
     }
 
     fn run_command(&mut self, arguments: &ModelsArguments) -> Result<String> {
@@ -108,7 +110,9 @@ impl ModelsProvider for ModelsModule {
     }
 
     fn list_series(&mut self, paths: RVec<RString>, reply: Reply<RVec<Series>>) -> Result<()> {
-        self.queue(reply, move |_| madake_scans::list_series(&paths).map(RVec::from))
+        self.queue(reply, move |_| {
+            madake_scans::list_series(&Storage::Disk, &paths).map(RVec::from)
+        })
     }
 
     fn import_scan(&mut self, source: ScanSource, reply: Reply<ScanImport>) -> Result<()> {

@@ -2,26 +2,30 @@
 //! page's own instance it would end the session.
 //!
 //! A worker cannot wait for a file. So it names the files that it lacked, and is asked again with those.
+//!
+//! Only [`answer_scan_request`] refers to the readers of scans. So they are linked into a WebAssembly module
+//! of their own, which a guest downloads only to add a scan.
 
 use crate::{formats, resources::Purpose, scan_surface::surface_of_stored, splitting::split};
 use madake_kit::encoded;
-use madake_module::abi::{RArc, RVec};
-use madake_scans::read_volume_file;
+use madake_module::Error;
+use madake_module::abi::{RArc, RString, RVec};
+use madake_scans::Storage;
 use madake_voxels::StoredScan;
 use madake_world::ModelPiece;
 use madake_world::bundles::Files;
 use madake_world::models::{Model, SplitModel, SplitPlane, Texture};
-use madake_world::scans::{ScanImport, Threshold};
+use madake_world::scans::{ScanImport, ScanSource, Series, Threshold};
 use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
+use serde_bytes::{ByteBuf, Bytes};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Task {
     Read(Purpose),
     Split(SplitPlane),
-    ImportScan,
     Sample([f64; 3]),
     Surface(Threshold),
 }
@@ -34,13 +38,30 @@ pub(crate) struct Request {
     pub(crate) files: BTreeMap<String, Result<ByteBuf, String>>,
 }
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) enum ScanTask {
+    ListSeries,
+    /// With the number of a DICOM series.
+    Import(Option<u32>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ScanRequest<'a> {
+    pub(crate) task: ScanTask,
+    /// The path and the contents of each of the scan's files.
+    #[serde(borrow)]
+    pub(crate) files: Vec<(&'a str, &'a Bytes)>,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Response {
     MissingFiles(BTreeSet<String>),
     Failure(String),
     Model(Box<PackedModel>),
     Split(Box<SplitModel>),
-    Scan(Box<ScanImport>),
+    Series(Vec<Series>),
+    /// With the warnings of its reader.
+    Scan(Box<ScanImport>, Vec<String>),
     Value(Option<f64>),
     Surface(ModelPiece),
 }
@@ -92,6 +113,26 @@ pub fn answer_request(request: Vec<u8>) -> Vec<u8> {
     encoded(&decoded.map_or_else(|why| Response::Failure(why.to_string()), read))
 }
 
+/// Answers one request of the `models` module to read a scan's files. Call this in a web worker.
+pub fn answer_scan_request(request: &[u8]) -> Vec<u8> {
+    let response = postcard::from_bytes(request).map_err(Error::new).and_then(read_scan);
+    encoded(&response.unwrap_or_else(|why| Response::Failure(why.to_string())))
+}
+
+fn read_scan(ScanRequest { task, files }: ScanRequest) -> madake_module::Result<Response> {
+    let paths: RVec<RString> = files.iter().map(|(path, _)| (*path).into()).collect();
+    let files = files.into_iter().map(|(path, contents)| (Path::new(path), &contents[..]));
+    let storage = Storage::Memory(files.collect());
+    Ok(match task {
+        ScanTask::ListSeries => Response::Series(madake_scans::list_series(&storage, &paths)?),
+        ScanTask::Import(series) => {
+            let source = ScanSource { paths, series: series.into() };
+            let image = madake_scans::read_source(&storage, &source)?;
+            Response::Scan(image.import()?.into(), image.warnings)
+        }
+    })
+}
+
 fn read(Request { path, task, files }: Request) -> Response {
     let missing = Arc::<Mutex<BTreeSet<String>>>::default();
     let noted = missing.clone();
@@ -115,12 +156,6 @@ fn perform(task: Task, files: &Files, path: &str) -> madake_module::Result<Respo
     Ok(match task {
         Task::Read(purpose) => Response::Model(PackedModel::new(read_model(purpose)?).into()),
         Task::Split(plane) => Response::Split(split(&read_model(Purpose::Display)?, plane)?.into()),
-        Task::ImportScan => {
-            let image = read_volume_file(path, files.read(path)?.as_slice());
-            Response::Scan(
-                image.map_err(|why| format!("cannot read {path}: {why}"))?.import()?.into(),
-            )
-        }
         Task::Sample(point) => {
             Response::Value(StoredScan::open(files, path)?.value_at(point.into())?)
         }

@@ -7,7 +7,7 @@ mod pixels;
 mod series;
 mod structure;
 
-use crate::{Image, label_map::LabelHints, scan_builder::ScanBuilder};
+use crate::{Image, Storage, label_map::LabelHints, scan_builder::ScanBuilder};
 use file_set::FileSet;
 use madake_kit::MODEL_EXTENSIONS;
 use madake_module::{Result, abi::RString};
@@ -17,8 +17,8 @@ use series::FrameSeries;
 /// The most series that a message names.
 const MAX_NAMED: usize = 8;
 
-struct Survey {
-    files: FileSet,
+struct Survey<'a> {
+    files: FileSet<'a>,
     /// The series that are volumes, the largest first. There is at least one.
     volumes: Vec<FrameSeries>,
     /// The images whose headers cannot be read.
@@ -27,8 +27,8 @@ struct Survey {
     stubs: Vec<usize>,
 }
 
-fn survey(paths: &[RString]) -> Result<Survey> {
-    let mut files = FileSet::of(paths)?;
+fn survey<'a>(storage: &'a Storage, paths: &[RString]) -> Result<Survey<'a>> {
+    let mut files = FileSet::of(storage, paths)?;
     let mut frames = Vec::new();
     let mut damaged = Vec::new();
     let mut stubs = Vec::new();
@@ -66,18 +66,18 @@ fn describe_damage(files: &FileSet, file: usize) -> String {
     format!("{} is truncated or damaged; copy or export the series again", files.name(file))
 }
 
-pub(crate) fn list_series(paths: &[RString]) -> Result<Vec<Series>> {
+pub(crate) fn list_series(storage: &Storage, paths: &[RString]) -> Result<Vec<Series>> {
     let describe = |(number, series): (u32, &FrameSeries)| Series {
         number,
         summary: series.summary().into(),
         description: series.frames[0].description.as_str().into(),
     };
-    Ok((1..).zip(&survey(paths)?.volumes).map(describe).collect())
+    Ok((1..).zip(&survey(storage, paths)?.volumes).map(describe).collect())
 }
 
 /// Reads the series with this number, or else the largest.
-pub(crate) fn read(paths: &[RString], number: Option<u32>) -> Result<Image> {
-    let Survey { mut files, volumes, damaged, stubs } = survey(paths)?;
+pub(crate) fn read(storage: &Storage, paths: &[RString], number: Option<u32>) -> Result<Image> {
+    let Survey { mut files, volumes, damaged, stubs } = survey(storage, paths)?;
     let chosen = (number.unwrap_or(1) as usize).wrapping_sub(1);
     let Some(series) = volumes.get(chosen) else {
         return Err(format!("it has no such series; it has {}", name_series(&volumes, 0)).into());

@@ -1,33 +1,31 @@
-//! Reads the scan that a user has named on this machine's disk.
+//! Reads the scan that a user has named.
 
-use crate::{Image, dicom, read_volume_file};
+use crate::{Image, Storage, dicom, volume_file::read_volume_file};
 use madake_kit::is_volume_file;
 use madake_module::{Error, Result, abi::RString, catch_panic};
 use madake_world::scans::{ScanSource, Series};
-use std::{fs::File, io::BufReader, path::Path};
+use std::path::Path;
 
 /// The series of `paths` that are volumes, of which there is at least one. A NIfTI or NRRD file has none.
-pub fn list_series(paths: &[RString]) -> Result<Vec<Series>> {
+pub fn list_series(storage: &Storage, paths: &[RString]) -> Result<Vec<Series>> {
     naming_the_source(paths, || match paths {
         [path] if is_volume_file(path) => Ok(Vec::new()),
-        _ => dicom::list_series(paths),
+        _ => dicom::list_series(storage, paths),
     })
 }
 
 /// Reads a scan or a label map.
-pub fn read_source(source: &ScanSource) -> Result<Image> {
+pub fn read_source(storage: &Storage, source: &ScanSource) -> Result<Image> {
     naming_the_source(&source.paths, || match &source.paths[..] {
         [path] if is_volume_file(path) => {
             let path = Path::new(path.as_str());
             if source.series.is_some() {
                 return Err("only DICOM has series; name none".into());
-            } else if !path.metadata()?.is_file() {
-                return Err("it is no ordinary file".into());
             }
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            read_volume_file(&name, BufReader::with_capacity(1 << 16, File::open(path)?))
+            read_volume_file(&name, storage.open(path)?)
         }
-        paths => dicom::read(paths, source.series.into()),
+        paths => dicom::read(storage, paths, source.series.into()),
     })
 }
 

@@ -1,4 +1,4 @@
-use crate::{Image, read_volume_file};
+use crate::{Image, volume_file::read_volume_file};
 use madake_module::Result;
 use madake_world::scans::{Modality, ScanImport};
 use nalgebra::Point3;

@@ -8,7 +8,7 @@ use madake_module::Result;
 use std::io::{BufRead, Read};
 
 /// Reads the NIfTI or NRRD file that is called `name`.
-pub fn read_volume_file(name: &str, mut file: impl BufRead) -> Result<Image> {
+pub(crate) fn read_volume_file(name: &str, mut file: impl BufRead) -> Result<Image> {
     let mut image = if has_extension(name, &[".nrrd", ".nhdr"]) {
         let (header, is_compressed) = nrrd::read_header(&mut file)?;
         if is_compressed {

@@ -1,9 +1,10 @@
 //! In a browser, has the page ask for text and files, and turns the answers into commands.
 
 use crate::notifications::describe_copied;
-use crate::user_command::{TextPurpose, UserCommand, is_scan};
-use madake_kit::Page;
+use crate::user_command::{FileChoice, TextPurpose, UserCommand, is_scan};
+use madake_kit::{Page, group_scans};
 use madake_module::{Host, NodeId, Result, Ticket, abi::RString};
+use std::path::PathBuf;
 
 /// Something that only the page can do.
 pub(crate) enum PageRequest {
@@ -11,7 +12,7 @@ pub(crate) enum PageRequest {
     AskForText(Box<TextPurpose>, String),
     #[cfg_attr(not(target_family = "wasm"), expect(dead_code, reason = "a window saves a file"))]
     DownloadPicture(Vec<u8>),
-    ChooseFiles,
+    Choose(FileChoice),
     CopyLink(String),
 }
 
@@ -47,7 +48,8 @@ impl PageDialogs {
                     host.warn(why);
                 }
             }
-            PageRequest::ChooseFiles => self.page.choose_files()?,
+            PageRequest::Choose(FileChoice::Files) => self.page.choose_files()?,
+            PageRequest::Choose(FileChoice::Folder) => self.page.choose_folder()?,
             PageRequest::CopyLink(link) => match self.page.copy_text(link.as_str().into()) {
                 Ok(()) => host.info(describe_copied(&link)),
                 Err(why) => host.warn(why),
@@ -58,14 +60,11 @@ impl PageDialogs {
 
     pub(crate) fn take_commands(&mut self) -> Result<Vec<UserCommand>> {
         let paths = self.page.take_chosen_files(self.node)?;
-        let add = |path: RString| {
-            if is_scan(path.as_str().as_ref()) {
-                UserCommand::AddScan(vec![path].into())
-            } else {
-                UserCommand::AddFile(path.as_str().into(), None)
-            }
-        };
-        let mut commands = Vec::from_iter(paths.into_iter().map(add));
+        let (scans, others): (Vec<_>, Vec<_>) =
+            paths.iter().map(|path| PathBuf::from(path.as_str())).partition(|path| is_scan(path));
+        let mut commands =
+            Vec::from_iter(group_scans(&scans).into_iter().map(UserCommand::AddScan));
+        commands.extend(others.into_iter().map(|path| UserCommand::AddFile(path, None)));
         if let Some(answer) = self.text.as_ref().and_then(|(_, ticket)| ticket.redeem())
             && let Some((purpose, _)) = self.text.take()
             && let Ok(text) = answer

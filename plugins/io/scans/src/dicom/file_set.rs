@@ -1,9 +1,9 @@
 //! The files among which DICOM images are looked for: those of folders, of a zip, or of a list.
 
+use crate::storage::{OpenFile, Storage};
 use madake_kit::has_extension;
 use madake_module::{Error, Result, abi::RString};
-use std::fs::File;
-use std::io::{BufReader, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 use zip::ZipArchive;
@@ -12,10 +12,11 @@ const MAX_FILES: usize = 100_000;
 /// A zip's entry is read up to this length, which the largest scan does not reach.
 const MAX_ENTRY_BYTES: u64 = 1 << 32;
 
-pub(super) struct FileSet {
-    /// The files' paths on the disk, or in the zip.
+pub(super) struct FileSet<'a> {
+    storage: &'a Storage<'a>,
+    /// The files' paths in the storage, or in the zip.
     paths: Vec<PathBuf>,
-    zip: Option<ZipArchive<BufReader<File>>>,
+    zip: Option<ZipArchive<Box<dyn OpenFile + 'a>>>,
     /// The folder or the zip, if the user has named one.
     root: Option<PathBuf>,
 }
@@ -24,22 +25,18 @@ fn describe_zip_error(error: zip::result::ZipError) -> Error {
     format!("the zip cannot be read ({error}); unpack it, and give its folder").into()
 }
 
-impl FileSet {
-    pub(super) fn of(paths: &[RString]) -> Result<Self> {
-        let mut set = Self { paths: Vec::new(), zip: None, root: None };
+impl<'a> FileSet<'a> {
+    pub(super) fn of(storage: &'a Storage, paths: &[RString]) -> Result<Self> {
+        let mut set = Self { storage, paths: Vec::new(), zip: None, root: None };
         for text in paths {
             let path = Path::new(text.as_str());
-            let kind = path.metadata()?;
-            if kind.is_dir() {
+            if storage.is_folder(path) {
                 set.root = Some(path.into());
                 let files = WalkDir::new(path).sort_by_file_name().into_iter().flatten();
                 let files = files.map(walkdir::DirEntry::into_path).filter(|path| path.is_file());
                 set.paths.extend(files.take(MAX_FILES + 1));
-            } else if !kind.is_file() {
-                return Err("it is no ordinary file".into());
             } else if paths.len() == 1 && has_extension(text, &[".zip"]) {
-                let mut zip = ZipArchive::new(BufReader::new(File::open(path)?))
-                    .map_err(describe_zip_error)?;
+                let mut zip = ZipArchive::new(storage.open(path)?).map_err(describe_zip_error)?;
                 for index in 0..zip.len().min(MAX_FILES + 1) {
                     set.paths.push(
                         zip.by_index_raw(index)
@@ -51,6 +48,7 @@ impl FileSet {
                 set.zip = Some(zip);
                 set.root = Some(path.into());
             } else {
+                storage.open(path)?;
                 set.paths.push(path.into());
             }
         }
@@ -89,9 +87,7 @@ impl FileSet {
             Some(zip) => {
                 Box::new(zip.by_index(file).map_err(describe_zip_error)?.take(MAX_ENTRY_BYTES))
             }
-            None => {
-                Box::new(File::open(&self.paths[file]).map_err(|why| format!("{name}: {why}"))?)
-            }
+            None => self.storage.open(&self.paths[file]).map_err(|why| format!("{name}: {why}"))?,
         })
     }
 }

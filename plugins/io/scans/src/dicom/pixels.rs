@@ -14,6 +14,11 @@ use madake_module::{Result, catch_panic};
 use std::{borrow::Cow, io::Read};
 
 const DAMAGED: &str = "is truncated or damaged; copy or export the series again";
+const OTHER_COMPRESSIONS: &str = if cfg!(target_family = "wasm") {
+    "export the series uncompressed, or open the link in Madake itself, which also reads JPEG 2000"
+} else {
+    "export the series uncompressed, or as JPEG lossless or JPEG 2000"
+};
 
 /// Reads `slices`, which are frames of one file with their places in the scan. An error is a sentence
 /// that lacks its subject, which is the file.
@@ -58,7 +63,7 @@ pub(super) fn read(
             }
             Codec::EncapsulatedPixelData(None, _) => {
                 return Err(format!(
-                    "has a compression that Madake lacks ({}); export the series uncompressed, or as JPEG lossless or JPEG 2000",
+                    "has a compression that Madake lacks ({}); {OTHER_COMPRESSIONS}",
                     syntax.name()
                 )
                 .into());

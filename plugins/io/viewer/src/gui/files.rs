@@ -21,10 +21,11 @@ pub(super) struct FileDialogs {
 
 impl FileDialogs {
     pub(super) fn ask_for_files(&mut self, purpose: FilePurpose, display: &DisplayState) {
-        if display.settings.is_in_page {
-            display.to_kernel.send(KernelMessage::Page(PageRequest::ChooseFiles));
-        } else {
-            self.open(purpose, "", "", display);
+        match purpose {
+            FilePurpose::Add(choice) if display.settings.is_in_page => {
+                display.to_kernel.send(KernelMessage::Page(PageRequest::Choose(choice)))
+            }
+            _ => self.open(purpose, "", "", display),
         }
     }
 

@@ -30,11 +30,9 @@ pub(super) fn show(
             files.ask_for_files(FilePurpose::Add(FileChoice::Files), display);
         }
         ui.menu_button("Export", |ui| export_menu(ui, files, display));
-        if !display.settings.is_in_page {
-            let add = ui.add_enabled(!display.summary.is_viewer(), Button::new("Scan…"));
-            if add.on_hover_text("Add a CT or MR from a DICOM folder").clicked() {
-                files.ask_for_files(FilePurpose::Add(FileChoice::Folder), display);
-            }
+        let add = ui.add_enabled(!display.summary.is_viewer(), Button::new("Scan…"));
+        if add.on_hover_text("Add a CT or MR from a DICOM folder").clicked() {
+            files.ask_for_files(FilePurpose::Add(FileChoice::Folder), display);
         }
     });
     let marks = ObjectMarks::of(&display.scene);
