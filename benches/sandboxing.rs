@@ -108,8 +108,14 @@ fn growth(user: &User) -> f64 {
 fn main() {
     let user = User::new();
     let ticker = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/ticker");
-    FinishedCommand::of(&mut user.command(&["pack", ticker.to_str().unwrap(), "-o", "native.bar"]))
-        .success();
+    FinishedCommand::of(&mut user.command(&[
+        "pack",
+        "--native",
+        ticker.to_str().unwrap(),
+        "-o",
+        "native.bar",
+    ]))
+    .success();
     user.pack_wasm(&ticker, &["-o", "sandboxed.bar"]);
 
     let [native, sandboxed] = ["native", "sandboxed"].map(|form| {

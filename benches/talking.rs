@@ -112,7 +112,7 @@ fn echo() -> bool {
             .then_some(())
     });
     for (recording, is_interrupted) in [("echo.wav", false), ("both.wav", true)] {
-        listener.tell(json!({ "do": "device", "kind": "output", "id": recording }));
+        listener.tell(json!({ "do": "device", "kind": "output", "device": recording }));
         far.set_microphone(true);
         let _speech = is_interrupted.then(|| devices.client("exec paplay -d mouth near.wav"));
         sleep(duration);

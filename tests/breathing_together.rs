@@ -9,9 +9,6 @@ use serde_json::json;
 const LUNGS: [u32; 2] = [4, 5];
 /// The part number of the cursor on the breathing monitor.
 const CURSOR: u32 = 10;
-/// The part number of the button that raises the breathing rate.
-const FASTER: u32 = 12;
-
 struct Class {
     link: String,
     options: Vec<&'static str>,
@@ -62,7 +59,7 @@ fn await_inflation(session: &mut Participant, wanted: [bool; 2]) {
 fn across_a_delay_all_breathe_as_one_and_steady_breathing_sends_nothing() {
     let (mut class, mut host) = Class::start(User::new(), &[], &["--impair", "delay=100ms"]);
     let mut instructor = class.join();
-    instructor.tell(json!({ "do": "grab", "object": "lung", "part": FASTER }));
+    instructor.set("lung", "rate", 30);
     host.await_text("lung", "Rate 30 /min");
     let mut latecomer = class.join();
     latecomer.await_text("lung", "Rate 30 /min");
@@ -95,7 +92,7 @@ fn everyone_sees_where_the_tube_is_and_which_lungs_inflate() {
 
     trainee.tell(json!({ "do": "grab", "object": "lung" }));
     trainee.tell(json!({ "do": "place", "object": "lung", "position": [-0.0106, -0.017, 0] }));
-    instructor.tell(json!({ "do": "grab", "object": "lung", "part": FASTER }));
+    instructor.set("lung", "rate", 30);
     instructor.expect(json!({ "event": "object-log", "text": "Only the right lung inflates" }));
     drop(trainee);
     for session in [&mut instructor, &mut class.join()] {

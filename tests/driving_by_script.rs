@@ -110,7 +110,7 @@ fn wrong_usage_exits_with_two() {
     let user = user_with_jaw();
     for arguments in [
         &["dance"][..],
-        &["host"],
+        &["open"],
         &["host", "jaw.stl", "--units", "ft"],
         &["open", "x", "--size", "0x0"],
         &["models", "info"],

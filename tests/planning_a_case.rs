@@ -4,6 +4,7 @@ use crate::support::browser::Device;
 use crate::support::browser_session::BrowserSession;
 use crate::support::control_stream::ControlStream;
 use crate::support::participant::pose;
+use crate::support::pictures::{SELECTED, find};
 use crate::support::{FinishedCommand, User, eventually};
 use serde_json::{Value, json};
 
@@ -196,6 +197,9 @@ fn a_phone_splits_a_model_types_a_movement_and_downloads_the_piece() {
     tab.await_live(&["jaw"]);
     split_jaw(&mut tab);
     tab.await_live(&["jaw-1", "jaw-2"]);
+    eventually("the toolbar shows", || {
+        (find(&tab.picture(), |pixel| pixel == SELECTED).0 > 0.0).then_some(())
+    });
     tab.tap(PANEL_BUTTON);
     let has_prompt = || tab.evaluate("document.activeElement.id") == "prompt-text";
     eventually("the page asks for the millimetres", || {

@@ -1,11 +1,10 @@
 //! A surgeon's whole job, from the start window, with mouse and keys alone.
 
 use crate::support::participant::{Participant, pose};
+use crate::support::pictures::SELECTED;
 use crate::support::{User, eventually, pictures, screen::Screen, systems::Lan};
 use std::time::Instant;
 
-/// The colour of a button that is switched on.
-const SELECTED: [u8; 3] = [44, 84, 140];
 /// The colour of a field while it is being typed in.
 const TEXT_FIELD: [u8; 3] = [10; 3];
 

@@ -1,6 +1,7 @@
 //! Registries: publishing modules, resolving versions, yanking and updating.
 
 use crate::support::bundles::dependency_table;
+use crate::support::modules::prebuilt_as;
 use crate::support::web::{Web, get};
 use crate::support::{FinishedCommand, User, eventually, systems::Daemon};
 use serde_json::json;
@@ -210,4 +211,41 @@ fn a_private_session_is_sealed_on_the_server_on_the_wire_and_in_the_cache() {
     for folder in [keeper.path("registry"), surgeon.path("home"), colleague.path("home")] {
         assert!(!shows_the_model(&folder), "{}", folder.display());
     }
+}
+
+#[test]
+fn the_page_shows_each_module_with_its_picture_and_a_script_adds_one_from_the_list() {
+    let keeper = User::new();
+    let (_server, url) = keeper.serve_registry();
+    image::RgbImage::new(4, 4).save(keeper.path("small.png")).unwrap();
+    keeper.write("atlas/picture.png", keeper.read("small.png"));
+    let atlas = keeper.make_data("acme/atlas", "1.0.0", "description = 'Bones & <b>joints'");
+    keeper.write("counter.bar", std::fs::read(prebuilt_as("counter", "acme/counter")).unwrap());
+    keeper.succeed(&["sign", "counter.bar"]);
+    for bundle in [&atlas, "counter.bar"] {
+        keeper.succeed(&["publish", bundle, "--to", &url]);
+    }
+    let page = String::from_utf8(get(&url, "text/html")).unwrap();
+    for words in
+        ["Bones &amp; &lt;b&gt;joints", "Signed by <code>SHA256:", "acme/counter/", "runs only on"]
+    {
+        assert!(page.contains(words), "no {words:?} in {page}");
+    }
+    let picture = page
+        .split_once("<img")
+        .unwrap()
+        .1
+        .split("src=\"")
+        .nth(1)
+        .unwrap()
+        .split('"')
+        .next()
+        .unwrap();
+    assert!(get(&format!("{url}{picture}"), "*/*").ends_with(&keeper.read("small.png")));
+
+    let (mut host, _) = keeper.host(&[]);
+    let modules = host.tell(json!({ "do": "registry", "url": url }))["modules"].take();
+    assert_eq!((modules.as_array().unwrap().len(), &modules[0]["portable"]), (1, &json!(false)));
+    host.tell(json!({ "do": "add", "name": "counter", "module": modules[0]["url"] }));
+    host.await_live(&["counter"]);
 }

@@ -287,7 +287,7 @@ fn a_browser_adds_dicom_from_a_folder_and_a_zip_and_refuses_a_missing_slice() {
     let lan = Lan::of(2, "dicom");
     let [surgeon, guest] = [lan.user(0), with_phantom(lan.user(1))];
     let chromium = Chromium::start(&guest, &[]);
-    let (mut host, link) = surgeon.host_jaw(&["--lan", "--untrusted", "once"]);
+    let (mut host, link) = surgeon.host_jaw(&["--lan"]);
     let mut tab = chromium.join(&link, Device::with_mouse(600, 600));
     guest.shell("python3 -m zipfile -c export.zip phantom");
     for path in ["phantom", "export.zip"] {
@@ -299,7 +299,7 @@ fn a_browser_adds_dicom_from_a_folder_and_a_zip_and_refuses_a_missing_slice() {
         host.await_live(&["CT"]);
         assert_eq!(host.sample("CT", MARK), Some(2000.0));
         tab.tell(json!({ "do": "undo" }));
-        eventually("the scan has gone", || (host.names() == ["jaw"]).then_some(()));
+        eventually("the scan has gone", || host.object("CT").is_null().then_some(()));
     }
 
     guest.shell("rm phantom/1/I20 && python3 -m zipfile -c gap.zip phantom");

@@ -2,6 +2,7 @@
 
 use crate::support::cheater::Cheater;
 use crate::support::clinic::Clinic;
+use crate::support::pictures::SELECTED;
 use crate::support::sound::{AUDIBLE, SoundServer};
 use crate::support::{User, eventually, participant::Participant, pictures, screen::Screen};
 use serde_json::json;
@@ -70,7 +71,7 @@ fn silence_sends_nothing_and_a_muted_member_is_not_heard_even_with_an_altered_pr
     let clinic = Clinic::start(&[]);
     let (mut host, _) = clinic.host();
     let link = host.viewers_link();
-    host.tell(json!({ "do": "device", "kind": "output", "id": "heard.wav" }));
+    host.tell(json!({ "do": "device", "kind": "output", "device": "heard.wav" }));
     let mut cheater = Cheater::connect(&link, &[]);
     let student = User::new();
     student.write_babble("babble.wav", 2);
@@ -155,11 +156,11 @@ fn with_no_sound_device_or_a_bad_file_the_session_goes_on_and_says_why() {
     for (file, why) in
         [("notes.wav", "save it as a WAV file"), ("missing.wav", "cannot read missing.wav")]
     {
-        host.tell(json!({ "do": "device", "kind": "input", "id": file }));
+        host.tell(json!({ "do": "device", "kind": "input", "device": file }));
         let error = host.error_of(on.clone());
         assert!(error.contains(why), "{error}");
     }
-    host.tell(json!({ "do": "device", "kind": "output", "id": "notes.wav" }));
+    host.tell(json!({ "do": "device", "kind": "output", "device": "notes.wav" }));
     host.await_words("it is no WAV file");
     assert_eq!(surgeon.read_text("notes.wav"), "not sound");
     host.place("jaw", 1.0);
@@ -211,7 +212,7 @@ fn devices_are_listed_chosen_and_unplugged() {
     guest.await_words("your microphone is off: the device has been unplugged");
     microphone.pactl("set-default-source speakers.monitor");
     assert!(guest.error_of(json!({ "do": "microphone" })).contains("has no microphone"));
-    guest.tell(json!({ "do": "device", "kind": "input", "id": "microphone" }));
+    guest.tell(json!({ "do": "device", "kind": "input", "device": "microphone" }));
     assert!(guest.error_of(json!({ "do": "microphone" })).contains("plug it in"));
     host.place("jaw", 1.0);
     guest.await_place("jaw", 1.0);
@@ -220,7 +221,6 @@ fn devices_are_listed_chosen_and_unplugged() {
 #[test]
 #[ignore = "needs a Vulkan driver, Xvfb and xdotool"]
 fn in_a_window_one_types_in_the_chat_and_pushes_to_talk() {
-    const SELECTED: [u8; 3] = [44, 84, 140];
     const BUTTON: [u8; 3] = [52, 55, 63];
     const MOVE_TOOL: [f64; 2] = [22.0, 30.0];
     const DEVICE_MENU: [f64; 2] = [900.0, 73.0];

@@ -249,7 +249,7 @@ fn the_examples_agree_between_a_native_copy_and_a_sandboxed_one() {
     assert_eq!(sandboxed(&mut guest).as_array().unwrap().len(), 4);
 
     guest.tell(json!({ "do": "place", "object": "lung", "position": [-0.0106, -0.017, 0] }));
-    native.tell(json!({ "do": "grab", "object": "lung", "part": 12 }));
+    native.set("lung", "rate", 16);
     native.await_text("lung", "Tip 2.0 cm into the right bronchus");
     guest.await_text("lung", "Rate 16 /min");
     let gap = crate::breathing_together::phase_difference(&mut native, &mut guest, 16.0);

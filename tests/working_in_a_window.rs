@@ -1,5 +1,6 @@
 //! The viewer in a real window under Xvfb, driven by mouse and keyboard.
 
+use crate::support::modules::prebuilt_as;
 use crate::support::participant::{Participant, pose};
 use crate::support::pictures::{self, find, is_bone};
 use crate::support::{User, eventually, screen::Screen};
@@ -240,7 +241,7 @@ fn a_ruler_asks_for_an_unlikely_unit_and_one_click_sets_it_for_models_to_come_to
     assert!((metres - 0.1).abs() < 1e-7, "{metres}");
 
     eventually("the question has gone", || screen.primary_button_centre().is_none().then_some(()));
-    screen.click([1106.0, 24.0]);
+    screen.add(0);
     screen.choose_file(&user.path("jaw.stl"));
     screen.click(screen.await_dialog());
     host.await_words("jaw-1 is 100 × 100 × 100 mm, with its file taken to be in m\n");
@@ -388,4 +389,26 @@ fn one_signer_is_asked_about_once_and_what_was_ignored_is_loaded_later_without_m
     guest.await_live(&["plate"]);
     pictures::take(colleague, guest);
     assert_eq!(view(guest)["eye"], before);
+}
+
+#[test]
+#[ignore = "needs a Vulkan driver, Xvfb, xdotool and ffmpeg"]
+fn add_browses_a_registry() {
+    let user = User::new();
+    let screen = Screen::start();
+    let (_server, url) = user.serve_registry();
+    user.write("counter.bar", std::fs::read(prebuilt_as("counter", "acme/counter")).unwrap());
+    user.succeed(&["sign", "counter.bar"]);
+    user.succeed(&["publish", "counter.bar", "--to", &url]);
+    user.write_model("jaw.stl", [0.0; 3], 80.0);
+    let mut host = host_in_a_window(&user, &screen);
+    screen.add(2);
+    screen.await_dialog();
+    screen.press("End");
+    screen.xdotool(&format!("type {url}"));
+    screen.press("Return");
+    eventually("the object is added", || {
+        screen.click([848.0, 372.0]);
+        (host.object("counter")["state"] == "live").then_some(())
+    });
 }

@@ -1,6 +1,7 @@
 //! An author who has only the binary and Rust writes a module, and gets it into other people's
 //! sessions.
 
+use crate::support::browser_session::{BrowserSession, END_OF_FIRST_SLIDER, WIDE};
 use crate::support::modules::{describe_probe, prebuilt_as};
 use crate::support::participant::Participant;
 use crate::support::{
@@ -11,27 +12,39 @@ use madake_signing::Library;
 use serde_json::json;
 
 #[test]
-#[ignore = "needs root, for a network namespace in which the manual's ports are free"]
-fn the_manual_followed_word_for_word_puts_a_result_into_the_session_of_two_others() {
+#[ignore = "needs root, Chromium and Rust's WebAssembly target"]
+fn the_manual_followed_word_for_word_puts_a_slider_into_a_strangers_session_and_a_browser() {
     let _alone = build_alone();
-    let machines = Lan::of(1, "manual");
-    let [author, surgeon, colleague] = [(); 3].map(|()| User::on(&machines.names[0]));
-    surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
-    for (user, other) in
-        [(&surgeon, &author), (&colleague, &author), (&colleague, &surgeon), (&author, &surgeon)]
-    {
-        user.trust(other);
-    }
-    let (host, link) = surgeon.host(&["jaw.stl"]);
-    let guest = colleague.start(&["open", &link]);
+    let BrowserSession {
+        mut host,
+        chromium,
+        link,
+        native_link,
+        lan,
+        surgeon: _surgeon,
+        guest: _guest,
+    } = BrowserSession::start("manual", &["--set", "sandbox.ask=false"]);
+    let mut tab = chromium.join(&link, WIDE);
+    let author = lan.user(2);
+    let mut reader = Reader::new(&author, &native_link);
+    let (first_object, rest) =
+        include_str!("../docs/modules.md").split_once("\n## Controls").unwrap();
+    reader.follow(first_object);
 
-    let mut reader = Reader::new(&author, &link);
-    reader.follow(include_str!("../docs/modules.md"));
+    tab.await_live(&["ball"]);
+    assert_eq!(tab.control("ball", "size"), 60.0);
+    let size = eventually("a click moves the slider", || {
+        tab.click(END_OF_FIRST_SLIDER);
+        host.control("ball", "size").as_f64().filter(|size| *size > 150.0)
+    });
+    tab.tell(json!({ "do": "place", "object": "ball", "position": [0, 1, 0] }));
+    host.await_position("ball", [0.0, 1.0, 0.0]);
 
-    for mut other in [host, guest] {
+    reader.follow(rest);
+    for other in [&mut *host, &mut *tab] {
         other.expect(json!({ "event": "module", "name": "maths/sum", "state": "loaded" }));
         other.expect(json!({ "event": "object-log", "text": "the sum is 42" }));
-        assert_eq!(other.object("ball")["state"], "live");
+        assert_eq!(other.control("ball", "size"), size);
     }
 }
 
@@ -43,7 +56,6 @@ fn the_guide_followed_step_by_step_builds_a_trainer_that_works() {
     let [author, instructor, trainee] = [(); 3].map(|()| User::on(&machines.names[0]));
     instructor.write_model("jaw.stl", [0.0; 3], 80.0);
     instructor.trust(&author);
-    author.trust(&instructor);
     let (mut host, link) = instructor.host(&["jaw.stl"]);
 
     let mut reader = Reader::new(&author, &link);
@@ -53,7 +65,7 @@ fn the_guide_followed_step_by_step_builds_a_trainer_that_works() {
     }
 
     host.await_live(&["lung"]);
-    host.tell(json!({ "do": "grab", "object": "lung", "part": 12 }));
+    host.set("lung", "rate", 16);
     let mut guest = trainee.join(&link);
     guest.await_live(&["lung"]);
     guest.await_text("lung", "Rate 16 /min");
@@ -117,7 +129,7 @@ fn saving_an_edit_swaps_the_module_for_everyone_and_keeps_its_state() {
     author.succeed(&["new", "ball", "--name", "watched/ball"]);
     author.shell("cd ball; cargo fmt --check; cargo build");
     author.succeed(&["pack", "ball", "-o", "first.bar"]);
-    let show = "self.clicks = clicks;";
+    let show = "let clicks = self.clicks;";
     author.edit(
         "ball/src/lib.rs",
         show,

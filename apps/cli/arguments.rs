@@ -4,9 +4,10 @@ use crate::commands::{
     bots, bundles::PackOptions, cache::CacheCommand, demo, key::KeyCommand, new::Kind, resume,
 };
 use crate::commands::{registry::PublishOptions, registry::RegistryCommand, trust::TrustCommand};
+use crate::installed::{self, InstalledModule};
 use crate::session_options::{HostOptions, LocalOptions, SessionOptions};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use madake_runtime::standard;
+use madake_runtime::{printable, standard};
 use madake_signing::ModuleName;
 use std::path::PathBuf;
 
@@ -32,8 +33,8 @@ pub(crate) enum Command {
     Demo(demo::Options),
     /// Start a session and print its link
     Host {
-        /// Model files (STL, OBJ, PLY, glTF, VRML, VTK, 3MF), scans (DICOM, NIfTI, NRRD), an object's or a session's folder, or a session's bundle
-        #[arg(required = true, value_name = "MODEL")]
+        /// Model files (STL, OBJ, PLY, glTF, VRML, VTK, 3MF), scans (DICOM, NIfTI, NRRD), an object's or a session's folder, or a session's bundle. With none, the session begins empty
+        #[arg(value_name = "MODEL")]
         sources: Vec<PathBuf>,
         #[command(flatten)]
         hosting: HostOptions,
@@ -94,6 +95,16 @@ pub(crate) enum Command {
         /// A .bar file or a URL
         bundle: String,
     },
+    /// Keep a module, and offer its commands here
+    Install {
+        /// A .bar file or a URL
+        bundle: String,
+    },
+    /// Remove a module that you have installed
+    Uninstall {
+        #[arg(value_name = "OWNER/NAME")]
+        name: ModuleName,
+    },
     /// Your signing key
     #[command(subcommand)]
     Key(KeyCommand),
@@ -118,20 +129,31 @@ pub(crate) enum Command {
     FromModule(Vec<String>),
 }
 
+/// The commands of the standard and the installed modules, each with its line of help.
+fn module_commands() -> impl Iterator<Item = (&'static str, String)> {
+    let standard = standard::modules().iter().flat_map(|module| &module.manifest().commands);
+    let installed = installed::modules().iter().flat_map(|InstalledModule { manifest, .. }| {
+        let describe = |about| format!("{} [{}]", printable(about), manifest.module.name);
+        manifest.commands.iter().map(move |(name, about)| (name.as_str(), describe(about)))
+    });
+    standard.map(|(name, about)| (name.as_str(), about.clone())).chain(installed)
+}
+
 /// Parses the command line. Exits with a message if it is wrong, or asks for help.
 pub(crate) fn parse(words: Vec<std::ffi::OsString>) -> Arguments {
-    let commands = standard::modules().iter().flat_map(|module| &module.manifest().commands);
-    let help: String = commands.map(|(name, about)| format!("\n  {name:8} {about}")).collect();
+    let help: String =
+        module_commands().map(|(name, about)| format!("\n  {name:8} {about}")).collect();
     let mut definition = Arguments::command().after_help(format!("Commands from modules:{help}"));
-    let is_command = |word: &str| {
-        definition.find_subcommand(word).is_some() || standard::offering_command(word).is_some()
-    };
+    let is_from_module = |word: &str| module_commands().any(|(name, _)| name == word);
+    let is_command =
+        |word: &str| definition.find_subcommand(word).is_some() || is_from_module(word);
     let words = crate::shorthand::expand(words, is_command);
     let matches = definition.try_get_matches_from_mut(words).unwrap_or_else(|error| error.exit());
     let arguments = Arguments::from_arg_matches(&matches);
     match arguments.unwrap_or_else(|error| error.exit()) {
         Arguments { command: Some(Command::FromModule(words)), .. }
-            if standard::offering_command(&words[0]).is_none() =>
+            if !is_from_module(&words[0])
+                && !words.iter().any(|word| word.split('=').next() == Some("--with")) =>
         {
             let message = format!("there is no command {:?}", words[0]);
             definition.error(clap::error::ErrorKind::InvalidSubcommand, message).exit()
@@ -145,8 +167,14 @@ pub(crate) fn parse(words: Vec<std::ffi::OsString>) -> Arguments {
 }
 
 pub(crate) fn completions(shell: clap_complete::Shell) -> String {
-    let commands = standard::modules().iter().flat_map(|module| &module.manifest().commands);
-    let commands = commands.map(|(name, about)| clap::Command::new(name.as_str()).about(about));
+    // A stranger's line of help stays out of a script that the shell runs.
+    let commands = module_commands().map(|(name, about)| {
+        clap::Command::new(name).about(if standard::offering_command(name).is_some() {
+            about
+        } else {
+            String::new()
+        })
+    });
     let mut script = Vec::new();
     clap_complete::generate(
         shell,

@@ -8,6 +8,7 @@ pub(crate) mod demo;
 mod doctor;
 mod host;
 mod inspection;
+mod installing;
 pub(crate) mod key;
 mod module_command;
 pub(crate) mod new;
@@ -17,10 +18,11 @@ pub(crate) mod resume;
 mod session;
 pub(crate) mod trust;
 
-use crate::arguments::{self, Command};
+use crate::arguments::{self, Arguments, Command};
 use crate::frontend::{TerminalFrontend, Verbosity};
 use crate::{desktop, home::find_home, terminal::Terminal};
 use anyhow::Result;
+use clap::CommandFactory;
 use std::{process::ExitCode, sync::Arc};
 
 pub(crate) fn run(command: Command, terminal: &Arc<Terminal>) -> Result<ExitCode> {
@@ -42,6 +44,10 @@ pub(crate) fn run(command: Command, terminal: &Arc<Terminal>) -> Result<ExitCode
         Command::Verify { bundle } => inspection::verify(&bundle, home, terminal)?,
         Command::Inspect { bundle } => inspection::inspect(&bundle, home, terminal)?,
         Command::Publish(options) => registry::publish(&options, home, terminal)?,
+        Command::Install { bundle } => {
+            installing::install(&bundle, &Arguments::command(), home, terminal)?
+        }
+        Command::Uninstall { name } => installing::uninstall(&name, home, terminal)?,
         Command::Registry(command) => registry::run(command, home, terminal)?,
         Command::Relay(options) => relay::run(options, home, terminal)?,
         Command::Key(command) => key::run(&command, home, terminal)?,

@@ -11,16 +11,16 @@ use std::process::{Command, Stdio};
 
 #[derive(Clone, Default, clap::Args)]
 pub(crate) struct BuildOptions {
-    /// Build native code without optimisation
+    /// Build only native code, without optimisation
     #[arg(long)]
     debug: bool,
     /// Build for this target, whose Rust library and linker must be installed; may be repeated
     #[arg(long = "target", value_name = "TRIPLE")]
     targets: Vec<String>,
-    /// Build WebAssembly, which runs in the sandbox on any platform
+    /// Build only WebAssembly, which runs in the sandbox on any platform
     #[arg(long)]
     pub(crate) wasm: bool,
-    /// With --wasm, also build for this machine
+    /// Build only native code for this machine; with --wasm, build both or fail
     #[arg(long)]
     native: bool,
 }
@@ -38,20 +38,41 @@ struct Crate {
     name: String,
 }
 
-/// Builds the library for each target that `options` ask for. Returns each library's entry for the
-/// manifest, and its bytes.
+/// What has been built of a module.
+pub(crate) struct Libraries {
+    /// Each library's entry for the manifest, and its bytes.
+    pub(crate) built: Vec<(Library, Vec<u8>)>,
+    /// Why there is no sandboxed form, although the user did not ask to leave it out.
+    pub(crate) sandbox_problem: Option<anyhow::Error>,
+}
+
+/// Builds the library for each target that `options` ask for. If they name no form, a module that
+/// `fits_sandbox` also gets the sandboxed one, where that can be built.
 pub(crate) fn libraries(
     manifest: &Path,
     options: &BuildOptions,
-) -> Result<Vec<(Library, Vec<u8>)>> {
+    fits_sandbox: bool,
+) -> Result<Libraries> {
     let manifest = manifest.canonicalize()?;
     let is_native = options.native || options.targets.is_empty() && !options.wasm;
-    let mut targets =
-        BTreeSet::from_iter(options.targets.iter().map(|target| Some(target.as_str())));
-    targets.extend(options.wasm.then_some(Some(Library::SANDBOX)));
-    targets.extend(is_native.then_some(None));
-    targets.iter().flatten().try_for_each(|target| expect_installed(target, &manifest))?;
-    targets.into_iter().map(|target| build(&manifest, target, options.debug)).collect()
+    let mut targets = BTreeSet::from_iter(options.targets.iter().map(String::as_str));
+    targets.extend(options.wasm.then_some(Library::SANDBOX));
+    targets.extend(is_native.then_some(madake_kernel_native::TARGET));
+    targets.iter().try_for_each(|target| expect_installed(target, &manifest))?;
+    let built = targets
+        .iter()
+        .map(|target| build(&manifest, target, options.debug))
+        .collect::<Result<_>>()?;
+    let mut libraries = Libraries { built, sandbox_problem: None };
+    if fits_sandbox && !options.native && !options.debug && !targets.contains(Library::SANDBOX) {
+        match expect_installed(Library::SANDBOX, &manifest)
+            .and_then(|()| build(&manifest, Library::SANDBOX, false))
+        {
+            Ok(library) => libraries.built.push(library),
+            Err(why) => libraries.sandbox_problem = Some(why),
+        }
+    }
+    Ok(libraries)
 }
 
 /// The manifest's entry for a module's WebAssembly.
@@ -74,39 +95,38 @@ fn expect_installed(target: &str, manifest: &Path) -> Result<()> {
     Ok(())
 }
 
-fn build(manifest: &Path, target: Option<&str>, debug: bool) -> Result<(Library, Vec<u8>)> {
+fn build(manifest: &Path, target: &str, debug: bool) -> Result<(Library, Vec<u8>)> {
     let mut cargo = Command::new("cargo");
-    cargo.args(["build", "--lib", "--message-format=json-render-diagnostics"]);
-    cargo.args(target.iter().flat_map(|target| ["--target", target]));
-    let is_sandboxed = target == Some(Library::SANDBOX);
-    if is_sandboxed {
-        // An interpreter pays for every call that is not inlined.
-        cargo
-            .env("CARGO_PROFILE_RELEASE_LTO", "true")
-            .env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1");
+    cargo.args(["rustc", "--lib", "--message-format=json-render-diagnostics"]);
+    let is_sandboxed = target == Library::SANDBOX;
+    // With a named target, flags do not reach the macros, which all targets then share. A debug build for
+    // this machine shares all with the author's own `cargo build` instead.
+    if !debug || target != madake_kernel_native::TARGET {
+        cargo.args(["--target", target]);
     }
     // WebAssembly is always optimised, or it would exceed the sandbox's limits.
     if !debug || is_sandboxed {
         // The source folders to hide exist only once the crates are fetched. If fetching fails, the
         // build fails too, and reports it.
-        let fetch = [
-            "fetch",
-            "--target",
-            target.unwrap_or(madake_kernel_native::TARGET),
-            "--manifest-path",
-        ];
-        let _ = Command::new("cargo")
-            .args(fetch)
-            .arg(manifest)
+        let mut fetch = Command::new("cargo");
+        let _ = fetch
+            .args(["fetch", "--target", target])
             .current_dir(manifest.with_file_name(""))
             .status();
-        hide_own_folders(cargo.arg("--release"));
+        let mut flags = flags_to_hide_own_folders();
+        flags.extend(is_sandboxed.then(|| "-Cembed-bitcode=yes".into()));
+        add_flags(cargo.arg("--release"), flags);
+    }
+    if is_sandboxed {
+        // An interpreter pays for every call that is not inlined. LTO in the profile would have cargo
+        // build the macros a second time.
+        cargo.args(["--crate-type", "cdylib", "--", "-Clto", "-Ccodegen-units=1"]);
     }
     let output = cargo.current_dir(manifest.with_file_name("")).stderr(Stdio::inherit()).output();
     let output = output.context("cannot run cargo; install Rust to pack a module that has code")?;
     ensure!(
         output.status.success(),
-        "{} does not build; see cargo's message above",
+        "{} does not build for {target}; see cargo's message above",
         manifest.display()
     );
 
@@ -135,17 +155,14 @@ fn build(manifest: &Path, target: Option<&str>, debug: bool) -> Result<(Library,
     if is_sandboxed {
         return Ok((describe_sandboxed(), bytes));
     }
-    let described = describe_library(
-        &name,
-        target.unwrap_or(madake_kernel_native::TARGET),
-        &file.file_name().unwrap_or_default().to_string_lossy(),
-    );
+    let described =
+        describe_library(&name, target, &file.file_name().unwrap_or_default().to_string_lossy());
     Ok((Library { glibc: glibc_needed(&bytes), ..described }, bytes))
 }
 
 /// Keeps the author's home folder out of the source paths in panic messages, so that two authors build
 /// the same bytes.
-fn hide_own_folders(cargo: &mut Command) {
+fn flags_to_hide_own_folders() -> Vec<String> {
     let home = std::env::var_os("CARGO_HOME")
         .map(PathBuf::from)
         .or_else(|| Some(std::env::home_dir()?.join(".cargo")));
@@ -154,9 +171,13 @@ fn hide_own_folders(cargo: &mut Command) {
         .into_iter()
         .flatten()
         .flatten();
-    let flags: Vec<_> = sources
+    sources
         .map(|folder| format!("--remap-path-prefix={}=crates", folder.path().display()))
-        .collect();
+        .collect()
+}
+
+/// Gives rustc `flags` for every crate, besides the author's own.
+fn add_flags(cargo: &mut Command, flags: Vec<String>) {
     match std::env::var("RUSTFLAGS") {
         // With `RUSTFLAGS` set, cargo ignores the flags of its configuration.
         Ok(own) => {

@@ -6,6 +6,7 @@ mod compile;
 mod desktop;
 mod frontend;
 mod home;
+mod installed;
 mod locking;
 mod logging;
 mod process;

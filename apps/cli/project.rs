@@ -3,7 +3,7 @@
 use crate::compile::{self, BuildOptions};
 use anyhow::{Context, Result, anyhow, ensure};
 use madake_files::{FileError, read_text};
-use madake_registry::{Content, Draft, PackTable, read_project};
+use madake_registry::{Content, Draft, PICTURE_FILE, PackTable, read_project};
 use madake_runtime::Home;
 use madake_runtime::is_session;
 use madake_runtime::session_manifest::{make_session, pin_modules};
@@ -43,12 +43,25 @@ pub(crate) fn draft(folder: &Path, build: &BuildOptions, home: &Home) -> Result<
     for name in included {
         include(&mut draft, folder, &path_in_bundle(&name)?)?;
     }
+    if folder.join(PICTURE_FILE).exists() && !draft.manifest.files.contains_key(PICTURE_FILE) {
+        include(&mut draft, folder, PICTURE_FILE)?;
+    }
     if let Some(file) = &wasm {
         draft.add_library(compile::describe_sandboxed(), Content::File(folder.join(file)))?;
     }
     let cargo_manifest = folder.join("Cargo.toml");
     if cargo_manifest.exists() && wasm.is_none() {
-        for (library, bytes) in compile::libraries(&cargo_manifest, build)? {
+        let libraries = compile::libraries(&cargo_manifest, build, fits_sandbox)?;
+        if let Some(why) = libraries.sandbox_problem {
+            let targets =
+                Vec::from_iter(libraries.built.iter().map(|(library, _)| library.target.as_str()));
+            home.warn(format!(
+                "{} has only native code, for {}, so guests in a browser or on another system will not see it: {why:#}",
+                draft.manifest.module.name,
+                targets.join(" and ")
+            ));
+        }
+        for (library, bytes) in libraries.built {
             draft.add_library(library, Content::Bytes(bytes))?;
         }
     }

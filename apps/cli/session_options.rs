@@ -71,6 +71,9 @@ pub(crate) struct SessionOptions {
     /// Leave after this long, such as 10s or 1h
     #[arg(long = "for", value_name = "TIME", value_parser = humantime::parse_duration)]
     pub(crate) duration: Option<Duration>,
+    /// With --json, leave when standard input has ended and every command is answered
+    #[arg(long)]
+    pub(crate) until_eof: bool,
     /// Save the last frame; works headless
     #[arg(long, value_name = "FILE.png")]
     pub(crate) screenshot: Option<String>,
@@ -153,6 +156,7 @@ impl SessionOptions {
 
     /// The runtime's options for a session with these arguments.
     pub(crate) fn to_options(&self, terminal: &Arc<Terminal>) -> anyhow::Result<Options> {
+        anyhow::ensure!(terminal.json || !self.until_eof, "--until-eof goes with --json");
         let verbosity = if terminal.json { Verbosity::ControlStream } else { Verbosity::Normal };
         let mut options = self.local.to_options(terminal, verbosity)?;
         let implied_settings = [
@@ -165,6 +169,7 @@ impl SessionOptions {
             ("asa.method", self.sync.map(|method| method.to_string())),
             ("environment.lag", self.lag.map(|lag| lag.to_string())),
             ("record.file", self.record.clone()),
+            ("control.until_eof", self.until_eof.then(|| "true".into())),
         ];
         for (key, value) in implied_settings {
             // An explicit `--set` wins.

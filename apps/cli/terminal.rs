@@ -19,7 +19,7 @@ use std::thread;
 /// This many commands are answered however far behind the reader of their replies is.
 const MAX_UNREAD_LINES: usize = 8;
 /// A line of input is cut off after this many bytes, which makes it an invalid command.
-const MAX_LINE_BYTES: u64 = 1 << 20;
+const MAX_LINE_BYTES: u64 = 4 << 20;
 
 /// Takes jobs for the process's main thread. `None` tells that thread that the command has ended.
 pub(crate) type MainThread = Sender<Option<Remote<(), ()>>>;
@@ -205,10 +205,10 @@ mod tests {
     use super::next_line;
 
     #[test]
-    fn a_line_is_cut_at_a_mebibyte_and_spares_the_next() {
-        let text = format!("{0}\n{0}y\nquit\n", "x".repeat(1 << 20));
+    fn a_line_is_cut_at_four_mebibytes_and_spares_the_next() {
+        let text = format!("{0}\n{0}y\nquit\n", "x".repeat(4 << 20));
         let mut input = text.as_bytes();
         let lengths = std::iter::from_fn(|| next_line(&mut input)).map(|line| line.len());
-        assert_eq!(Vec::from_iter(lengths), [1 << 20, 1 << 20, 4]);
+        assert_eq!(Vec::from_iter(lengths), [4 << 20, 4 << 20, 4]);
     }
 }

@@ -130,7 +130,7 @@ impl DocumentCache {
 
     /// The index at `url`, for choosing versions. If the server is unreachable the stored copy is
     /// used, unless `must_be_fresh` is set. An expired index is an error.
-    pub(crate) fn index(&self, url: &Url, must_be_fresh: bool) -> Result<Index, DocumentError> {
+    pub fn index(&self, url: &Url, must_be_fresh: bool) -> Result<Index, DocumentError> {
         let index = match self.refresh_index(url, http::STALL_TIMEOUT) {
             Err(error) if error.is_absence() && !must_be_fresh => {
                 let stored = self.last(url)?.ok_or(error)?;

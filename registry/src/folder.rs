@@ -3,7 +3,7 @@
 //! Each file is replaced atomically, and a bundle is written before the index lists it. So an
 //! interrupted change leaves the registry as it was.
 
-use crate::{Bundle, Index, PackError, Release, SessionKey, pages};
+use crate::{Bundle, Index, PICTURE_FILE, PackError, Release, SessionKey, pages};
 use madake_bundle::Proof;
 use madake_files::{FileError, ScratchFolder, lock, sweep, write_file};
 use madake_signing::{
@@ -14,6 +14,8 @@ use std::path::{Path, PathBuf};
 use std::{fs, io, time::Duration};
 
 const LISTING_PAGE: &str = "index.html";
+const MAX_PICTURE_BYTES: u64 = 4 << 20;
+const PNG_SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
 /// How many folders deep a bundle's file is: `OWNER/NAME/VERSION.bar`.
 const BUNDLE_DEPTH: usize = 2;
 /// How long a newly issued index is valid, unless the publisher gives an expiry date.
@@ -71,6 +73,12 @@ pub(crate) fn check_signed(bundle: &Bundle) -> Result<(), PublishError> {
     if is_signed { Ok(()) } else { Err(PublishError::Unsigned) }
 }
 
+/// A bundle's picture, unless it is large or no PNG.
+fn picture_of(bundle: &Bundle) -> Option<Vec<u8>> {
+    bundle.size_of(PICTURE_FILE).ok().filter(|size| *size <= MAX_PICTURE_BYTES)?;
+    bundle.read(PICTURE_FILE).ok().filter(|bytes| bytes.starts_with(PNG_SIGNATURE))
+}
+
 /// The path of a sealed bundle within a registry. It is a hash of the ciphertext, so it reveals
 /// nothing about the bundle, and no index lists it.
 pub(crate) fn private_path(sealed: &Path) -> Result<String, FileError> {
@@ -112,6 +120,9 @@ impl Registry {
                 None => None,
             };
             let written = published.as_ref().unwrap_or(bundle).write_copy(&file, proofs, None)?;
+            if let Some(picture) = picture_of(bundle) {
+                write_file(&self.folder.join(release.picture_path()), &picture)?;
+            }
             let yanked = known.is_some_and(|index| releases.remove(index).yanked);
             releases.push(Release { yanked, ..Release::of(written.signed()) });
             Ok(())
@@ -223,6 +234,14 @@ impl Registry {
             }
         };
         edit(issuer, &mut releases)?;
+        // An index of Madake 0.1 says neither what a module offers nor where it runs.
+        for release in releases.iter_mut().filter(|release| release.offers.is_empty()) {
+            if let Ok(bundle) = Bundle::open(&self.folder.join(release.path()), None) {
+                let Release { offers, targets, .. } = Release::of(bundle.signed());
+                release.offers = offers;
+                release.targets = targets;
+            }
+        }
         releases.sort_by(|a, b| (&a.name, &a.version).cmp(&(&b.name, &b.version)));
         let index = Index {
             serial: serial + 1,
@@ -231,7 +250,10 @@ impl Registry {
         };
         let index = index.sign(&self.key)?;
         write_file(&path, index.text.as_bytes())?;
-        write_file(&self.folder.join(LISTING_PAGE), pages::listing_page(&index.value).as_bytes())?;
+        write_file(
+            &self.folder.join(LISTING_PAGE),
+            pages::listing_page(&index.value, &self.folder).as_bytes(),
+        )?;
         Ok(index.value)
     }
 }

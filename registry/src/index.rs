@@ -1,11 +1,16 @@
 //! The format of a registry's index: the signed list of every published version.
 
 use madake_signing::{
-    Date, Digest, Document, Format, ModuleName, PublicKey, Purpose, SignedManifest,
+    Date, Digest, Document, Format, Library, ModuleName, PublicKey, Purpose, SignedManifest,
 };
 use semver::Version;
 use serde::{Deserialize, Deserializer, Serialize};
 use url::Url;
+
+/// The name in a bundle of the picture that a registry's page shows of it.
+pub const PICTURE_FILE: &str = "picture.png";
+/// The most services, and the most targets, that an index lists of one release.
+const MAX_LISTED: usize = 16;
 
 /// One published version of a module, as an index lists it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,6 +23,12 @@ pub struct Release {
     pub digest: Digest,
     /// The first 500 characters of the module's description, for display.
     pub description: String,
+    /// The services that the module offers, for display.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub offers: Vec<String>,
+    /// The targets of the module's code, for display.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<String>,
     /// The keys that signed the bundle, for display only. The trust decision reads the bundle
     /// itself.
     #[serde(deserialize_with = "readable_keys")]
@@ -44,6 +55,14 @@ impl Release {
             version: about.version.clone(),
             digest: signed.digest(),
             description: about.description.chars().take(500).collect(),
+            offers: about.offers.iter().take(MAX_LISTED).cloned().collect(),
+            targets: signed
+                .manifest()
+                .libraries
+                .iter()
+                .take(MAX_LISTED)
+                .map(|library| library.target.clone())
+                .collect(),
             signers: signed.signers().to_vec(),
             yanked: false,
         }
@@ -52,6 +71,21 @@ impl Release {
     /// The path of the release's bundle, relative to the registry's folder.
     pub fn path(&self) -> String {
         path_of(&self.name, &self.version)
+    }
+
+    /// The path of the release's picture, if it has one, relative to the registry's folder.
+    pub(crate) fn picture_path(&self) -> String {
+        format!("{}/{}.png", self.name, self.version)
+    }
+
+    /// Whether the module offers this service.
+    pub fn offers(&self, service: &str) -> bool {
+        self.offers.iter().any(|offer| offer == service)
+    }
+
+    /// Whether the module has a sandboxed form.
+    pub fn is_portable(&self) -> bool {
+        self.targets.iter().any(|target| target == Library::SANDBOX)
     }
 
     /// Whether both releases have the same module name and version.
@@ -82,6 +116,17 @@ impl Document for Index {
 impl Index {
     /// The name of the index file in a registry's folder.
     pub const FILE: &str = "index.txt";
+
+    /// Each module's releases, the oldest first, with the one that a user should take: the newest that is
+    /// neither yanked nor a pre-release, as far as there is one.
+    pub fn modules(&self) -> impl Iterator<Item = (&Release, &[Release])> {
+        self.releases.chunk_by(|one, next| one.name == next.name).filter_map(|releases| {
+            let best = releases
+                .iter()
+                .max_by_key(|it| (!it.yanked, it.version.pre.is_empty(), &it.version))?;
+            Some((best, releases))
+        })
+    }
 
     /// If `url` ends in `OWNER/NAME/VERSION.bar`, returns the URL of its registry's index and the
     /// release's path within that registry.

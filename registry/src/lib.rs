@@ -30,7 +30,7 @@ pub use fetch_policy::{FetchPolicy, is_allowed_contact};
 pub use folder::{PublishError, Registry};
 pub use graph::{Graph, Node};
 pub use http::{HttpAccess, Progress, UpgradeError, open_websocket, put};
-pub use index::{Index, Release};
+pub use index::{Index, PICTURE_FILE, Release};
 pub use madake_bundle::{
     Bundle, BundleError, Content, Credentials, Draft, Link, LinkError, Login, PackError,
     SessionKey, TransportName, local_path, participant_path, without_login,

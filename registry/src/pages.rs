@@ -1,18 +1,26 @@
 //! The HTML pages that a registry shows to a browser. `maud` escapes every value put into them.
 
-use crate::Index;
+use crate::{Index, Release};
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use std::path::Path;
 
 const STYLE: &str = "body{font:16px/1.5 system-ui,sans-serif;max-width:64rem;margin:3rem auto;padding:0 1rem}\
-    table{border-collapse:collapse;width:100%}th,td{text-align:left;vertical-align:top;padding:.4rem .8rem .4rem 0;\
-    border-bottom:1px solid #8884}code{font-size:.8em;overflow-wrap:anywhere}\
+    article{display:flex;flex-wrap:wrap;gap:1.5rem;padding:1.5rem 0;border-top:1px solid #8884}\
+    article>div{flex:1 1 20rem;min-width:0}h2{margin:0}article p{margin:.5rem 0}small{color:#888}\
+    .picture{flex:none;width:14rem;height:9rem;object-fit:cover;border-radius:.5rem;background:#8882;\
+    text-align:center;font-size:4rem;line-height:9rem;color:#888}code{font-size:.85em;overflow-wrap:anywhere}\
+    pre{white-space:pre-wrap;margin:.5rem 0;padding:.5rem .8rem;border-radius:.4rem;background:#8882}\
     #open{display:inline-block;padding:.6rem 1.4rem;border-radius:.4rem;background:#1f6fd0;color:#fff;text-decoration:none}";
 
 /// The script that fills in the link. The server cannot, because only the browser sees the
 /// fragment, which has the session's key.
 const FILL_IN_LINK: &str = "document.getElementById('open').href='madake:'+location.href;\
     document.getElementById('link').textContent=location.href.replaceAll(\"'\",'%27')";
+
+/// The script that fills in the registry's URL, which a static file cannot know.
+const FILL_IN_ADDRESS: &str = "for(const place of document.querySelectorAll('.address'))\
+    place.textContent=new URL('.',location.href).href.replaceAll(\"'\",'%27')";
 
 fn page(title: &str, body: Markup) -> String {
     let markup = html! {
@@ -43,24 +51,66 @@ pub(crate) fn open_link_page() -> Response {
     Html(page("A Madake link", body)).into_response()
 }
 
-/// A registry's front page: a table of its releases.
-pub(crate) fn listing_page(index: &Index) -> String {
+/// A registry's front page. `folder` has its files.
+pub(crate) fn listing_page(index: &Index, folder: &Path) -> String {
     let body = html! {
-        table {
-            tr { th { "Module" } th { "Version" } th { "Description" } th { "Signers" } }
-            @for release in &index.releases {
-                tr {
-                    td { (release.name) }
-                    td {
-                        a href={ (release.path()) "#digest=" (release.digest) } { (release.version) }
-                        @if release.yanked { " (yanked)" }
+        p { "To add an object in Madake's window, press " b { "Add" } ", then " b { "From a registry…" } ", and type " code { (address()) } }
+        @for (best, releases) in index.modules() {
+            article {
+                @if folder.join(best.picture_path()).exists() {
+                    img.picture src=(best.picture_path()) alt={ "A picture of " (best.name) } loading="lazy";
+                } @else {
+                    span.picture aria-hidden="true" { (format!("{:.1}", best.name.short()).to_uppercase()) }
+                }
+                div {
+                    h2 { (best.name) " " small { (best.version) } }
+                    p { (best.description) }
+                    (how_to_use(best))
+                    p { "Signed by " @for signer in &best.signers { code { (signer.fingerprint()) } " " } }
+                    p {
+                        "Versions: "
+                        @for release in releases.iter().rev() {
+                            a href={ (release.path()) "#digest=" (release.digest) } { (release.version) }
+                            @if release.yanked { " (yanked)" }
+                            " "
+                        }
                     }
-                    td { (release.description) }
-                    td { @for signer in &release.signers { div { code { (signer.fingerprint()) } } } }
                 }
             }
         }
-        p { "Index " (index.serial) ", good until " (index.expires) "." }
+        p { small { "Index " (index.serial) ", good until " (index.expires) "." } }
+        script { (PreEscaped(FILL_IN_ADDRESS)) }
     };
     page("Madake registry", body)
+}
+
+/// The place of the registry's own URL, which ends in a slash.
+fn address() -> Markup {
+    html! { span.address { "REGISTRY/" } }
+}
+
+fn how_to_use(release: &Release) -> Markup {
+    let url = html! { (address()) (release.path()) };
+    html! {
+        @if release.offers("object/1") {
+            p {
+                @if release.is_portable() { "An object that runs everywhere, in browsers too." }
+                @else { "An object that runs only on " (release.targets.join(" and ")) "." }
+                " A script adds it with:"
+            }
+            pre { code { r#"{"do":"add","name":""# (release.name.short()) r#"","module":""# (url) r#""}"# } }
+        } @else if release.offers("library/1") {
+            p { "A library. Put it under " code { "[dependencies]" } " in " code { "madake.toml" } ":" }
+            pre { code { "\"" (release.name) "\" = { version = \"" (release.version) "\", registry = \"" (address()) "\" }" } }
+        } @else if release.offers("command/1") {
+            p { "It adds commands to Madake:" }
+            pre { code { "madake install '" (url) "'" } }
+        } @else if !release.targets.is_empty() {
+            p { "A service. Load it into a session with:" }
+            pre { code { "madake open 'LINK' --with '" (url) "'" } }
+        } @else {
+            p { "Open it with:" }
+            pre { code { "madake open '" (url) "'" } }
+        }
+    }
 }

@@ -134,10 +134,8 @@ impl ModuleState {
 /// Escapes the characters with which a stranger's text could move a cursor, forge a line or reverse
 /// the text around it.
 pub fn printable(text: &str) -> String {
-    let is_unsafe =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars()
-        .map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() })
+        .map(|c| if madake_kit::is_control(c) { c.escape_default().to_string() } else { c.into() })
         .collect()
 }
 

@@ -99,6 +99,11 @@ impl Home {
         &self.messenger
     }
 
+    /// Warns the user, through the frontend that this home reports to.
+    pub fn warn(&self, text: String) {
+        self.messenger.warn(text);
+    }
+
     /// This home, with another fetch policy and other logins for its requests.
     pub(crate) fn with_http_access(mut self, access: HttpAccess) -> Self {
         self.bundles.access = access.clone();
@@ -135,6 +140,11 @@ impl Home {
     /// Where a relay keeps the sessions that it carries.
     pub fn relay_folder(&self) -> PathBuf {
         self.sessions.with_file_name("relayed")
+    }
+
+    /// Where the bundles are that the user has installed for their commands.
+    pub fn installed_folder(&self) -> PathBuf {
+        self.sessions.with_file_name("installed")
     }
 
     /// Where the user's signing key is, or will be.

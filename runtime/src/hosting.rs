@@ -7,7 +7,7 @@ use crate::session_loading::{SessionSources, session_runtime};
 use crate::{drafts, home::Home, model_session::ModelSession, options::Options};
 use crate::{keeping::Keeper, session::Session, session_keys::SessionKeys, source::Source, window};
 use crate::{network::lan_interface, relay_choice::RelayChoice};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use madake_kit::UnitAndAxes;
 use madake_module::abi::RVec;
 use madake_registry::{Bundle, Draft, Fetched, Link};
@@ -112,7 +112,6 @@ fn pack(runtime: &mut Runtime, content: Content, hosting: &HostOptions) -> Resul
     let mut notes = Vec::new();
     let packed = match content {
         Content::Models(paths) => {
-            ensure!(!paths.is_empty(), "there is nothing to host; give at least one model file");
             let chosen = UnitAndAxes { scale: hosting.metres_per_unit, axes: hosting.axes };
             let mut models =
                 ModelSession::of(runtime, &paths, chosen, hosting.series)?.in_cells(hosting.cells);

@@ -68,7 +68,8 @@ impl ModelSession {
 
         // A scan's file or folder is often named after its patient.
         let title = hosted_scans::title(&scans).or(paths.first().map(|path| stem(path)));
-        let mut draft = drafts::draft_titled(title.as_deref().unwrap_or("segments"));
+        let untitled = if scan_paths.is_empty() { "session" } else { "segments" };
+        let mut draft = drafts::draft_titled(title.as_deref().unwrap_or(untitled));
         make_session(&mut draft.manifest)?;
         let voxels = hosted_scans::list(scans, &mut draft)?;
         let notes = Vec::from_iter((!voxels.is_empty()).then(|| madake_kit::FACE_NOTE.into()));

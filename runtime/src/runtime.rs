@@ -7,7 +7,9 @@ use crate::interrupt::{InterruptListener, Interrupted};
 use crate::loader::{Loader, Prepared};
 use crate::pool::{JobKind, WorkerPool};
 use crate::revocation::RevocableModules;
-use crate::services::{bundles::BundleService, console::ConsoleService, revocable_sandbox};
+use crate::services::{
+    bundles::BundleService, console::ConsoleService, registries::RegistryService, revocable_sandbox,
+};
 use crate::shared::{KernelTask, SharedState};
 use crate::{approval::Approver, module_statuses::ModuleStatuses, options::Options};
 use crate::{leaving, loading, network, revocation_watch, services::log::LogService};
@@ -16,7 +18,7 @@ use crate::{
 };
 use anyhow::{Context, Result};
 use madake_kernel_native::NativeKernel;
-use madake_kit::Log;
+use madake_kit::{Log, Registries};
 use madake_module::{Host, Interface, ModuleId, Reply, Time, Waker};
 use madake_registry::{FetchPolicy, HttpAccess, Link};
 use madake_signing::Digest;
@@ -157,6 +159,10 @@ impl Runtime {
         kernel.adopt("bundles", |host| {
             host.offer::<Bundles>()?;
             Ok(BundleService::new(host, shared.clone()))
+        })?;
+        kernel.adopt("registries", |host| {
+            host.offer::<Registries>()?;
+            Ok(RegistryService(shared.clone()))
         })?;
         kernel.adopt("log", |host| host.offer::<Log>().map(|()| LogService))?;
         Ok(Self { kernel, host, shared, kernel_tasks, interrupt, settings: values, gateway })

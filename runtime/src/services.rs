@@ -4,6 +4,7 @@ pub(crate) mod bundles;
 pub(crate) mod console;
 pub(crate) mod link;
 pub(crate) mod log;
+pub(crate) mod registries;
 pub(crate) mod relay_path;
 pub(crate) mod revocable_sandbox;
 mod store;

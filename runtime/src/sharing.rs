@@ -38,9 +38,12 @@ pub(crate) struct BundleSharing {
     open: Mutex<HashMap<Digest, (File, Instant)>>,
 }
 
-/// Whether others may be told the URL that a bundle came from. A query often holds a token.
-fn has_shareable_url(Fetched { url, needs_login, .. }: &Fetched) -> bool {
-    url.scheme() != "file" && !needs_login && url.query().is_none()
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(ip)) => ip.is_loopback(),
+        Some(Host::Ipv6(ip)) => ip.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
 }
 
 impl BundleSharing {
@@ -103,6 +106,14 @@ impl BundleSharing {
             .map_err(|why| anyhow!("cannot serve on {address}: {why}; try another --port"))
     }
 
+    /// Whether others may be told the URL that a bundle came from, and can reach it. A query often holds a
+    /// token.
+    fn has_shareable_url(&self, Fetched { url, needs_login, .. }: &Fetched) -> bool {
+        let is_local =
+            url.scheme() == "file" || is_loopback(url) && !self.interface().is_loopback();
+        !is_local && !needs_login && url.query().is_none()
+    }
+
     /// The reference by which others can fetch the module `root`. A bundle that came from this machine,
     /// or took a secret to fetch, is served from here.
     pub(crate) fn announce(&self, graph: &Graph, root: Digest) -> Result<Reference> {
@@ -111,7 +122,7 @@ impl BundleSharing {
         for (node, fetched) in nodes.iter().filter_map(|node| Some((node, node.fetched.as_ref()?)))
         {
             let digest = node.signed.digest();
-            let url = if has_shareable_url(fetched) {
+            let url = if self.has_shareable_url(fetched) {
                 fetched.url.clone()
             } else {
                 self.cache.keep(&fetched.bundle)?;

@@ -8,6 +8,10 @@ use super::{User, eventually, participant::Participant, systems::Lan};
 pub(crate) const LAPTOP: Device = Device::with_mouse(640, 520);
 /// A point of the model, as [`LAPTOP`] first shows it.
 pub(crate) const ON_THE_MODEL: [f64; 2] = [320.0, 260.0];
+/// It has room for the panel.
+pub(crate) const WIDE: Device = Device::with_mouse(1000, 600);
+/// A point near the right end of the panel's first slider, as [`WIDE`] shows it.
+pub(crate) const END_OF_FIRST_SLIDER: [f64; 2] = [862.0, 93.0];
 /// A script that takes the graphics context from the page.
 pub(crate) const LOSE_CONTEXT: &str = "document.getElementById('scene').getContext('webgl2').getExtension('WEBGL_lose_context').loseContext()";
 

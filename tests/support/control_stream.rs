@@ -162,6 +162,20 @@ impl ControlStream {
         });
     }
 
+    /// The value of an object's control; null if there is none.
+    #[track_caller]
+    pub(crate) fn control(&mut self, object: &str, name: &str) -> Value {
+        let reply = self.tell(json!({ "do": "controls", "object": object }));
+        let mut controls = reply["controls"].as_array().unwrap().iter();
+        controls.find(|it| it["name"] == name).map(|it| it["value"].clone()).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub(crate) fn set(&mut self, object: &str, control: &str, value: impl Into<Value>) {
+        let value = value.into();
+        self.tell(json!({ "do": "set", "object": object, "control": control, "value": value }));
+    }
+
     /// Adds a mark of `madake/marks` with this config.
     #[track_caller]
     pub(crate) fn mark(&mut self, name: &str, config: Value) {

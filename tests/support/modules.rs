@@ -29,7 +29,7 @@ static TEST_MODULES: &[EmbeddedModule] = &[
     embed!("tests", ticker),
 ];
 
-fn embedded(crate_name: &str) -> &'static EmbeddedModule {
+pub(crate) fn embedded(crate_name: &str) -> &'static EmbeddedModule {
     let mut all = TEST_MODULES.iter().chain(madake_standard::MODULES);
     all.find(|module| module.crate_name == crate_name).unwrap()
 }

@@ -3,6 +3,9 @@
 use super::{User, participant::Participant};
 use image::RgbImage;
 
+/// The colour of the toolbar's selected tool.
+pub(crate) const SELECTED: [u8; 3] = [44, 84, 140];
+
 pub(crate) fn open(user: &User, name: &str) -> RgbImage {
     image::open(user.path(name)).unwrap().into_rgb8()
 }

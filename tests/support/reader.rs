@@ -35,18 +35,16 @@ impl<'a> Reader<'a> {
         let path =
             format!("{}:{}", self.author.path("bin").display(), std::env::var("PATH").unwrap());
         shell.env("PATH", path).env("LINK", self.link).env("MADAKE", env!("CARGO_MANIFEST_DIR"));
-        let sign_of_success = match line {
-            _ if line.contains("registry serve") => "http://",
-            _ if line.contains("madake open") => r#""ok":true"#,
-            _ => return drop(FinishedCommand::of(&mut shell).success()),
-        };
+        if !line.contains("registry serve") {
+            let printed = FinishedCommand::of(&mut shell).success();
+            let has_succeeded =
+                printed.contains(r#""ok":true"#) && !printed.contains(r#""ok":false"#);
+            assert!(has_succeeded || !line.contains("madake open"), "{line}: {printed}");
+            return;
+        }
         let mut daemon = Daemon::start(shell.stdout(Stdio::piped()));
         let mut output = BufReader::new(daemon.0.stdout.take().unwrap());
-        let is_outcome =
-            |said: &String| said.contains(sign_of_success) || said.contains(r#""ok":false"#);
-        let outcome =
-            (&mut output).lines().map(Result::unwrap).find(is_outcome).unwrap_or_default();
-        assert!(outcome.contains(sign_of_success), "{line}: {outcome}");
+        assert!((&mut output).lines().any(|said| said.unwrap().contains("http://")), "{line}");
         self.terminals.push((daemon, output));
     }
 

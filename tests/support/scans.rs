@@ -1,4 +1,4 @@
-//! Scans that other libraries have written, and a scan's controls.
+//! Scans that other libraries have written, and their values.
 
 use super::{FinishedCommand, User, control_stream::ControlStream};
 use serde_json::{Value, json};
@@ -22,24 +22,5 @@ impl ControlStream {
     ) -> Option<f64> {
         let position = [left, superior, -posterior].map(|millimetres| millimetres / 1e3);
         self.tell(json!({ "do": "sample", "object": scan, "position": position }))["value"].as_f64()
-    }
-
-    #[track_caller]
-    pub(crate) fn control(&mut self, object: &str, name: &str) -> Value {
-        let reply = self.tell(json!({ "do": "controls", "object": object }));
-        reply["controls"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|control| control["name"] == name)
-            .unwrap()["value"]
-            .clone()
-    }
-
-    #[track_caller]
-    pub(crate) fn set(&mut self, object: &str, control: &str, value: impl Into<Value>) {
-        self.tell(
-            json!({ "do": "set", "object": object, "control": control, "value": value.into() }),
-        );
     }
 }

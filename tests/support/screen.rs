@@ -11,6 +11,7 @@ use std::process::{Command, Stdio};
 const ACCENT: [u8; 3] = [38, 118, 222];
 /// The background of the panel, and of menus.
 const PANEL: [u8; 3] = [27, 29, 34];
+const MENU_EDGE: [u8; 3] = [52, 55, 63];
 
 /// An Xvfb server of 1,280 × 720 pixels, with no window manager.
 pub(crate) struct Screen {
@@ -99,6 +100,13 @@ impl Screen {
     #[track_caller]
     pub(crate) fn await_colour(&self, what: &str, [x, y]: [f64; 2], colour: [u8; 3]) {
         eventually(what, || (self.grab()[(x as u32, y as u32)].0 == colour).then_some(()));
+    }
+
+    /// Chooses the entry of the Add menu with this index.
+    pub(crate) fn add(&self, entry: u8) {
+        self.click([1100.0, 24.0]);
+        self.await_colour("the menu opens", [1078.0, 80.0], MENU_EDGE);
+        self.click([1130.0, 55.0 + 29.0 * f64::from(entry)]);
     }
 
     /// Chooses the entry of the Export menu with this index.

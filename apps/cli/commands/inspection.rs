@@ -8,7 +8,7 @@ use madake_runtime::{Home, explain_question, read_link};
 use madake_signing::{Decision, Digest, Pins, PublicKey, SignedManifest, TrustStore};
 use serde_json::{Value, json};
 
-fn fetch(source: &str, home: &Home) -> Result<Fetched> {
+pub(super) fn fetch(source: &str, home: &Home) -> Result<Fetched> {
     let link = Link::typed(source)?;
     home.credentials().remember(&link);
     let digest = home.documents().digest_at(&link.url, link.digest)?;

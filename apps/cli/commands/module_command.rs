@@ -1,18 +1,25 @@
-//! Runs a command that a standard module offers.
+//! Runs a command that a module offers: a standard one, an installed one, or one that `--with` names.
 
 use super::session::warn_of_unread_settings;
-use crate::{frontend::Verbosity, session_options::CommandOptions, terminal::Terminal};
+use crate::{frontend::Verbosity, installed, session_options::CommandOptions, terminal::Terminal};
 use anyhow::{Context, Result};
+use madake_module::ModuleId;
 use madake_runtime::{Interrupted, Runtime, Session, read_link, standard};
 use madake_world::console::Command;
 use std::{process::ExitCode, sync::Arc};
 
 /// `words` are the command's name and its arguments.
 pub(super) fn run(mut words: Vec<String>, terminal: &Arc<Terminal>) -> Result<ExitCode> {
-    let module = standard::offering_command(&words[0]).context("there is no such command")?;
-    let arguments = CommandOptions::take_from(&mut words);
+    let mut arguments = CommandOptions::take_from(&mut words);
+    let standard = standard::offering_command(&words[0]);
+    let installed = installed::offering_command(&words[0]).filter(|_| standard.is_none());
+    arguments.modules.extend(installed.map(|module| module.path.to_string_lossy().into_owned()));
     let mut runtime = start_runtime(arguments, &words[0], terminal)?;
-    let provider = runtime.load_standard(module.name().as_str())?;
+    let provider = match standard {
+        Some(module) => runtime.load_standard(module.name().as_str())?,
+        None => last_third_party_provider(&runtime)
+            .with_context(|| format!("there is no command {:?}", words[0]))?,
+    };
     let (done, code) = madake_module::ticket(runtime.waker());
     if terminal.json {
         words.push("--json".into());
@@ -26,6 +33,15 @@ pub(super) fn run(mut words: Vec<String>, terminal: &Arc<Terminal>) -> Result<Ex
         code.redeem().filter(Result::is_ok).ok_or(Interrupted)
     });
     Ok(outcome??.into())
+}
+
+/// Of the modules that offer commands and are not standard, the one that has started last.
+fn last_third_party_provider(runtime: &Runtime) -> Option<ModuleId> {
+    let providers = runtime.host().providers::<Command>();
+    let mut modules = runtime.host().modules().into_iter();
+    modules
+        .rfind(|module| providers.contains(&module.id) && !module.name.starts_with("madake/"))
+        .map(|module| module.id)
 }
 
 fn start_runtime(

@@ -89,7 +89,9 @@ fn cargo_manifest(name: &ModuleName, crates: &[&str]) -> String {
         .map(|line| format!("# To declare an interface of your own, you also need:\n# {line}\n"));
     format!(
         "[package]\nname = \"{package}\"\nedition = \"2024\"\n\n[lib]\ncrate-type = [\"cdylib\"]\n\n\
-         [dependencies]\n{}{}\n[profile.release]\nstrip = true\n\n[workspace]\nexclude = [\"{SDK_FOLDER}\"]\n",
+         [dependencies]\n{}{}\n[profile.release]\nstrip = true\n\
+         # It does little at run time, and optimising it would slow the first build.\n\
+         package.abi_stable.opt-level = 0\n\n[workspace]\nexclude = [\"{SDK_FOLDER}\"]\n",
         crates.iter().map(dependency).collect::<String>(),
         hint.unwrap_or_default()
     )

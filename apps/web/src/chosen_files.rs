@@ -132,6 +132,6 @@ async fn contents_of_all(files: &[File]) -> Result<BTreeMap<String, Bytes>, Stri
 async fn read(file: &File) -> Result<Bytes> {
     let buffer = JsFuture::from(file.array_buffer())
         .await
-        .or(Err("it has gone, or is a folder; choose a folder of DICOM files with Scan…"))?;
+        .or(Err("it has gone, or is a folder; choose a DICOM folder with Add, in the panel"))?;
     Ok(copy_in(&Uint8Array::new(&buffer))?.into())
 }

@@ -21,9 +21,11 @@ use std::cell::{OnceCell, RefCell};
 use std::{collections::BTreeMap, rc::Rc};
 use wasm_bindgen_futures::spawn_local;
 
-const OBJECT_MODULES: [(&str, &Entry); 4] = [
+const OBJECT_MODULES: [(&str, &Entry); 6] = [
     ("madake/avatar", &madake_avatar::ENTRY),
+    ("madake/geometry", &madake_geometry::ENTRY),
     ("madake/marks", &madake_marks::ENTRY),
+    ("madake/panel", &madake_panel::ENTRY),
     ("madake/rigid", &madake_rigid::ENTRY),
     ("madake/scan", &madake_scan::ENTRY),
 ];

@@ -15,7 +15,7 @@ mod register;
 
 use airway::Tip;
 use breathing::{Breathing, waveform};
-use madake_object::{Context, Input, Message, Object, Result, Setup, Time, Timer};
+use madake_object::{Context, ControlValue, Input, Message, Object, Result, Setup, Time, Timer};
 use patient::{HANDLE, Patient};
 use register::LwwRegister;
 use serde::{Deserialize, Serialize};
@@ -135,16 +135,17 @@ impl Object for Trainer {
         context.set_timer(FRAME, Some(now + FRAME_INTERVAL));
     }
 
+    fn control(&mut self, context: &mut Context, name: &str, value: ControlValue) {
+        if let Some(new) = monitor::adjust(name, value, self.breathing_at(context.now()).value) {
+            self.breathing.change(new, context.me());
+            self.phase_time = context.now();
+            self.send_breathing(context);
+            monitor::show_settings(context, new);
+        }
+    }
+
     fn input(&mut self, context: &mut Context, input: Input) {
         match input {
-            Input::Touch { part, .. } => {
-                if let Some(new) = monitor::press(part, self.breathing_at(context.now()).value) {
-                    self.breathing.change(new, context.me());
-                    self.phase_time = context.now();
-                    self.send_breathing(context);
-                    monitor::show_settings(context, new);
-                }
-            }
             Input::MovePart(HANDLE, motion) => self.move_tip(context, Tip::nearest(motion.pose)),
             Input::LoseSight => self.move_tip(context, Tip { is_stale: true, ..self.tip.value }),
             _ => {}
@@ -188,9 +189,7 @@ madake_object::export_object!(Trainer);
 #[cfg(test)]
 mod tests {
     use super::*;
-    use madake_object::{Motion, Pair, Part, Pose};
-
-    const FASTER: Input = Input::Touch { part: Part(12), point: [0.0; 3] };
+    use madake_object::{Motion, Pair, Pose};
 
     fn pair() -> Pair<Trainer> {
         Pair::with_libraries("{}", |_, phases| Ok(phases.into())).unwrap()
@@ -201,7 +200,7 @@ mod tests {
         let mut pair = pair();
         pair.wait(Duration::from_secs(15));
         assert_eq!(pair.bytes_sent(), 0);
-        pair.replica_input(FASTER);
+        pair.replica_control("rate", ControlValue::Number(16.0));
         pair.wait(Duration::from_secs(15));
         pair.join_late().unwrap();
         let Breathing { rate, phase, .. } = pair.replica().breathing_at(pair.now()).value;

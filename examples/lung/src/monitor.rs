@@ -1,16 +1,17 @@
-//! Draws the instructor's board: the breathing waveform, the buttons, and the tube's status.
+//! Draws the instructor's board: the breathing waveform, the settings, and the tube's status. It also sets
+//! the instructor's controls.
 
 use crate::airway::{Side, Tip};
 use crate::breathing::{Breathing, DEPTHS, RATES, waveform};
 use crate::mesh::{MeshBuilder, Point, linspace};
-use madake_object::{Align, Colour, Context, Motion, Part, Pose, Result, Shape};
+use madake_object::{
+    Align, Colour, Context, Control, ControlValue, Motion, Part, Pose, Result, Shape,
+};
+use std::ops::RangeInclusive;
 
 pub(crate) const DISCLAIMER: &str = "A demonstration. Not a medical device.";
 
 const CURSOR: Part = Part(10);
-/// The part number of the first of four buttons: slower, faster, shallower and deeper. Each
-/// button's plus or minus sign has the part number ten higher.
-const FIRST_BUTTON: u32 = 11;
 const BOARD: Part = Part(30);
 const TRACE: Part = Part(31);
 const RATE: Part = Part(32);
@@ -60,21 +61,6 @@ pub(crate) fn build(context: &mut Context) -> Result<()> {
         [0.0; 3],
     );
     place_text(context, WARNING, DISCLAIMER, 0.0125, WHITE, -0.138);
-    for nth in 0..4 {
-        let [x, y] =
-            [LEFT + WIDTH - if nth % 2 == 0 { 0.047 } else { 0.014 }, ROWS[nth as usize / 2]];
-        let key = Part(FIRST_BUTTON + nth);
-        let sign = ["−", "+"][nth as usize % 2].into();
-        place_part(
-            context,
-            key,
-            Shape::Cuboid { size: [0.028, 0.028, 0.012] },
-            [0.2, 0.42, 0.75, 1.0],
-            [x, y, 0.0],
-        );
-        let sign = Shape::Text { text: sign, height: 0.028, align: Align::Centre };
-        place_part(context, Part(key.0 + 10), sign, WHITE, [x, y, 0.007]);
-    }
 
     let phases = Vec::from_iter(linspace(0.0, 0.999, 100).map(|phase| phase as f32));
     let plot = |(phase, fullness): (&f32, f32)| {
@@ -91,24 +77,23 @@ pub(crate) fn build(context: &mut Context) -> Result<()> {
     Ok(())
 }
 
-/// Returns the breathing after a press of `part`, or `None` if `part` is neither a button nor a
-/// button's sign.
-pub(crate) fn press(part: Part, old: Breathing) -> Option<Breathing> {
-    let mut rate = old.rate;
-    let mut depth = old.depth;
-    match part.0.checked_sub(FIRST_BUTTON)? {
-        0 | 10 => rate -= 2,
-        1 | 11 => rate += 2,
-        2 | 12 => depth -= 100,
-        3 | 13 => depth += 100,
-        _ => return None,
+/// Returns the breathing after the use of a control, or `None` if it is no slider of the board's.
+pub(crate) fn adjust(name: &str, value: ControlValue, old: Breathing) -> Option<Breathing> {
+    match (name, value) {
+        ("rate", ControlValue::Number(rate)) => Some(Breathing { rate: rate as u16, ..old }),
+        ("depth", ControlValue::Number(depth)) => Some(Breathing { depth: depth as u16, ..old }),
+        _ => None,
     }
-    let rate = rate.clamp(*RATES.start(), *RATES.end());
-    let depth = depth.clamp(*DEPTHS.start(), *DEPTHS.end());
-    Some(Breathing { rate, depth, ..old })
+}
+
+fn slider(value: u16, range: RangeInclusive<u16>, step: f64, unit: &str) -> Control {
+    let [value, min, max] = [value, *range.start(), *range.end()].map(f64::from);
+    Control::Slider { value, min, max, step, unit: unit.into() }
 }
 
 pub(crate) fn show_settings(context: &mut Context, breathing: Breathing) {
+    context.set_control("rate", slider(breathing.rate, RATES, 1.0, "/min"));
+    context.set_control("depth", slider(breathing.depth, DEPTHS, 10.0, "ml"));
     place_text(context, RATE, &format!("Rate {} /min", breathing.rate), 0.02, WHITE, ROWS[0]);
     place_text(context, DEPTH, &format!("Depth {} ml", breathing.depth), 0.02, WHITE, ROWS[1]);
 }

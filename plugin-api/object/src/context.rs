@@ -2,7 +2,10 @@
 //! timers.
 
 use crate::records::{self, Effect, Query};
-use crate::{Colour, Fidelity, Motion, Part, Participant, PeerId, Result, Shape, Time, Timer};
+use crate::{
+    Colour, Control, Fidelity, FrameKind, Motion, Part, Participant, PeerId, Result, Shape, Time,
+    Timer,
+};
 use serde::de::DeserializeOwned;
 use std::{fmt::Display, io::Write, str::FromStr};
 
@@ -85,6 +88,15 @@ impl Context<'_> {
         self.emit(Effect::SendReliably(bytes));
     }
 
+    /// Sends a frame of up to a megabyte, for data that changes faster than some networks can carry it.
+    ///
+    /// Each other copy [receives](crate::Object::receive) whole frames in order, as fast as its own
+    /// connection allows, and skips those that a later frame has made needless. A frame may come after a
+    /// saved state that is newer, so number the frames.
+    pub fn send_frame(&mut self, kind: FrameKind, bytes: &[u8]) {
+        self.emit(Effect::Frame(kind, bytes));
+    }
+
     /// Starts an ownership handoff: offers the object to `participant`, with this copy's current
     /// state. This copy must be the owner. It stays the owner until
     /// [`ownership_changed`](crate::Object::ownership_changed) reports that the offer was accepted;
@@ -113,6 +125,19 @@ impl Context<'_> {
     /// Sets a part's shape.
     pub fn set_shape(&mut self, part: Part, shape: Shape) {
         self.emit(Effect::Shape(part, shape));
+    }
+
+    /// Moves the vertices of a part's mesh, lines or points, which costs less than setting the shape
+    /// again. There must be a position for each vertex.
+    pub fn set_positions(&mut self, part: Part, positions: &[[f32; 3]]) {
+        let numbers = positions.as_flattened().iter().map(|number| number.to_le_bytes());
+        self.emit(Effect::Positions(part, Vec::from_iter(numbers).as_flattened()));
+    }
+
+    /// Gives each vertex of a part's mesh, lines or points its own red, green and blue in sRGB, until the
+    /// shape is set again. They are multiplied by the part's colour.
+    pub fn set_vertex_colours(&mut self, part: Part, colours: &[[u8; 3]]) {
+        self.emit(Effect::VertexColours(part, colours.as_flattened()));
     }
 
     /// Sets a part's colour. A model file's own colours are multiplied by `colour`.
@@ -152,6 +177,23 @@ impl Context<'_> {
     /// Removes a part other than the body from the scene.
     pub fn remove(&mut self, part: Part) {
         self.emit(Effect::Remove(part));
+    }
+
+    /// Shows a control in the panel, or changes what it shows. Scripts use it by its `name`, which has up
+    /// to 40 characters. Controls stand in the order in which they were first set.
+    pub fn set_control(&mut self, name: &str, control: Control) {
+        self.emit(Effect::Control(name, Some(control)));
+    }
+
+    /// Takes a control out of the panel.
+    pub fn remove_control(&mut self, name: &str) {
+        self.emit(Effect::Control(name, None));
+    }
+
+    /// Tells local scripts that somebody has pressed a button. They see the changes of other controls
+    /// without such a call.
+    pub fn report_press(&mut self, name: &str) {
+        self.emit(Effect::Pressed(name));
     }
 
     /// Plays a sound once, from where `part` is, for the local user. `path` is a WAV file of up to 30

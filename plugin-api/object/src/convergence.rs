@@ -1,7 +1,8 @@
 //! The receiver's half of dead reckoning: smoothing from a wrong prediction to the corrected one.
 
 use crate::Time;
-use crate::pose::{Twist, is_finite, linear_and_angular};
+use crate::pose::is_finite;
+use crate::twist::Twist;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -45,7 +46,7 @@ impl Correction {
             Convergence::Cubic(duration) => (duration, true),
         };
         let correction =
-            Self { error: error.map(Into::into), begins: now, ends: now + duration, is_cubic };
+            Self { error: error.map(|twist| twist.0), begins: now, ends: now + duration, is_cubic };
         if correction.is_valid() { correction } else { Self::default() }
     }
 
@@ -57,7 +58,7 @@ impl Correction {
         let seconds = self.ends.seconds_since(self.begins);
         let elapsed = time.since(self.begins).as_secs_f64() / seconds;
         let remaining = 1.0 - elapsed;
-        let [offset, rate] = self.error.map(Twist::from);
+        let [offset, rate] = self.error.map(Twist);
         Some(if self.is_cubic {
             // A cubic Hermite spline that ends with zero offset and zero rate.
             [
@@ -65,7 +66,7 @@ impl Correction {
                 (offset * -6.0 * elapsed / seconds + rate * (1.0 - 3.0 * elapsed)) * remaining,
             ]
         } else {
-            [offset * remaining, -offset / seconds]
+            [offset * remaining, offset / -seconds]
         })
     }
 
@@ -78,6 +79,6 @@ impl Correction {
     }
 
     pub(crate) fn is_valid(&self) -> bool {
-        self.error.into_iter().flat_map(|step| linear_and_angular(step.into())).all(is_finite)
+        self.error.into_iter().flat_map(|step| Twist(step).linear_and_angular()).all(is_finite)
     }
 }

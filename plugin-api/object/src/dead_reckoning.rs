@@ -1,6 +1,6 @@
 //! The sender's half of dead reckoning: reduces a stream of poses to a few predicted motions.
 
-use crate::pose::{Twist, linear_and_angular};
+use crate::twist::Twist;
 use crate::{Motion, Pose, Time, polynomial_fit::PolynomialFit};
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -141,11 +141,11 @@ impl Reckoner {
             return Motion::still(pose);
         };
         let accelerations = match self.order {
-            Order::First => Twist::zeros(),
+            Order::First => Twist::ZERO,
             Order::Second => fit.damped_accelerations(REFRESH_INTERVAL.as_secs_f64()),
         };
-        let [velocity, spin] = linear_and_angular(fit.rates);
-        let [acceleration, spin_acceleration] = linear_and_angular(accelerations);
+        let [velocity, spin] = fit.rates.linear_and_angular();
+        let [acceleration, spin_acceleration] = accelerations.linear_and_angular();
         let smoothed =
             Some(pose.displaced(fit.offset)).filter(|fitted| self.tolerance.allows(*fitted, pose));
         let rest = Motion::still(smoothed.unwrap_or(pose));

@@ -2,6 +2,7 @@
 
 use crate::records::{Effect, Event};
 use crate::{Context, Object, PeerId, Time};
+use serde_bytes::Bytes;
 use std::io::Write;
 
 /// Holds one copy of an object from its `Create` event to its `Destroy` event, and calls its
@@ -48,6 +49,11 @@ impl<T: Object> EventDispatcher<T> {
             (&Event::Timer(timer), Some(object)) => object.timer(context, timer),
             (Event::Save, Some(object)) => context.emit(Effect::Saved(&object.save(context))),
             (&Event::Restore(state), Some(object)) => object.restore(context, state),
+            (&Event::Control(name, value), Some(object)) => object.control(context, name, value),
+            (&Event::Request(request), Some(object)) => match object.request(context, request) {
+                Ok(answer) => context.emit(Effect::Answer(Ok(Bytes::new(&answer)))),
+                Err(error) => context.emit(Effect::Answer(Err(&error.to_string()))),
+            },
         }
     }
 }

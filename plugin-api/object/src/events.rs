@@ -63,6 +63,15 @@ pub enum Input {
     AdjustScan(ScanAdjustment),
 }
 
+/// What a frame of [`Context::send_frame`](crate::Context::send_frame) depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum FrameKind {
+    /// The frame is complete by itself. It makes all earlier frames needless.
+    Key,
+    /// The frame has all that has changed since the last key frame. It makes earlier delta frames needless.
+    Delta,
+}
+
 /// A message or a saved state from another copy of the object.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

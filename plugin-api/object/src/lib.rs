@@ -56,9 +56,11 @@
 
 mod axes;
 mod context;
+mod control;
 mod convergence;
 mod dead_reckoning;
 mod dispatch;
+mod encoding;
 mod events;
 mod fidelity;
 mod library;
@@ -71,6 +73,7 @@ mod pair;
 mod participant;
 mod polynomial_fit;
 mod pose;
+mod quaternion;
 #[cfg(any(not(target_family = "wasm"), feature = "kernel"))]
 mod rota;
 #[cfg(all(target_family = "wasm", not(feature = "kernel")))]
@@ -78,14 +81,17 @@ mod sandboxed;
 mod scan_view;
 mod shape;
 mod timers;
+mod twist;
 
 pub mod records;
 
 pub use axes::Axes;
 pub use context::Context;
+pub use control::{Control, ControlValue, MAX_CONTROL_TEXT, MAX_CONTROLS};
 pub use convergence::{Convergence, Correction};
 pub use dead_reckoning::{Order, Reckoner, Tolerance};
-pub use events::{Input, Message, Setup};
+pub use encoding::{decode, encode};
+pub use events::{FrameKind, Input, Message, Setup};
 pub use fidelity::{Fidelity, Thinning};
 pub use library::Library;
 pub use madake_module::{Error, Result, Time};
@@ -120,6 +126,7 @@ pub mod expansion {
     #[cfg(all(target_family = "wasm", not(feature = "kernel")))]
     pub use {
         crate::sandboxed::{ObjectGuest, call},
+        crate::timers::Timers,
         madake_module::sandboxed::Input,
     };
 }

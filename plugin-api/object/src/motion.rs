@@ -1,6 +1,6 @@
 //! Motions: poses with velocities and accelerations, which can be extrapolated to any time.
 
-use crate::pose::{Twist, linear_and_angular, twist};
+use crate::twist::Twist;
 use crate::{Convergence, Correction, Pose, Time};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -75,12 +75,12 @@ impl Motion {
 
     /// The linear velocity at `time`, in metres a second.
     pub fn velocity_at(&self, time: Time) -> [f64; 3] {
-        linear_and_angular(self.rates_at(time))[0]
+        self.rates_at(time).linear_and_angular()[0]
     }
 
     /// The angular velocity at `time`, in radians a second.
     pub fn spin_at(&self, time: Time) -> [f64; 3] {
-        linear_and_angular(self.rates_at(time))[1]
+        self.rates_at(time).linear_and_angular()[1]
     }
 
     /// The scale factor at `time`.
@@ -99,7 +99,7 @@ impl Motion {
     pub fn continued_at(&self, time: Time) -> Self {
         let plain = self.uncorrected();
         let stopped = plain.stopped_at(time);
-        let [velocity, spin] = linear_and_angular(plain.rates_at(time));
+        let [velocity, spin] = plain.rates_at(time).linear_and_angular();
         if self.has_end() {
             stopped
         } else {
@@ -154,7 +154,7 @@ impl Motion {
 
     /// Whether every velocity and acceleration is zero and the scale is constant.
     pub(crate) fn has_no_rates(&self) -> bool {
-        [self.rates(), self.accelerations()] == [Twist::zeros(); 2] && self.growth == 1.0
+        [self.rates(), self.accelerations()] == [Twist::ZERO; 2] && self.growth == 1.0
     }
 
     fn seconds_at(&self, time: Time) -> f64 {
@@ -162,17 +162,19 @@ impl Motion {
     }
 
     pub(crate) fn rates(&self) -> Twist {
-        twist(self.velocity, self.spin)
+        Twist::new(self.velocity, self.spin)
     }
 
     pub(crate) fn accelerations(&self) -> Twist {
-        twist(self.acceleration, self.spin_acceleration)
+        Twist::new(self.acceleration, self.spin_acceleration)
     }
 
     fn rates_at(&self, time: Time) -> Twist {
         let own = (time < self.until)
             .then(|| self.rates() + self.accelerations() * self.seconds_at(time));
-        own.into_iter().chain(self.correction.at(time).map(|[_, rate]| rate)).sum()
+        own.into_iter()
+            .chain(self.correction.at(time).map(|[_, rate]| rate))
+            .fold(Twist::ZERO, |sum, rate| sum + rate)
     }
 }
 
@@ -233,7 +235,11 @@ mod tests {
                 speed(&motion, start) - speed(&shown, start),
                 speed(&motion, end - moment) - speed(&truth, end),
             ];
-            assert_eq!(jumps.map(|jump| jump.norm() < 1e-3), expected, "{how:?}");
+            assert_eq!(
+                jumps.map(|jump| crate::quaternion::norm(&jump.0) < 1e-3),
+                expected,
+                "{how:?}"
+            );
             assert_eq!(motion.at(end), truth.at(end));
         }
     }

@@ -1,6 +1,6 @@
 //! The wire format of a motion: exact, or quantised and bit-packed for streams.
 
-use crate::pose::{Twist, linear_and_angular};
+use crate::twist::Twist;
 use crate::{Motion, Pose, Time};
 use serde::{Deserialize, Serialize};
 use std::f64::consts::FRAC_1_SQRT_2;
@@ -59,7 +59,7 @@ impl<N> MotionFields<N> {
 
 impl MotionFields<f64> {
     fn of(motion: &Motion, now: Time) -> Self {
-        let unless_zero = |step: Twist| (step != Twist::zeros()).then(|| linear_and_angular(step));
+        let unless_zero = |step: Twist| (step != Twist::ZERO).then(|| step.linear_and_angular());
         let from_now = |time: Time| time.as_nanos().saturating_sub(now.as_nanos());
         Self {
             position: motion.pose.position,

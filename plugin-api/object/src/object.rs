@@ -1,6 +1,6 @@
 //! The trait that the author of an object implements.
 
-use crate::{Context, Input, Message, Result, Setup, Timer};
+use crate::{Context, ControlValue, Input, Message, Result, Setup, Timer};
 
 /// One participant's copy (replica) of a shared object.
 ///
@@ -31,6 +31,18 @@ pub trait Object: Sized + 'static {
     /// Called when the local user acts on the object. Unless the object has a
     /// [handle](Context::set_handle), this copy has been made the owner first.
     fn input(&mut self, context: &mut Context, input: Input) {}
+
+    /// Called when the local user has used a [control](Context::set_control), with the same rule of
+    /// ownership as [`input`](Self::input). The control goes on showing its old value until it is set
+    /// again, and the other copies learn only what this one sends them.
+    fn control(&mut self, context: &mut Context, name: &str, value: ControlValue) {}
+
+    /// Called with up to a megabyte that a local script has sent, and returns the answer for that script.
+    /// This copy has been made the owner first, unless the object has a handle or somebody else is holding
+    /// it.
+    fn request(&mut self, context: &mut Context, request: &[u8]) -> Result<Vec<u8>> {
+        Err("it takes no messages from scripts".into())
+    }
 
     /// Called with a message from another copy. The bytes come from the network, so validate them.
     fn receive(&mut self, context: &mut Context, message: Message) {}

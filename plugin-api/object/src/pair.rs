@@ -4,7 +4,10 @@ use crate::dispatch::EventDispatcher;
 use crate::library::encode_answer;
 use crate::records::{self, Effect, Event, Query};
 use crate::timers::Timers;
-use crate::{Input, Message, Motion, Object, Part, Participant, PeerId, Pose, Result, Setup, Time};
+use crate::{
+    ControlValue, Input, Message, Motion, Object, Part, Participant, PeerId, Pose, Result, Setup,
+    Time,
+};
 use std::time::Duration;
 
 /// A stand-in for library modules: takes a library's name and a request, and returns the answer.
@@ -73,6 +76,21 @@ impl<T: Object> Pair<T> {
     /// Delivers user input to the replica, as a session does for an object with a handle.
     pub fn replica_input(&mut self, input: Input) {
         self.deliver(1 - self.owner, Event::Input(input));
+    }
+
+    /// Has the owner's user use a control.
+    pub fn control(&mut self, name: &str, value: ControlValue) {
+        self.deliver(self.owner, Event::Control(name, value));
+    }
+
+    /// Has the replica's user use a control, as a session does for an object with a handle.
+    pub fn replica_control(&mut self, name: &str, value: ControlValue) {
+        self.deliver(1 - self.owner, Event::Control(name, value));
+    }
+
+    /// Gives the owner's copy a script's request. Fails if the object refuses it.
+    pub fn request(&mut self, request: &[u8]) -> Result<()> {
+        self.handle(self.owner, Event::Request(request))
     }
 
     /// Advances the simulated clock by `duration`, and fires the timers that fall due.
@@ -162,8 +180,8 @@ impl<T: Object> Pair<T> {
         let message = |bytes| Message::new(PeerId(side as u64), now, bytes);
         for effect in records::read(&effects) {
             match effect {
-                Effect::Failed(reason) => return Err(reason.into()),
-                Effect::Send(_, bytes) | Effect::SendReliably(bytes) => {
+                Effect::Failed(reason) | Effect::Answer(Err(reason)) => return Err(reason.into()),
+                Effect::Send(_, bytes) | Effect::SendReliably(bytes) | Effect::Frame(_, bytes) => {
                     self.bytes_sent += bytes.len();
                     self.deliver(other, Event::Receive(message(bytes)));
                 }

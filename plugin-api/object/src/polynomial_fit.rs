@@ -1,8 +1,7 @@
 //! Least-squares polynomial fitting, which estimates velocity and acceleration from noisy pose
 //! samples.
 
-use crate::pose::{Twist, twist};
-use nalgebra::{Matrix4, Matrix4x6, Vector4};
+use crate::{quaternion::norm, twist::Twist};
 
 /// The weight of rotation against translation, in metres: a rotation counts as much as it moves a
 /// point this far from its axis.
@@ -11,7 +10,41 @@ const LEVER_ARM: f64 = 0.1;
 const MIN_ACCELERATION_SHARE: f64 = 0.5;
 
 fn weighted_norm(vector: Twist) -> f64 {
-    vector.component_mul(&twist([1.0; 3], [LEVER_ARM; 3])).norm()
+    let [linear, angular] = vector.linear_and_angular();
+    norm(&linear).hypot(norm(&angular) * LEVER_ARM)
+}
+
+/// The factors of a cubic's value and of its three derivatives at time zero, in its value at `time`.
+fn powers(time: f64) -> [f64; 4] {
+    [1.0, time, time * time / 2.0, time.powi(3) / 6.0]
+}
+
+/// Solves the normal equations for the first `terms` coefficients, by Gauss-Jordan elimination. The others
+/// are zero. `None` unless the samples determine them.
+fn solve(samples: &[(f64, Twist)], terms: usize) -> Option<[Twist; 4]> {
+    let mut normal = [[0.0; 4]; 4];
+    let mut moments = [Twist::ZERO; 4];
+    for &(time, sample) in samples {
+        let powers = powers(time);
+        for row in 0..terms {
+            moments[row] = moments[row] + sample * powers[row];
+            for (entry, power) in normal[row].iter_mut().zip(powers) {
+                *entry += powers[row] * power;
+            }
+        }
+    }
+    for pivot in 0..terms {
+        let divisor = Some(normal[pivot][pivot]).filter(|divisor| *divisor > 0.0)?;
+        normal[pivot] = normal[pivot].map(|entry| entry / divisor);
+        moments[pivot] = moments[pivot] / divisor;
+        for row in (0..terms).filter(|row| *row != pivot) {
+            let factor = normal[row][pivot];
+            normal[row] =
+                [0, 1, 2, 3].map(|column| normal[row][column] - factor * normal[pivot][column]);
+            moments[row] = moments[row] - moments[pivot] * factor;
+        }
+    }
+    Some(moments)
 }
 
 /// The least-squares polynomial through samples of a pose, given as its value and derivatives at
@@ -37,27 +70,16 @@ impl PolynomialFit {
             4..8 => 3,
             _ => 4,
         };
-        let is_used = Vector4::from_fn(|term, _| f64::from(term < terms));
-        let powers = |time: f64| {
-            Vector4::new(1.0, time, time * time / 2.0, time.powi(3) / 6.0).component_mul(&is_used)
-        };
-        // Ones on the diagonal of unused terms keep the normal equations solvable, and those terms zero.
-        let mut normal = Matrix4::from_diagonal(&is_used.map(|used| 1.0 - used));
-        let mut moments = Matrix4x6::zeros();
-        for (time, sample) in samples {
-            normal += powers(*time) * powers(*time).transpose();
-            moments += powers(*time) * sample.transpose();
-        }
-        let polynomial = normal.cholesky()?.solve(&moments).transpose();
-        let squared_residual = |(time, sample): &(f64, Twist)| {
-            weighted_norm(polynomial * powers(*time) - sample).powi(2)
+        let [offset, rates, accelerations, jerks] = solve(samples, terms)?;
+        let squared_residual = |&(time, sample): &(f64, Twist)| {
+            let [_, first, second, third] = powers(time);
+            let fitted = offset + rates * first + accelerations * second + jerks * third;
+            weighted_norm(fitted - sample).powi(2)
         };
         let degrees_of_freedom = (samples.len() - terms).max(1) as f64;
         let residual_variance = samples.iter().map(squared_residual).sum::<f64>()
             / degrees_of_freedom
             * (1.0 + 2.0 * terms as f64 / degrees_of_freedom);
-        let [offset, rates, accelerations, jerks] =
-            [0, 1, 2, 3].map(|term| polynomial.column(term).into());
         Some(Self { offset, rates, accelerations, jerks, residual_variance })
     }
 

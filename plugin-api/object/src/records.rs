@@ -7,9 +7,11 @@
 //! variant holds.
 
 use crate::{
-    Colour, Fidelity, Input, Message, Motion, Part, PeerId, Pose, Setup, Shape, Time, Timer,
+    Colour, Control, ControlValue, Fidelity, FrameKind, Input, Message, Motion, Part, PeerId, Pose,
+    Setup, Shape, Time, Timer,
 };
 use serde::{Deserialize, Serialize};
+use serde_bytes::Bytes;
 use std::io::Write;
 
 /// An event that the session delivers to a copy of an object.
@@ -37,6 +39,10 @@ pub enum Event<'a> {
     Restore(Message<'a>),
     /// The handoff that [`Effect::Pass`] started was not accepted.
     PassFailed,
+    /// The local user has used the control with this name.
+    Control(&'a str, ControlValue<'a>),
+    /// A local script has sent these bytes. The copy replies with [`Effect::Answer`].
+    Request(#[serde(with = "serde_bytes")] &'a [u8]),
 }
 
 /// An action that a copy of an object asks of the session. [`Context`](crate::Context) documents
@@ -81,6 +87,18 @@ pub enum Effect<'a> {
     Rest(Part, Pose),
     /// Play the sound in this file at a part, at this volume.
     Sound(Part, &'a str, f32),
+    /// Set or remove the control with this name.
+    Control(&'a str, Option<Control>),
+    /// Tell local scripts that the button with this name has been pressed.
+    Pressed(&'a str),
+    /// The answer to [`Event::Request`], or why it has failed.
+    Answer(#[serde(borrow)] Result<&'a Bytes, &'a str>),
+    /// Send a frame, which a later frame may replace on its way.
+    Frame(FrameKind, #[serde(with = "serde_bytes")] &'a [u8]),
+    /// Move the vertices of a part's shape. Each takes three little-endian `f32`.
+    Positions(Part, #[serde(with = "serde_bytes")] &'a [u8]),
+    /// Colour the vertices of a part's shape. Each takes three bytes.
+    VertexColours(Part, #[serde(with = "serde_bytes")] &'a [u8]),
 }
 
 /// A question from an object to the session. It is answered at once with one record, or with no

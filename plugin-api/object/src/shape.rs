@@ -62,8 +62,8 @@ pub enum Shape {
         /// file's origin.
         centred: bool,
     },
-    /// A triangle mesh, shaded smoothly wherever triangles share vertices. To change the mesh, set
-    /// the shape again.
+    /// A triangle mesh, shaded smoothly wherever triangles share vertices.
+    /// [`set_positions`](crate::Context::set_positions) moves its vertices.
     Mesh {
         /// The vertex positions, in metres.
         positions: Vec<[f32; 3]>,
@@ -156,6 +156,18 @@ pub enum Shape {
     Voxels {
         /// The path of its header in the bundle that brought the object.
         path: String,
+    },
+    /// A cloud of points, which keep their size on the screen.
+    Points {
+        /// The points, in metres.
+        positions: Vec<[f32; 3]>,
+    },
+    /// Thin line segments.
+    Lines {
+        /// The vertex positions, in metres.
+        positions: Vec<[f32; 3]>,
+        /// Each segment's indices into `positions`.
+        segments: Vec<[u32; 2]>,
     },
 }
 

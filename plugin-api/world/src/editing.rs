@@ -100,6 +100,11 @@ interface! {
         /// Replaces a mark by one whose config has the fields of the JSON object `changes`, in one
         /// step. Returns the new mark's id.
         fn edit_mark(&mut self, id: ObjectId, name: ROption<RString>, changes: RStr<'_>) -> Result<ObjectId>;
+        /// Replaces the fields of an object's config that the JSON object `changes` has. The object keeps
+        /// its id and its state. That is no step to undo.
+        fn reconfigure(&mut self, id: ObjectId, changes: RStr<'_>) -> Result<()>;
+        /// Whether the object did nothing at all in answer to the local user's latest action on it.
+        fn has_ignored_action(&mut self, id: ObjectId) -> Result<bool>;
         /// Tries again to load the bundles of a placeholder, even if the user has ignored their signer.
         fn load_again(&mut self, id: ObjectId) -> Result<()>;
         /// Lists the locked objects, in the order of their ids.

@@ -23,6 +23,7 @@ pub mod cells;
 pub mod channels;
 pub mod chat;
 pub mod console;
+pub mod controls;
 pub mod counters;
 pub mod directory;
 pub mod discovery;

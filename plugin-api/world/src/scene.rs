@@ -3,7 +3,11 @@
 use crate::bundles::{Digest, Files};
 use crate::directory::ObjectId;
 use crate::{Align, Axes, Colour, MAX_POLYLINE_POINTS, MAX_WEIGHTS, Motion, Part, PeerId, Pose};
-use crate::{ScanView, models::Model, units::ModelSize};
+use crate::{
+    ScanView,
+    models::{Elements, Model},
+    units::ModelSize,
+};
 use abi_stable::StableAbi;
 use madake_module::abi::{RArc, ROption, RString, RVec};
 use madake_module::{NodeId, Result, interface};
@@ -21,8 +25,8 @@ pub enum Shape {
     Cylinder(f32, f32),
     /// A model file.
     File(RArc<ModelFile>),
-    /// A triangle mesh that the object generated.
-    Mesh(RArc<Triangles>),
+    /// Triangles, lines or points that the object generated.
+    Geometry(RArc<Geometry>),
     /// A stand-in for an object that cannot be shown. The renderer chooses its look and size.
     Placeholder,
     /// A marker along Y. The renderer chooses its look and size.
@@ -91,17 +95,51 @@ impl ModelFile {
     }
 }
 
-/// A triangle mesh that an object generated. In the scene, its indices are in range and its numbers
-/// are finite.
+/// Triangles, lines or points that an object generated. In the scene, their indices are in range and
+/// their numbers are finite. The arrays are shared, so that one of them can be replaced cheaply.
 #[repr(C)]
 #[derive(Clone, StableAbi)]
-pub struct Triangles {
+pub struct Geometry {
     /// The vertex positions, in metres.
-    pub positions: RVec<[f32; 3]>,
-    /// Each triangle's indices into `positions`.
-    pub triangles: RVec<[u32; 3]>,
+    pub positions: RArc<RVec<[f32; 3]>>,
+    /// The colour of each vertex in sRGB, or of none.
+    pub colours: RArc<RVec<[u8; 3]>>,
+    /// What the vertices form.
+    pub elements: RArc<Elements>,
     /// The morph targets: for each weight, each vertex's displacement when that weight is 1.
-    pub targets: RVec<RVec<[f32; 3]>>,
+    pub targets: RArc<RVec<RVec<[f32; 3]>>>,
+}
+
+impl Geometry {
+    /// Creates geometry with no vertex colours and no morph targets.
+    pub fn new(positions: RVec<[f32; 3]>, elements: Elements) -> Self {
+        Self {
+            positions: RArc::new(positions),
+            colours: RArc::default(),
+            elements: RArc::new(elements),
+            targets: RArc::default(),
+        }
+    }
+
+    fn is_valid(&self) -> bool {
+        let count = self.positions.len();
+        let (indices, max_targets) = match &*self.elements {
+            Elements::Triangles(triangles) => (triangles.as_flattened(), MAX_WEIGHTS),
+            Elements::Lines(segments) => (segments.as_flattened(), MAX_WEIGHTS),
+            Elements::Points => (&[][..], 0),
+        };
+        let fits =
+            |points: &RVec<[f32; 3]>| points.len() == count && are_finite(points.as_flattened());
+        fits(&self.positions)
+            && [0, count].contains(&self.colours.len())
+            && self.targets.len() <= max_targets
+            && self.targets.iter().all(fits)
+            && indices.iter().all(|index| (*index as usize) < count)
+    }
+}
+
+fn are_finite(numbers: &[f32]) -> bool {
+    numbers.iter().all(|number| number.is_finite())
 }
 
 /// A node of the scene: the current state of one part of one object.
@@ -187,6 +225,10 @@ pub enum Anchor {
 pub enum Change {
     /// Sets the part's shape.
     Shape(Shape),
+    /// Moves the vertices of the part's geometry, of which there must be as many.
+    Positions(RArc<RVec<[f32; 3]>>),
+    /// Colours the vertices of the part's geometry, of which there must be as many.
+    VertexColours(RArc<RVec<[u8; 3]>>),
     /// Sets the part's colour.
     Colour(Colour),
     /// Sets the part's label.
@@ -219,7 +261,6 @@ impl Change {
     /// their changes from what peers send, so this check spares every reader of the scene from
     /// repeating it.
     pub fn check(&self) -> Result<()> {
-        let are_finite = |numbers: &[f32]| numbers.iter().all(|number| number.is_finite());
         let is_valid = match self {
             Self::Shape(Shape::Cuboid(size)) => are_finite(size),
             Self::Shape(Shape::Sphere(radius)) => radius.is_finite(),
@@ -233,20 +274,12 @@ impl Change {
             }
             Self::Shape(Shape::File(file)) => (file.scale as f32).is_normal(),
             Self::Shape(Shape::Scan(file, view)) => file.centre.is_some() && view.is_valid(),
-            Self::Shape(Shape::Mesh(mesh)) => {
-                let is_vertex = |index: &u32| (*index as usize) < mesh.positions.len();
-                let fits = |target: &RVec<[f32; 3]>| {
-                    target.len() == mesh.positions.len() && are_finite(target.as_flattened())
-                };
-                are_finite(mesh.positions.as_flattened())
-                    && mesh.targets.len() <= MAX_WEIGHTS
-                    && mesh.targets.iter().all(fits)
-                    && mesh.triangles.as_flattened().iter().all(is_vertex)
-            }
+            Self::Shape(Shape::Geometry(geometry)) => geometry.is_valid(),
+            Self::Positions(positions) => are_finite(positions.as_flattened()),
             Self::Colour(colour) => are_finite(colour),
             Self::Motion(motion) => motion.is_valid(),
             Self::Weights(weights) => are_finite(weights),
-            Self::Shape(_) | Self::Label(_) | Self::Remove => true,
+            Self::Shape(_) | Self::VertexColours(_) | Self::Label(_) | Self::Remove => true,
             Self::Attach(..) | Self::Identity { .. } | Self::Start(_) | Self::Handle => true,
         };
         if is_valid { Ok(()) } else { Err("a number is not finite, or is out of range".into()) }
@@ -285,12 +318,8 @@ mod tests {
     fn bad_indices_and_non_finite_numbers_are_refused() {
         let mesh = |index| {
             let positions = vec![[0.0; 3]; 3].into();
-            let triangles = vec![[0, 1, index]].into();
-            Change::Shape(Shape::Mesh(RArc::new(Triangles {
-                positions,
-                triangles,
-                targets: RVec::new(),
-            })))
+            let triangles = Elements::Triangles(vec![[0, 1, index]].into());
+            Change::Shape(Shape::Geometry(RArc::new(Geometry::new(positions, triangles))))
         };
         assert!(mesh(2).check().is_ok() && mesh(3).check().is_err());
         assert!((Change::Motion(Motion::still(Pose::at([f64::NAN; 3])))).check().is_err());

@@ -34,7 +34,7 @@ pub(super) fn run(demo: &Demo, options: SessionOptions) -> Result<()> {
     std::thread::spawn(move || log.recv().map(|()| intubate(commands)));
     if hosted.has_window {
         demo.terminal
-            .say("Drag on the lungs to move the tube, and click − or + to change the breathing.");
+            .say("Drag on the lungs to move the tube, and use the sliders in the panel to change the breathing.");
     }
     demo.finish(hosted, "Both lungs")
 }

@@ -1,13 +1,15 @@
 //! Executes the control stream's commands through the session's services.
 
 use crate::lookup::{find_members, find_object, find_peer};
-use crate::requests::{Command, Step, View, direction};
+use crate::requests::{Command, Step, Update, View, direction};
+use crate::{arrays, controls, updating, watching::Watcher};
 use crate::{inviting::PendingLink, reports, scans, stats::stats, talking, tools};
-use madake_kit::{Unit, ViewerUi};
-use madake_module::abi::{ROption, RSome, RString};
+use madake_kit::{GeometryArrays, OfferedObject, Registries, Unit, ViewerUi};
+use madake_module::abi::{ROption, RSome, RString, RVec};
 use madake_module::{Host, NodeId, Reply, Result, Ticket};
 use madake_results::{Export, MarkupsImport, Measurer};
 use madake_world::bundles::{Bundles, Lease, Loaded};
+use madake_world::controls::Controls;
 use madake_world::editing::{Direction, Editing, Outcome, Split};
 use madake_world::environment::{Action, Environment, ObjectInfo, Posture};
 use madake_world::scans::{Scans, Threshold};
@@ -30,6 +32,13 @@ pub(crate) enum CommandOutcome {
 pub(crate) enum PendingCommand {
     /// The id of an object that is being added or upgraded.
     Addition(Ticket<ObjectId>),
+    /// The id of a new geometry object, which then gets these arrays.
+    Geometry(Ticket<ObjectId>, GeometryArrays),
+    /// A geometry object's acceptance of arrays.
+    Arrays(Ticket<RVec<u8>>, ObjectId),
+    /// An object's answer to a message.
+    Answer(Ticket<RVec<u8>>),
+    Registry(Ticket<RVec<OfferedObject>>),
     /// The viewer module, which is loading in order to run this command.
     Viewer(Ticket<Loaded>, ViewerCommand),
     /// The viewer's report of its camera.
@@ -62,6 +71,11 @@ pub(crate) enum ViewerCommand {
 }
 
 const DONE: CommandOutcome = CommandOutcome::Done(Value::Null);
+const SCAN: &str = "madake/scan";
+
+fn identify(id: ObjectId) -> CommandOutcome {
+    CommandOutcome::Done(json!({ "id": id.to_string() }))
+}
 
 /// Runs commands, and keeps the state that they leave behind. `M` is the module that owns it.
 pub(crate) struct CommandRunner<M> {
@@ -71,6 +85,7 @@ pub(crate) struct CommandRunner<M> {
     channels: Channels,
     pub(crate) roles: Roles,
     scans: Scans,
+    pub(crate) controls: Controls,
     pub(crate) chat: Chat,
     pub(crate) voice: Voice,
     console: Console,
@@ -82,6 +97,8 @@ pub(crate) struct CommandRunner<M> {
     /// Keeps the viewer loaded, if it was loaded for a command.
     viewer: Option<Lease>,
     measurer: Measurer,
+    /// `None` unless the script has asked to watch.
+    pub(crate) watcher: Option<Watcher>,
 }
 
 impl<M: 'static> CommandRunner<M> {
@@ -92,6 +109,7 @@ impl<M: 'static> CommandRunner<M> {
             channels: host.service()?,
             roles: host.service()?,
             scans: host.service()?,
+            controls: host.service()?,
             chat: host.service()?,
             voice: host.service()?,
             console: host.service()?,
@@ -101,6 +119,7 @@ impl<M: 'static> CommandRunner<M> {
             held: BTreeMap::new(),
             viewer: None,
             measurer: Measurer::default(),
+            watcher: None,
         })
     }
 
@@ -198,7 +217,7 @@ impl<M: 'static> CommandRunner<M> {
                 let centre =
                     if members.len() == 1 { motion.pose.position } else { [0, 1, 2].map(mean) };
                 let moved = Motion { pose: movement.apply(motion.pose, centre)?, ..motion };
-                return self.environment.act(id, Action::Move(part, moved)).map(|()| DONE);
+                return self.move_part(id, part, moved);
             }
             Command::Split { object, position, normal } => {
                 let id = self.find(&object)?.id;
@@ -322,14 +341,63 @@ impl<M: 'static> CommandRunner<M> {
                 });
             }
             Command::Controls { object } => {
-                let pieces = self.host.service::<Scene>()?.snapshot()?;
-                scans::controls(scans::view_of(self.find(&object)?.id, &pieces))
+                let ObjectInfo { id, module, .. } = self.find(&object)?;
+                if module == SCAN {
+                    scans::controls(scans::view_of(id, &self.host.service::<Scene>()?.snapshot()?))
+                } else {
+                    let all = self.controls.list()?;
+                    let own = all.iter().filter(|control| control.object == id);
+                    json!({ "controls": Value::from_iter(own.map(controls::describe)) })
+                }
             }
             Command::Set { object, control, value } => {
-                let adjustment = scans::adjustment(&control, value)?;
-                return self.scans.adjust(self.find(&object)?.id, adjustment).map(|()| DONE);
+                let ObjectInfo { id, module, .. } = self.find(&object)?;
+                if module == SCAN {
+                    return self
+                        .scans
+                        .adjust(id, scans::adjustment(&control, value)?)
+                        .map(|()| DONE);
+                }
+                self.controls.set(id, control.as_str().into(), controls::value(value)?)?;
+                return self.outcome_of_action(id);
             }
-            Command::Add(add) => {
+            Command::Watch { on } => {
+                let start = || Watcher::start(&self.host, &self.environment.objects()?);
+                self.watcher = on.unwrap_or(true).then(start).transpose()?;
+                Value::Null
+            }
+            Command::Arrays { object } => {
+                arrays::report(self.find(&object)?.id, &self.host.service::<Scene>()?.snapshot()?)?
+            }
+            Command::Update(update) => return self.update(update),
+            Command::Send { object, text, data } => {
+                let id = self.find(&object)?.id;
+                let request = match (text, data) {
+                    (Some(text), None) => text.into_bytes(),
+                    (None, Some(data)) => arrays::decode_base64("data", &data)?,
+                    _ => return Err(r#"give either "text", or "data" in base64"#.into()),
+                };
+                return self.wait(PendingCommand::Answer, |reply| {
+                    self.controls.request(id, request.as_slice().into(), reply)
+                });
+            }
+            Command::Registry { url } => {
+                let registries: Registries = self
+                    .host
+                    .find()
+                    .ok_or("a browser cannot read registries; open the link in Madake itself")?;
+                return self.wait(PendingCommand::Registry, |reply| {
+                    registries.list_objects(url.as_str().into(), reply)
+                });
+            }
+            Command::Add(mut add) => {
+                if let Some(arrays) = add.take_arrays()? {
+                    let addition = add.try_into()?;
+                    return self.wait(
+                        |ticket| PendingCommand::Geometry(ticket, arrays),
+                        |reply| self.environment.add(addition, reply),
+                    );
+                }
                 if let Some((name, source)) = add.series()? {
                     return self.wait(PendingCommand::Addition, |reply| {
                         self.scans.add(source, RSome(name.into()), reply)
@@ -367,8 +435,8 @@ impl<M: 'static> CommandRunner<M> {
             Command::Devices {} => {
                 return self.wait(PendingCommand::Devices, |done| self.voice.find_devices(done));
             }
-            Command::Device { kind, id } => {
-                return self.voice.choose_device(kind, id.as_str().into()).map(|()| DONE);
+            Command::Device { kind, device } => {
+                return self.voice.choose_device(kind, device.as_str().into()).map(|()| DONE);
             }
             Command::Screenshot { path } => return self.view(ViewerCommand::Screenshot(path)),
             Command::Present { on } => {
@@ -390,9 +458,11 @@ impl<M: 'static> CommandRunner<M> {
     /// Continues an asynchronous command, which stays pending if its answer has not come.
     pub(crate) fn resume(&mut self, mut wait: PendingCommand) -> Result<CommandOutcome> {
         let outcome = match &mut wait {
-            PendingCommand::Addition(ticket) => {
-                ticket.redeem().map(|id| Ok(CommandOutcome::Done(json!({ "id": id?.to_string() }))))
-            }
+            PendingCommand::Addition(ticket) => ticket.redeem().map(|id| id.map(identify)),
+            PendingCommand::Geometry(ticket, arrays) => ticket.redeem().map(|id| self.send_arrays(id?, arrays)),
+            PendingCommand::Arrays(ticket, id) => ticket.redeem().map(|answer| answer.map(|_| identify(*id))),
+            PendingCommand::Answer(ticket) => ticket.redeem().map(|answer| Ok(CommandOutcome::Done(controls::answer(&answer?)))),
+            PendingCommand::Registry(ticket) => ticket.redeem().map(|objects| Ok(CommandOutcome::Done(json!({ "modules": objects? })))),
             PendingCommand::Viewer(ticket, viewing) => ticket.redeem().map(|loaded| {
                 self.viewer = Some(loaded?.lease);
                 self.view(viewing.clone())
@@ -443,7 +513,44 @@ impl<M: 'static> CommandRunner<M> {
         let id = self.find(object)?.id;
         let part = self.part_of(id, part)?;
         let motion = change(self.environment.onward(id, part)?);
-        self.environment.act(id, Action::Move(part, motion)).map(|()| DONE)
+        self.move_part(id, part, motion)
+    }
+
+    fn move_part(&self, id: ObjectId, part: Part, motion: Motion) -> Result<CommandOutcome> {
+        self.environment.act(id, Action::Move(part, motion))?;
+        self.outcome_of_action(id)
+    }
+
+    fn outcome_of_action(&self, id: ObjectId) -> Result<CommandOutcome> {
+        if !self.editing.has_ignored_action(id)? {
+            return Ok(DONE);
+        }
+        let warning = "the object has ignored this command: its module did nothing in answer";
+        Ok(CommandOutcome::Done(json!({ "ignored": true, "warning": warning })))
+    }
+
+    fn update(&self, mut update: Update) -> Result<CommandOutcome> {
+        let object = self.find(&update.object)?;
+        let arrays = update.take_arrays()?;
+        if arrays.is_some() {
+            updating::expect_geometry(&object)?;
+        }
+        if let Some(changes) = update.config {
+            self.editing
+                .reconfigure(object.id, Value::Object(changes).to_string().as_str().into())?;
+        }
+        if let Some(colour) = update.colour {
+            updating::set_colour(&self.host, &object, colour)?;
+        }
+        match arrays {
+            Some(arrays) => self.send_arrays(object.id, &arrays),
+            None => Ok(identify(object.id)),
+        }
+    }
+
+    fn send_arrays(&self, id: ObjectId, arrays: &GeometryArrays) -> Result<CommandOutcome> {
+        let ticket = updating::send_arrays(&self.host, self.node, id, arrays)?;
+        Ok(CommandOutcome::Waiting(PendingCommand::Arrays(ticket, id)))
     }
 
     fn step(&self, direction: Direction, step: &Step) -> Result<Value> {

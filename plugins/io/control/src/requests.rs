@@ -1,13 +1,17 @@
 //! The JSON schema of the control stream's commands, and the parser of one input line.
 
-use madake_kit::Unit;
+use crate::arrays::ArrayFields;
+use madake_kit::{GeometryArrays, Unit};
 use madake_module::Result;
 use madake_world::environment::{Addition, Source, Tenure};
 use madake_world::{
-    Part, Pose, editing::OnConflict, roles::Role, scans::ScanSource, voice::DeviceKind,
+    Colour, Part, Pose, editing::OnConflict, roles::Role, scans::ScanSource, voice::DeviceKind,
 };
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
+
+pub(crate) const GEOMETRY: &str = "madake/geometry";
+pub(crate) const MARKS: &str = "madake/marks";
 
 /// One input line. The field `do` selects the variant.
 #[derive(Deserialize)]
@@ -165,7 +169,23 @@ pub(crate) enum Command {
     Set {
         object: String,
         control: String,
+        #[serde(default)]
         value: Value,
+    },
+    Watch {
+        on: Option<bool>,
+    },
+    Arrays {
+        object: String,
+    },
+    Update(Update),
+    Send {
+        object: String,
+        text: Option<String>,
+        data: Option<String>,
+    },
+    Registry {
+        url: String,
     },
     Say {
         text: String,
@@ -188,7 +208,7 @@ pub(crate) enum Command {
     Devices {},
     Device {
         kind: DeviceKind,
-        id: String,
+        device: String,
     },
     Quit {},
 }
@@ -204,6 +224,23 @@ pub(crate) struct Add {
     units: Option<String>,
     position: Option<[f64; 3]>,
     series: Option<u32>,
+    vertices: Option<Value>,
+    colours: Option<Value>,
+    triangles: Option<Value>,
+    lines: Option<Value>,
+}
+
+/// The fields of `update`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Update {
+    pub(crate) object: String,
+    pub(crate) config: Option<Map<String, Value>>,
+    pub(crate) colour: Option<Colour>,
+    vertices: Option<Value>,
+    colours: Option<Value>,
+    triangles: Option<Value>,
+    lines: Option<Value>,
 }
 
 /// The fields of `move`.
@@ -255,15 +292,20 @@ pub(crate) struct Assign {
     pub(crate) object: Option<String>,
 }
 
-/// Parses a line. Also returns its `do` field, which names the reply even if the command is
-/// invalid.
+/// Parses a line. Also returns the first fields of its reply, which are there even if the command is invalid.
 pub(crate) fn parse(line: &str) -> (Value, Result<Command>) {
-    let request = serde_json::from_str::<Value>(line.trim_start_matches('\u{feff}'));
-    let name = request.as_ref().map_or(Value::Null, |request| request["do"].clone());
+    let mut request = serde_json::from_str::<Value>(line.trim_start_matches('\u{feff}'));
+    let mut reply = json!({ "reply": null });
+    if let Ok(Value::Object(fields)) = &mut request {
+        reply["reply"] = fields.get("do").cloned().unwrap_or_default();
+        if let Some(id) = fields.remove("id") {
+            reply["request"] = id;
+        }
+    }
     let command = request.and_then(serde_json::from_value::<Command>).map_err(|why| {
         format!(r#"this is no command: {why}; write one like {{"do":"objects"}}"#).into()
     });
-    (name, command)
+    (reply, command)
 }
 
 /// Scales a vector that the user has given as `field` to unit length.
@@ -319,7 +361,37 @@ impl Head {
     }
 }
 
+impl Update {
+    pub(crate) fn take_arrays(&mut self) -> Result<Option<GeometryArrays>> {
+        let [vertices, colours, triangles, lines] =
+            [&mut self.vertices, &mut self.colours, &mut self.triangles, &mut self.lines]
+                .map(Option::take);
+        let arrays = ArrayFields { vertices, colours, triangles, lines }.read()?;
+        if arrays.is_none() && self.config.is_none() && self.colour.is_none() {
+            return Err(r#"give a "config", a "colour", or arrays such as "vertices""#.into());
+        }
+        Ok(arrays)
+    }
+}
+
 impl Add {
+    /// If there are arrays, checks them and makes this the addition of a geometry object.
+    pub(crate) fn take_arrays(&mut self) -> Result<Option<GeometryArrays>> {
+        let [vertices, colours, triangles, lines] =
+            [&mut self.vertices, &mut self.colours, &mut self.triangles, &mut self.lines]
+                .map(Option::take);
+        let Some(given) = ArrayFields { vertices, colours, triangles, lines }.read()? else {
+            return Ok(None);
+        };
+        if self.module.is_some() || self.model.is_some() || given.positions.is_none() {
+            return Err(r#"give one of "module", "model" and "vertices""#.into());
+        }
+        self.module = Some(GEOMETRY.into());
+        let mut arrays = GeometryArrays::default();
+        arrays.apply(given)?;
+        Ok(Some(arrays))
+    }
+
     /// The name and the source of the scan, if a DICOM series is asked for.
     pub(crate) fn series(&self) -> Result<Option<(&str, ScanSource)>> {
         let Some(series) = self.series else { return Ok(None) };
@@ -355,7 +427,7 @@ impl TryFrom<Add> for Addition {
                 let unit = add.units.map(|name| name.parse::<Unit>()).transpose()?;
                 Source::Model(model.into(), unit.map(|unit| unit.metres).into())
             }
-            _ => return Err(r#"give either "module" or "model""#.into()),
+            _ => return Err(r#"give either "module" or "model", or "vertices""#.into()),
         };
         Ok(Self {
             name: add.name.into(),
@@ -411,7 +483,10 @@ mod tests {
         ];
         madake_fuzz::text(&samples, 10_000, |line| {
             let Ok(numbers) = numbers(line) else { return false };
-            assert!(parse(line).0.is_string() && numbers.iter().all(|number| number.is_finite()));
+            assert!(
+                parse(line).0["reply"].is_string()
+                    && numbers.iter().all(|number| number.is_finite())
+            );
             true
         });
     }

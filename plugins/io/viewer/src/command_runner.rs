@@ -6,10 +6,11 @@ use crate::messages::{DisplayMessage, DisplaySender};
 use crate::scan_imports::ScanImport;
 use crate::session_summary::{self, MARKS_MODULE};
 use crate::user_command::{LinkUse, UserCommand, as_text, is_bundle, is_markups};
-use madake_kit::{LanAccess, RelayPath};
+use madake_kit::{LanAccess, Registries, RelayPath};
 use madake_module::abi::RNone;
 use madake_module::{Host, NodeId, Reply, Result, Ticket};
 use madake_results::{Export, MarkupsImport};
+use madake_world::controls::Controls;
 use madake_world::editing::{Editing, Outcome};
 use madake_world::environment::{Action, Addition, Environment, Source, Tenure};
 use madake_world::roles::{Role, Roles};
@@ -164,6 +165,10 @@ impl CommandRunner {
         let edit_mark = |id, changes: Value| {
             editing()?.edit_mark(id, RNone, changes.to_string().as_str().into()).map(drop)
         };
+        let expect_heeded = |id| match editing()?.has_ignored_action(id)? {
+            true => Err("the object's module has ignored it".into()),
+            false => Ok(()),
+        };
         let (name, source, success_message) = match command {
             UserCommand::Act(id, action) => return environment.act(id, action),
             UserCommand::ActTogether(id, others, action) => {
@@ -171,11 +176,12 @@ impl CommandRunner {
             }
             UserCommand::SetDisplacement(displacement, component, text) => {
                 let action = displacement.set(component, parse_number(&text)?);
-                return editing()?.act_together(
+                editing()?.act_together(
                     displacement.object,
                     displacement.together.as_slice().into(),
                     action,
-                );
+                )?;
+                return expect_heeded(displacement.object);
             }
             UserCommand::Group(objects) => {
                 return editing()?.group(
@@ -197,7 +203,8 @@ impl CommandRunner {
             }
             UserCommand::Spin(id, spin) => {
                 let motion = Motion { spin, ..environment.onward(id, Part::BODY)? };
-                return environment.act(id, Action::Move(Part::BODY, motion));
+                environment.act(id, Action::Move(Part::BODY, motion))?;
+                return expect_heeded(id);
             }
             UserCommand::Remove(id) => return environment.remove(id),
             UserCommand::Step(direction, on_conflict) => {
@@ -268,6 +275,33 @@ impl CommandRunner {
             UserCommand::AddScan(paths) => {
                 self.scan_imports.push(ScanImport::begin(host, self.node, paths)?);
                 return Ok(());
+            }
+            UserCommand::SetControl(id, name, value) => {
+                return session_summary::service::<Controls>(host)?.set(id, name.as_rstr(), value);
+            }
+            UserCommand::ListRegistry(address) => {
+                let (reply, ticket) = host.ticket(self.node);
+                session_summary::service::<Registries>(host)?
+                    .list_objects(address.as_str().into(), reply)?;
+                let to_display = self.to_display.clone();
+                self.pending.push(Box::new(move || {
+                    to_display.send(DisplayMessage::RegistryListed(ticket.redeem()?));
+                    Some(Ok(None))
+                }));
+                return Ok(());
+            }
+            UserCommand::AddOffered(object) => {
+                let name = unused_name(
+                    object.name.rsplit('/').next().unwrap_or_default(),
+                    0,
+                    &taken_names,
+                );
+                host.info(format!("Adding {name}…"));
+                (
+                    name.clone(),
+                    Source::Module(object.url, "{}".into()),
+                    Some(format!("Added {name}")),
+                )
             }
             UserCommand::AdjustScan(id, adjustment) => {
                 return session_summary::service::<Scans>(host)?.adjust(id, adjustment);

@@ -12,7 +12,7 @@ use crate::labels::LabelCache;
 use crate::mesh_cache::MeshCache;
 use crate::messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender, OffscreenJob};
 use crate::navigation::{Navigation, NavigationMode};
-use crate::notifications::{Invitation, InvitationStep, Notifications};
+use crate::notifications::{Invitation, InvitationStep, Notifications, RegistryListing};
 use crate::page_dialogs::PageRequest;
 use crate::scene_graph::{self, NodeShape, SceneGraph};
 use crate::selection::Selection;
@@ -24,7 +24,7 @@ use madake_kit::Stereo;
 use madake_module::abi::RVec;
 use madake_module::{Clock, Result, Time};
 use madake_world::viewer::{Aim, Outlook};
-use madake_world::{directory::ObjectId, environment::Posture, scene::Piece};
+use madake_world::{controls::Control, directory::ObjectId, environment::Posture, scene::Piece};
 use nalgebra::{Point3, Similarity3, Vector2};
 use std::sync::mpsc::Receiver;
 
@@ -42,6 +42,8 @@ pub(crate) struct DisplayState {
     pub(crate) to_kernel: KernelSender,
     pub(crate) scene: SceneGraph,
     pub(crate) summary: SessionSummary,
+    /// The controls of all objects, in the order of the objects' ids.
+    pub(crate) controls: RVec<Control>,
     pub(crate) conversation: Conversation,
     pub(crate) navigation: Navigation,
     pub(crate) selection: Selection,
@@ -88,6 +90,7 @@ impl DisplayState {
             to_kernel,
             scene: SceneGraph::default(),
             summary: SessionSummary::default(),
+            controls: RVec::new(),
             conversation: Conversation::default(),
             selection: Selection::default(),
             highlights: Highlights::default(),
@@ -162,6 +165,12 @@ impl DisplayState {
                 self.selection.forget_removed(&summary);
                 self.summary = summary;
                 self.last_rendered = None;
+            }
+            DisplayMessage::Controls(controls) => self.controls = controls,
+            DisplayMessage::RegistryListed(objects) => {
+                if let Some(dialog) = &mut self.notifications.registry {
+                    dialog.listing = RegistryListing::Listed(objects);
+                }
             }
             DisplayMessage::Voice(status) => {
                 self.highlights.speaking = status.speaking.to_vec();

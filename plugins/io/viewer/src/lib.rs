@@ -73,7 +73,7 @@ use madake_world::directory::{Directory, ObjectId};
 use madake_world::environment::{Environment, Event, Posture};
 use madake_world::viewer::{Aim, Outlook, Size, Viewer, ViewerProvider};
 use madake_world::{Motion, console::Console, models::Models, scene::Scene, tracking::Tracking};
-use madake_world::{chat::Chat, voice::Voice};
+use madake_world::{chat::Chat, controls::Controls, voice::Voice};
 use madake_world::{roles::Roles, scans::Series};
 use messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender, OffscreenJob};
 use page_dialogs::PageDialogs;
@@ -112,6 +112,8 @@ struct ViewerModule {
     has_scene_changed: bool,
     summary: SessionSummary,
     summary_throttle: Throttle,
+    /// The revision of the objects' controls that the display has.
+    controls_revision: u64,
     posture: Option<Posture>,
     posture_throttle: Throttle,
     has_window: Option<bool>,
@@ -176,6 +178,7 @@ impl Module for ViewerModule {
             is_snapshot_wanted: false,
             has_scene_changed: true,
             summary: SessionSummary::default(),
+            controls_revision: 0,
             posture: None,
             has_window: None,
             has_window_replies: Vec::new(),
@@ -193,6 +196,12 @@ impl ViewerModule {
                 Place::After(environment.node()?),
                 Self::report_additions,
             )?;
+            let controls = self.host.add_callback(
+                "controls",
+                Place::After(environment.node()?),
+                Self::send_controls,
+            )?;
+            self.host.wake(controls);
             self.posture_throttle.schedule(&self.host);
             let roles: Roles = session_summary::service(&self.host)?;
             self.refresh_summary_after(roles.node()?)?;
@@ -361,6 +370,19 @@ impl ViewerModule {
                 pieces.retain(|piece| piece.avatar_of.into_option() != Some(me));
             }
             self.to_display.send(DisplayMessage::Snapshot(pieces));
+        }
+        Ok(())
+    }
+
+    fn send_controls(&mut self) -> Result<()> {
+        let Some(controls) =
+            self.host.find::<Controls>().filter(|_| self.has_window != Some(false))
+        else {
+            return Ok(());
+        };
+        let revision = controls.revision()?;
+        if std::mem::replace(&mut self.controls_revision, revision) != revision {
+            self.to_display.send(DisplayMessage::Controls(controls.list()?));
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use crate::{text_raster, volume::Volume};
 use futures_channel::mpsc;
 use madake_module::abi::{RArc, RString};
 use madake_world::bundles::Digest;
-use madake_world::scene::{ModelFile, Triangles};
+use madake_world::scene::{Geometry, ModelFile};
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -29,7 +29,7 @@ struct CacheGeneration {
     files: HashMap<(Digest, RString), LoadStatus<Arc<RenderModel>>>,
     volumes: HashMap<(Digest, RString), LoadStatus<Arc<Volume>>>,
     /// Keyed by the mesh's address, which cannot be reused while the entry holds the mesh's `RArc`.
-    meshes: HashMap<*const Triangles, (RArc<Triangles>, Arc<RenderModel>)>,
+    meshes: HashMap<*const Geometry, (RArc<Geometry>, Arc<RenderModel>)>,
     texts: HashMap<String, (Arc<RenderModel>, [f64; 2])>,
 }
 
@@ -93,8 +93,8 @@ impl MeshCache {
         }
     }
 
-    pub(crate) fn mesh(&mut self, mesh: &RArc<Triangles>) -> Arc<RenderModel> {
-        let convert = || (mesh.clone(), primitives::from_triangles(mesh));
+    pub(crate) fn geometry(&mut self, mesh: &RArc<Geometry>) -> Arc<RenderModel> {
+        let convert = || (mesh.clone(), primitives::from_geometry(mesh));
         let entry = self.current.meshes.entry(&**mesh);
         entry
             .or_insert_with_key(|key| self.previous.meshes.remove(key).unwrap_or_else(convert))

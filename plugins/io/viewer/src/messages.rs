@@ -6,14 +6,14 @@ use crate::render_model::RenderModel;
 use crate::session_summary::SessionSummary;
 use crate::user_command::{FilePurpose, LinkUse, UserCommand};
 use crate::volume::Volume;
-use madake_kit::{RecentSession, StartChoice, Timing};
+use madake_kit::{OfferedObject, RecentSession, StartChoice, Timing};
 use madake_module::abi::{RArc, RVec};
 use madake_module::{Reply, Result, Waker};
 use madake_world::scene::{ModelFile, Piece};
 use madake_world::viewer::{Aim, Outlook, Size};
 use madake_world::{Motion, console::Word, environment::Posture, models::Model, units::ModelSize};
 use madake_world::{PeerId, directory::ObjectId, editing::Direction, scans::Series};
-use madake_world::{chat::ChatMessage, voice::VoiceStatus};
+use madake_world::{chat::ChatMessage, controls::Control, voice::VoiceStatus};
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
@@ -26,6 +26,8 @@ pub(crate) enum DisplayMessage {
     /// Asks the user which series of a scan to share. A NIfTI or NRRD file has none.
     ChooseSeries(RVec<Series>, Reply<u32>),
     Summary(SessionSummary),
+    Controls(RVec<Control>),
+    RegistryListed(Result<RVec<OfferedObject>>),
     Voice(Box<VoiceStatus>),
     /// All the chat's messages, and those that others have just written.
     Chat(RVec<ChatMessage>, Vec<ChatMessage>),

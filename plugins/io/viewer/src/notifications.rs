@@ -1,7 +1,7 @@
 //! The notifications that the GUI has to show: toasts, progress, and whatever a dialog is to ask or say.
 
 use crate::user_command::{FilePurpose, TextPurpose};
-use madake_kit::{Reach, RecentSession, StartChoice, role_of_link};
+use madake_kit::{OfferedObject, Reach, RecentSession, StartChoice, role_of_link};
 use madake_module::{Level, Reply, Result, abi::RVec};
 use madake_world::console::{Answer, Question, Word};
 use madake_world::{editing::Direction, roles::Role, scans::Series, units::ModelSize};
@@ -56,6 +56,18 @@ impl Invitation {
     }
 }
 
+pub(crate) enum RegistryListing {
+    NotAsked,
+    Waiting,
+    Listed(Result<RVec<OfferedObject>>),
+}
+
+pub(crate) struct RegistryDialog {
+    /// The registry's address, as it has been typed.
+    pub(crate) address: String,
+    pub(crate) listing: RegistryListing,
+}
+
 /// Says who can use a link that has been copied.
 pub(crate) fn describe_copied(link: &str) -> String {
     format!("Copied. {}", Reach::of(link).describe())
@@ -72,6 +84,9 @@ pub(crate) struct Notifications {
     pub(crate) to_copy: Option<String>,
     /// The session's link, while the dialog that invites others is open.
     pub(crate) invitation: Option<Invitation>,
+    pub(crate) registry: Option<RegistryDialog>,
+    /// The address with which that dialog opens next.
+    pub(crate) last_registry: String,
     /// The recent sessions, and the reply with the user's choice, while the start window shows.
     pub(crate) start: Option<(RVec<RecentSession>, Reply<StartChoice>)>,
     /// A text that the user is to type, and what it is so far.

@@ -1,11 +1,11 @@
-//! Procedural meshes: centred unit shapes, textured quads, and objects' own triangles.
+//! Procedural meshes: centred unit shapes, textured quads, and objects' own geometry.
 
 use crate::render_model::RenderModel;
 use madake_module::abi::{RArc, RVec};
 use madake_world::models::{
     AlphaMode, Displacement, Elements, MapRole, Material, Mesh, Model, Texture, TextureMap, Vertex,
 };
-use madake_world::scene::Triangles;
+use madake_world::scene::Geometry;
 use nalgebra::Vector3;
 use std::f32::consts::{PI, TAU};
 use std::sync::Arc;
@@ -16,7 +16,6 @@ const SEGMENTS: u32 = 48;
 struct MeshBuilder {
     vertices: RVec<Vertex>,
     triangles: RVec<[u32; 3]>,
-    targets: RVec<RVec<Displacement>>,
 }
 
 impl MeshBuilder {
@@ -49,7 +48,8 @@ impl MeshBuilder {
     }
 
     fn finish(self, material: Material) -> Arc<RenderModel> {
-        let Self { vertices, triangles, targets } = self;
+        let Self { vertices, triangles } = self;
+        let targets = RVec::new();
         let elements = Elements::Triangles(triangles);
         let meshes =
             vec![Mesh { vertices, second_uvs: RVec::new(), elements, material, targets }].into();
@@ -131,9 +131,11 @@ pub(crate) fn textured_quad(texture: Texture) -> Arc<RenderModel> {
 }
 
 /// Builds a model from an object's own triangles, with smooth normals at shared vertices.
-pub(crate) fn from_triangles(
-    Triangles { positions, triangles, targets }: &Triangles,
+pub(crate) fn from_geometry(
+    Geometry { positions, colours, elements, targets }: &Geometry,
 ) -> Arc<RenderModel> {
+    let triangles =
+        if let Elements::Triangles(triangles) = &**elements { &triangles[..] } else { &[] };
     let normals_of = |position: &dyn Fn(usize) -> Vector3<f32>| {
         let mut sums = vec![Vector3::<f64>::zeros(); positions.len()];
         for triangle in triangles {
@@ -157,18 +159,45 @@ pub(crate) fn from_triangles(
             .map(|(shift, normal)| Displacement { position: *shift, normal })
             .collect()
     };
-    let vertex = |(position, normal): (&[f32; 3], &Vector3<f32>)| Vertex {
-        position: *position,
-        normal: (*normal).into(),
-        uv: [0.0; 2],
-        colour: [255; 4],
+    let (min, max) = bounds(positions);
+    let centre = min.lerp(&max, 0.5);
+    let vertex = |index: usize| {
+        let [red, green, blue] = colours.get(index).copied().unwrap_or([255; 3]);
+        Vertex {
+            position: (Vector3::from(positions[index]) - centre).into(),
+            normal: normals[index].into(),
+            uv: [0.0; 2],
+            colour: [red, green, blue, 255],
+        }
     };
-    MeshBuilder {
-        vertices: positions.iter().zip(&normals).map(vertex).collect(),
-        triangles: triangles.clone(),
+    let mesh = Mesh {
+        vertices: (0..positions.len()).map(vertex).collect(),
+        second_uvs: RVec::new(),
+        elements: Elements::clone(elements),
+        material: Material {
+            // With no colour, the mesh would get the default one over its vertices' own.
+            colour: (!colours.is_empty()).then_some([1.0; 4]).into(),
+            is_unlit: !matches!(**elements, Elements::Triangles(_)),
+            ..Material::default()
+        },
         targets: targets.iter().map(displace).collect(),
-    }
-    .finish(Material::default())
+    };
+    let [min, max, centre] = [min, max, centre].map(|point| point.cast().into());
+    let meshes = vec![mesh].into();
+    RenderModel::new(RArc::new(Model {
+        meshes,
+        min,
+        max,
+        centre,
+        usual_scale: 1.0,
+        ..Model::default()
+    }))
+}
+
+fn bounds(points: &[[f32; 3]]) -> (Vector3<f32>, Vector3<f32>) {
+    let first = Vector3::from(points.first().copied().unwrap_or_default());
+    let points = points.iter().copied().map(Vector3::from);
+    points.fold((first, first), |(min, max), point| (min.inf(&point), max.sup(&point)))
 }
 
 #[cfg(test)]

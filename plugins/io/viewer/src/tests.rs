@@ -12,8 +12,8 @@ use crate::user_command::UserCommand;
 use crate::xr_controllers::{ControllerInput, RoomController};
 use madake_module::abi::{RArc, RSome, RVec};
 use madake_module::{Clock, Time, Waker};
-use madake_world::models::Texture;
-use madake_world::scene::{Piece, Shape, Triangles};
+use madake_world::models::{Elements, Texture};
+use madake_world::scene::{Geometry, Piece, Shape};
 use madake_world::viewer::Size;
 use madake_world::{Colour, Motion, Part, Pose, directory::ObjectId, environment::Action};
 use nalgebra::{Isometry3, Point3, Vector3};
@@ -176,9 +176,11 @@ fn transparency_does_not_depend_on_object_order() {
 fn a_morph_target_and_new_vertices_give_the_same_picture() {
     let triangle = |lift: f32, targets: Vec<RVec<_>>, weight| {
         let positions = vec![[-0.1, -0.1, 0.0], [0.1, -0.1, 0.0], [0.0, -0.05 + lift, 0.0]].into();
-        let mesh =
-            Triangles { positions, triangles: vec![[0, 1, 2]].into(), targets: targets.into() };
-        let mut piece = piece(1, Shape::Mesh(RArc::new(mesh)), [0.0; 3], [1.0, 0.0, 0.0, 1.0]);
+        let mesh = Geometry {
+            targets: RArc::new(targets.into()),
+            ..Geometry::new(positions, Elements::Triangles(vec![[0, 1, 2]].into()))
+        };
+        let mut piece = piece(1, Shape::Geometry(RArc::new(mesh)), [0.0; 3], [1.0, 0.0, 0.0, 1.0]);
         piece.weights[0] = weight;
         vec![piece]
     };
@@ -234,7 +236,7 @@ fn a_mesh_over_the_gpu_limits_only_causes_a_warning() {
     let positions = vec![[0.0; 3], [1.0, 0.0, 0.0], [0.0, 1.0, 0.0]].into();
     let triangles = vec![[0, 1, 2]; 100_000].into();
     let huge_mesh =
-        primitives::from_triangles(&Triangles { positions, triangles, targets: RVec::new() });
+        primitives::from_geometry(&Geometry::new(positions, Elements::Triangles(triangles)));
     let lowered = Isometry3::translation(0.0, -0.1, 0.0).to_homogeneous();
     let draw_items = vec![
         DrawItem::new(&wide_quad, lowered, DrawStyle::Overlay, [1.0; 4]),

@@ -3,7 +3,9 @@
 use crate::conversation::ConversationCommand;
 use crate::displacement::{Component, Displacement};
 use crate::pick_hit::PickHit;
+use madake_kit::OfferedObject;
 use madake_module::abi::{RString, RVec};
+use madake_world::controls::ControlValue;
 use madake_world::editing::{Direction, OnConflict};
 use madake_world::tracking::{Calibration, Duty};
 use madake_world::{Colour, Pose, directory::ObjectId, environment::Action, scene::PieceId};
@@ -44,6 +46,8 @@ pub(crate) enum TextPurpose {
     Mark(ObjectId),
     Displacement(Box<Displacement>, Component),
     Chat,
+    /// The text of an object's control, by its name.
+    Control(ObjectId, RString),
 }
 
 impl TextPurpose {
@@ -54,6 +58,7 @@ impl TextPurpose {
             Self::NewPin(_) => ["New pin", help, "Pin"],
             Self::Mark(_) => ["Rename the mark", help, "Rename"],
             Self::Chat => ["Write in the chat", help, "Send"],
+            Self::Control(..) => ["Change the text", help, "Change"],
             Self::Displacement(_, Component::Shift(_)) => {
                 ["Move it", "Millimetres from where it began.", "Move"]
             }
@@ -64,10 +69,13 @@ impl TextPurpose {
     }
 
     pub(crate) fn command(self, text: &str) -> UserCommand {
-        let text = text.trim().into();
+        let text = text.trim().to_owned();
         match self {
             Self::NewPin(hit) => UserCommand::AddPin(hit, text),
             Self::Mark(id) => UserCommand::SetMarkText(id, text),
+            Self::Control(id, name) => {
+                UserCommand::SetControl(id, name, ControlValue::Text(RString::from(text)))
+            }
             Self::Chat => UserCommand::Conversation(ConversationCommand::Say(text)),
             Self::Displacement(displacement, component) => {
                 UserCommand::SetDisplacement(displacement, component, text)
@@ -112,6 +120,10 @@ pub(crate) enum UserCommand {
     SetLocked(ObjectId, bool),
     /// Adds a model, a bundle or markups, with the model's unit in metres if the user has chosen one.
     AddFile(PathBuf, Option<f64>),
+    /// Asks for the objects of the registry at this address.
+    ListRegistry(String),
+    AddOffered(Box<OfferedObject>),
+    SetControl(ObjectId, RString, ControlValue),
     /// Has the user choose a series of the scan at these paths, and adds it.
     AddScan(RVec<RString>),
     AdjustScan(ObjectId, ScanAdjustment),

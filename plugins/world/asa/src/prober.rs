@@ -339,7 +339,7 @@ mod tests {
 
     #[test]
     fn a_peer_sends_fewer_beacons_among_many_and_none_grows_without_bound() {
-        assert_eq!([2, 6, 11, 30].map(|peers| beacons_among(peers).0), [130, 130, 76, 43]);
+        assert_eq!([2, 6, 11, 30].map(|peers| beacons_among(peers).0), [130, 130, 75, 42]);
         assert_eq!(beacons_among(150), beacons_among(30));
     }
 
@@ -419,7 +419,7 @@ mod tests {
         }
         let prober = &mut probers[0];
         madake_fuzz::bytes(&samples, 3000, |input| {
-            now = now + BEACON_INTERVAL;
+            now = now + MIN_BEACON_INTERVAL;
             prober.handle_message(envelope(ids[1], now), input);
             prober.follow(now, ids[1]);
             for _ in prober.poll_messages(now) {}

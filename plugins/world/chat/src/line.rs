@@ -1,5 +1,6 @@
 //! One message of the chat, as it is sent and kept.
 
+use madake_kit::is_control;
 use madake_module::Result;
 use madake_world::PeerId;
 use madake_world::chat::{ChatMessage, MAX_TEXT_CHARACTERS};
@@ -42,12 +43,6 @@ impl From<&Line> for ChatMessage {
             text: line.text.as_str().into(),
         }
     }
-}
-
-/// Whether a character could drive a terminal, start a line that seems to be somebody else's, or
-/// reverse the text around it.
-fn is_control(character: char) -> bool {
-    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Puts a space for each control character.

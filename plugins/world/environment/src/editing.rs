@@ -5,6 +5,7 @@ mod undoing;
 use crate::history::{EditBaseline, History, RemovedObject, Replacement, Reversal, Step};
 use crate::{marks, object_table::ObjectTable, services::Services};
 use madake_module::Result;
+use madake_object::ControlValue;
 use madake_world::directory::{Edit, LostWork, ObjectCopy, ObjectId};
 use madake_world::{editing::Direction, environment::Action};
 use std::collections::{BTreeMap, BTreeSet};
@@ -161,6 +162,27 @@ impl Editor {
             let step = self.drags.get_mut(&id).and_then(Option::take);
             self.record(step);
         }
+        Ok(())
+    }
+
+    /// Uses a control, and records that unless the object has a handle.
+    pub(crate) fn use_control(
+        &mut self,
+        services: &mut Services,
+        table: &mut ObjectTable,
+        id: ObjectId,
+        name: &str,
+        value: ControlValue,
+    ) -> Result<()> {
+        table.prepare_for_change(services, id)?;
+        let step = match table.handle(id) {
+            None if !table.is_personal(id) => {
+                state_step(services, table, id, &format!("using {name} of"))?
+            }
+            _ => None,
+        };
+        table.use_control(services, id, name, value)?;
+        self.record(step);
         Ok(())
     }
 

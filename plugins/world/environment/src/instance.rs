@@ -3,26 +3,25 @@
 //! time.
 
 mod authenticity;
+mod effects;
 mod replication;
 
 use crate::bundle_loads::stopped_error;
 use crate::consistency::ConsistencyTracker;
-use crate::headers::{HeaderAlias, ObjectHeader};
+use crate::headers::HeaderAlias;
 use crate::latency::{ActionRate, SendTime};
-use crate::services::{DRY_RUN_ID, PENDING_POLL_INTERVAL, RESET_ID, Services};
-use crate::{
-    marks, object_archives::ObjectArchives, presenter::Presenter, shapes::to_scene_shape, sounds,
-};
+use crate::services::{PENDING_POLL_INTERVAL, RESET_ID, Services};
+use crate::{marks, object_archives::ObjectArchives, presenter::Presenter};
 use madake_module::abi::{RSome, RVec};
 use madake_module::{Error, Reply, Result, Time};
+use madake_object::Setup;
 use madake_object::records::{self, Effect, Event};
 use madake_object::service::{Objects, Progress, Timers};
-use madake_object::{Setup, Shape};
 use madake_world::directory::{Description, Grip, MAX_STATE, ObjectId, Ownership, Term, Version};
-use madake_world::environment::{self, Condition, Handle};
-use madake_world::scene::{self, Anchor, Change};
-use madake_world::{Motion, Part, PeerId, cells::Cell, link::Listing, sounds::Sound};
-use std::rc::Rc;
+use madake_world::environment::{Condition, Handle};
+use madake_world::scene::{self, Change};
+use madake_world::{Part, PeerId, cells::Cell, link::Listing};
+use std::{collections::VecDeque, rc::Rc};
 use tracing::debug;
 
 /// This participant's instance of a replicated object. Every participant runs one of its own.
@@ -52,6 +51,12 @@ pub(crate) struct ObjectInstance {
     pub(crate) presenter: Presenter,
     pub(crate) action_rate: ActionRate,
     timers: Timers,
+    /// The replies to the scripts' requests that the module has yet to answer, in order.
+    requests: VecDeque<Reply<RVec<u8>>>,
+    /// Whether the module had no effects for the latest event.
+    was_idle: bool,
+    /// Whether the module had no effects for the local user's latest action.
+    pub(crate) has_ignored_action: bool,
     /// Whether the user has been warned about this object. A faulty effect tends to repeat, so only
     /// the first is reported.
     has_warned: bool,
@@ -74,6 +79,8 @@ struct LiveObject {
     /// Whether the module has handled the `Create` event. A sandboxed module may take several
     /// turns.
     is_created: bool,
+    /// Whether the module is being given its first events: its creation and its saved state.
+    is_starting: bool,
     /// When to poll the module again, while it has effects pending.
     poll_at: Option<Time>,
 }
@@ -133,6 +140,9 @@ impl ObjectInstance {
             presenter: Presenter::new(id),
             action_rate: ActionRate::default(),
             timers: Timers::default(),
+            requests: VecDeque::new(),
+            was_idle: false,
+            has_ignored_action: false,
             has_warned: false,
         };
         instance.show_placeholder(services, "loading")?;
@@ -181,6 +191,7 @@ impl ObjectInstance {
     /// Destroys the instance, fails any open `pass` command, and returns the description.
     pub(crate) fn destroy(mut self, services: &mut Services) -> Result<Description> {
         self.send_event(services, Event::Destroy)?;
+        services.controls.remove_all(self.id);
         if let Some(reply) = self.handoff.and_then(|offer| offer.reply) {
             reply.send(Err("it has been removed or upgraded meanwhile".into()));
         }
@@ -259,21 +270,42 @@ impl ObjectInstance {
         services: &mut Services,
         description: &Description,
     ) -> Result<RVec<u8>> {
-        let Lifecycle::Live(LiveObject { module, .. }) = &self.lifecycle else {
-            return Err("it is not running".into());
-        };
+        let module = self.create_private_instance(services, description)?;
         let mut effects = RVec::new();
-        let create = create_event(services, self.id, description);
-        services.call(module, RESET_ID, Some(&create), &mut effects)?;
-        if let Some(Effect::Failed(why)) = records::read(&effects).last() {
-            return Err(why.into());
-        }
         let progress = services.call(module, RESET_ID, Some(&Event::Save), &mut effects)?;
         services.call(module, RESET_ID, Some(&Event::Destroy), &mut RVec::new())?;
         match records::read(&effects).last() {
             Some(Effect::Saved(state)) if !state.is_empty() => Ok(state.into()),
             _ if progress == Progress::Pending => Err("its module is busy; try again".into()),
             _ => Err("its module saves no state, so there is none to go back to".into()),
+        }
+    }
+
+    /// Fails if this object's module refuses `description` at once.
+    pub(crate) fn check_description(
+        &self,
+        services: &mut Services,
+        description: &Description,
+    ) -> Result<()> {
+        let module = self.create_private_instance(services, description)?;
+        services.call(module, RESET_ID, Some(&Event::Destroy), &mut RVec::new()).map(drop)
+    }
+
+    /// Has this object's module create an instance under [`RESET_ID`], and returns the module.
+    fn create_private_instance(
+        &self,
+        services: &mut Services,
+        description: &Description,
+    ) -> Result<&Objects> {
+        let Lifecycle::Live(LiveObject { module, .. }) = &self.lifecycle else {
+            return Err("it is not running".into());
+        };
+        let mut effects = RVec::new();
+        let create = create_event(services, self.id, description);
+        services.call(module, RESET_ID, Some(&create), &mut effects)?;
+        match records::read(&effects).last() {
+            Some(Effect::Failed(why)) => Err(why.into()),
+            _ => Ok(module),
         }
     }
 
@@ -312,6 +344,8 @@ impl ObjectInstance {
         self.consistency = ConsistencyTracker::default();
         self.retiming = None;
         self.handle = None;
+        self.requests.clear();
+        services.controls.remove_all(self.id);
         self.show_placeholder(services, "unavailable")
     }
 
@@ -359,6 +393,11 @@ impl ObjectInstance {
                 self.warn_once(services, &error);
             }
         });
+        self.was_idle = effects.is_empty() && !is_pending;
+        // A module from before there were requests skips them.
+        while let Some(reply) = self.requests.pop_front_if(|_| !is_pending) {
+            reply.send(Err("it takes no messages from scripts".into()));
+        }
         if skipped > 0 {
             self.warn_once(
                 services,
@@ -367,136 +406,6 @@ impl ObjectInstance {
         }
         services.spare_effects = effects;
         Ok(())
-    }
-
-    /// Carries out one effect, unless an earlier effect of the same call has stopped the object.
-    fn apply_effect(
-        &mut self,
-        services: &mut Services,
-        cause: Option<SendTime>,
-        effect: &mut Effect,
-    ) -> Result<()> {
-        let Lifecycle::Live(live) = &self.lifecycle else { return Ok(()) };
-        let (part, change) = match *effect {
-            Effect::Shape(part, ref mut shape) => {
-                // A mesh is large, so it is moved out of the effect and not cloned.
-                let shape = std::mem::replace(shape, Shape::Pin);
-                let shape = to_scene_shape(shape, &self.description.folder, &live.archives)?;
-                (part, Change::Shape(shape))
-            }
-            Effect::Colour(part, colour) => (part, Change::Colour(colour)),
-            Effect::Label(part, label) => (part, Change::Label(label.into())),
-            Effect::Motion(part, motion) => (part, Change::Motion(motion)),
-            // This is the fast path of streamed poses. It avoids building and copying a `Motion`.
-            Effect::Rest(part, ref pose) if self.presenter.shows_directly(services) => {
-                return services.scene.rest(self.id, part, pose);
-            }
-            Effect::Rest(part, pose) => (part, Change::Motion(Motion::still(pose))),
-            Effect::Weights(part, weights) => (part, Change::Weights(weights)),
-            Effect::Attach(part, object, to) => {
-                (part, Change::Attach(self.find_anchor(services, object), to))
-            }
-            Effect::Handle(part) => {
-                let grip = self.handle.map_or(Grip::None, |handle| handle.grip);
-                self.handle = Some(Handle { part, grip });
-                (part, Change::Handle)
-            }
-            Effect::Remove(part) if part != Part::BODY => (part, Change::Remove),
-            Effect::Send(fidelity, bytes) => {
-                let now = services.host.now();
-                let header = self.prepare_send(services, now);
-                let Some(bytes) = self.outgoing(services, header, false, bytes) else {
-                    return Ok(());
-                };
-                let channels = &mut services.object_channels;
-                return channels.send(now, header, &mut self.alias, self.cell, fidelity, &bytes);
-            }
-            Effect::SendReliably(bytes) => {
-                let header = self.prepare_send(services, services.host.now());
-                let Some(bytes) = self.outgoing(services, header, true, bytes) else {
-                    return Ok(());
-                };
-                return services.object_channels.send_reliably(header, self.cell, &bytes);
-            }
-            Effect::Pass(peer) => return self.pass_to(services, peer, None),
-            // A take-over is refused while somebody holds the object, which is no fault of the
-            // object.
-            Effect::TakeOver => return services.directory.take_over(self.id).or(Ok(())),
-            Effect::Saved(state) if !state.is_empty() && self.is_owner(services) => {
-                let is_edit = self.consistency.take_edit();
-                return services.directory.save(
-                    self.id,
-                    self.presenter.lag(),
-                    state.into(),
-                    is_edit,
-                );
-            }
-            Effect::Sound(part, path, volume) if volume > 0.0 => {
-                let (archive, path) = live.archives.find(&self.description.folder, path)?;
-                services.sounds.push(Sound {
-                    bundle: archive.digest,
-                    files: archive.files.clone(),
-                    path,
-                    position: sounds::position_of(
-                        &services.scene,
-                        services.host.now(),
-                        self.id,
-                        part,
-                    )?,
-                    volume: volume.min(1.0),
-                });
-                services.host.wake(services.sounds.node);
-                return Ok(());
-            }
-            Effect::Timer(timer, time) => return self.timers.set(timer, time),
-            Effect::Log(text) => {
-                services.host.info(format!("{}: {text}", self.description.name));
-                services.events.push(environment::Event::Log(self.id, text.into()));
-                return Ok(());
-            }
-            Effect::Failed(reason) => {
-                self.stop(services, Lifecycle::Failed(reason.into()))?;
-                return Err(reason.into());
-            }
-            _ => return Ok(()),
-        };
-        self.presenter.show(services, cause, part, change)
-    }
-
-    /// Records that this instance sends a message at `now`, and returns the message's header.
-    fn prepare_send(&mut self, services: &Services, now: Time) -> ObjectHeader {
-        let is_owner = self.is_owner(services);
-        self.retiming = None;
-        if is_owner {
-            self.action_rate.record(now);
-            self.consistency.record_own_version(self.own_version(services, now));
-            if self.cell != Cell::WHOLE {
-                self.consistency.record_send_interval(now);
-            }
-            self.consistency.mark_dirty(now);
-        } else {
-            self.consistency.schedule_resync(now);
-        }
-        ObjectHeader {
-            id: self.id,
-            edition: self.edition,
-            term: is_owner.then_some(self.ownership.term),
-            lag: self.presenter.lag(),
-        }
-    }
-
-    /// Resolves the target of an `Attach` effect. A mark is bound to one object's id permanently. A
-    /// part of any other object follows whichever object has the name.
-    fn find_anchor(&mut self, services: &Services, object: &str) -> Anchor {
-        if !marks::is_mark(&self.description) {
-            return Anchor::Named(object.into());
-        }
-        if let Some(id) = marks::find_anchor(services, object) {
-            return Anchor::Object(id);
-        }
-        self.warn_once(services, &format!("the session lists no object {object:?}").into());
-        // No object in the scene has this id, so the mark is never shown.
-        Anchor::Object(DRY_RUN_ID)
     }
 
     fn warn_once(&mut self, services: &Services, error: &Error) {

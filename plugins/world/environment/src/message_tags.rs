@@ -63,7 +63,8 @@ impl MessageTags {
         header: ObjectHeader,
         bytes: &[u8],
     ) -> Option<[u8; 8]> {
-        let covered = madake_kit::encoded(&(from, counter, term, header, bytes));
+        let covered =
+            madake_kit::encoded(&(from, counter, term, header, serde_bytes::Bytes::new(bytes)));
         Some(self.key?.hash(&covered).to_le_bytes())
     }
 

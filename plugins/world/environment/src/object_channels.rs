@@ -1,10 +1,12 @@
 //! Sends and receives objects' messages, and subscribes to their channels by cell and fidelity.
 
+use crate::frames::{Frame, FrameQueues};
 use crate::headers::{HeaderAlias, HeaderCompressor, HeaderDecompressor, ObjectHeader};
 use madake_kit::Subscriptions;
 use madake_module::{Result, Time};
+use madake_object::FrameKind;
 use madake_world::channels::{ChannelId, Channels, Delivery, Envelope};
-use madake_world::{Batch, Fidelity, cells::Cell};
+use madake_world::{Batch, Fidelity, PeerId, cells::Cell, directory::MAX_STATE};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
@@ -20,6 +22,7 @@ pub(crate) struct ObjectChannels {
     is_economising: bool,
     subscriptions: Subscriptions,
     compressor: HeaderCompressor,
+    frames: FrameQueues,
     scratch: Vec<u8>,
 }
 
@@ -32,6 +35,7 @@ impl ObjectChannels {
             is_economising: false,
             subscriptions: Subscriptions::default(),
             compressor: HeaderCompressor::default(),
+            frames: FrameQueues::default(),
             scratch: Vec::new(),
         }
     }
@@ -87,6 +91,38 @@ impl ObjectChannels {
         self.scratch.clear();
         HeaderCompressor::write_full(header, &mut self.scratch);
         self.send_scratch(ChannelId::objects(cell, Fidelity::Low), Delivery::Reliable, bytes)
+    }
+
+    /// Queues a frame for every peer, on the cell's low-fidelity channel.
+    pub(crate) fn send_frame(
+        &mut self,
+        header: ObjectHeader,
+        cell: Cell,
+        kind: FrameKind,
+        bytes: &[u8],
+    ) -> Result<()> {
+        if bytes.len() > MAX_STATE {
+            return Err("a frame may have a megabyte".into());
+        }
+        self.scratch.clear();
+        HeaderCompressor::write_full(header, &mut self.scratch);
+        self.scratch.extend_from_slice(bytes);
+        let channel = ChannelId::objects(cell, Fidelity::Low);
+        let frame =
+            Frame { object: header.id, kind, channel, message: self.scratch.as_slice().into() };
+        for peer in self.channels.peers()? {
+            self.frames.push(peer.id, frame.clone());
+        }
+        self.send_due_frames()
+    }
+
+    pub(crate) fn send_due_frames(&mut self) -> Result<()> {
+        self.frames.send_due(&self.channels)
+    }
+
+    /// Drops the frames that wait for a peer who has left.
+    pub(crate) fn forget(&mut self, peer: PeerId) {
+        self.frames.forget(peer);
     }
 
     /// Appends `bytes` to the header that is in `scratch`, and sends the whole.

@@ -3,7 +3,7 @@
 
 use crate::queries::{NameIndex, QueryHandler};
 use crate::{
-    host::KernelCalls, latency::LatencyCompensator, listed::ListedObjects,
+    controls::ControlTable, host::KernelCalls, latency::LatencyCompensator, listed::ListedObjects,
     message_tags::MessageTags, object_channels::ObjectChannels, sounds::SoundQueue,
 };
 use madake_module::abi::{RSlice, RVec};
@@ -44,6 +44,7 @@ pub(crate) struct Services {
     /// The events that consumers will get after the next update.
     pub(crate) events: Vec<Event>,
     pub(crate) sounds: SoundQueue,
+    pub(crate) controls: ControlTable,
     /// The callback that is woken when an asynchronous request is answered.
     pub(crate) loads_node: NodeId,
     /// A buffer for effects, reused between calls to avoid an allocation.
@@ -90,6 +91,7 @@ impl Services {
                 node: host.add_callback("sounds", Place::Root, |_| Ok(()))?,
                 waiting: Vec::new(),
             },
+            controls: ControlTable::default(),
             loads_node,
             spare_effects: RVec::new(),
             scratch: Vec::new(),

@@ -4,7 +4,8 @@
 use crate::object_archives::ObjectArchives;
 use madake_module::{Result, abi::RArc};
 use madake_object::{Axes, Shape};
-use madake_world::scene::{self, ModelFile, Triangles};
+use madake_world::models::Elements;
+use madake_world::scene::{self, Geometry, ModelFile};
 
 /// Converts `shape` for the scene. A shape of an unknown kind becomes a placeholder.
 pub(crate) fn to_scene_shape(
@@ -16,8 +17,16 @@ pub(crate) fn to_scene_shape(
         Shape::Cuboid { size } => scene::Shape::Cuboid(size),
         Shape::Sphere { radius } => scene::Shape::Sphere(radius),
         Shape::Cylinder { radius, length } => scene::Shape::Cylinder(radius, length),
-        Shape::Mesh { positions, triangles } => mesh(positions, triangles, Vec::new()),
-        Shape::Morphing { positions, triangles, targets } => mesh(positions, triangles, targets),
+        Shape::Mesh { positions, triangles } => {
+            geometry(positions, Elements::Triangles(triangles.into()), Vec::new())
+        }
+        Shape::Morphing { positions, triangles, targets } => {
+            geometry(positions, Elements::Triangles(triangles.into()), targets)
+        }
+        Shape::Lines { positions, segments } => {
+            geometry(positions, Elements::Lines(segments.into()), Vec::new())
+        }
+        Shape::Points { positions } => geometry(positions, Elements::Points, Vec::new()),
         Shape::Pin => scene::Shape::Pin,
         Shape::Ruler { to } => scene::Shape::Ruler(to),
         Shape::Angle { vertex, to } => scene::Shape::Angle(vertex, to),
@@ -78,14 +87,14 @@ fn patient_file(
     })
 }
 
-fn mesh(
+fn geometry(
     positions: Vec<[f32; 3]>,
-    triangles: Vec<[u32; 3]>,
+    elements: Elements,
     targets: Vec<Vec<[f32; 3]>>,
 ) -> scene::Shape {
-    scene::Shape::Mesh(RArc::new(Triangles {
-        positions: positions.into(),
-        triangles: triangles.into(),
-        targets: targets.into_iter().map(Into::into).collect(),
+    let targets = RArc::new(targets.into_iter().map(Into::into).collect());
+    scene::Shape::Geometry(RArc::new(Geometry {
+        targets,
+        ..Geometry::new(positions.into(), elements)
     }))
 }

@@ -7,7 +7,7 @@
 use crate::limits::{self, RateLimit};
 use madake_module::{Result, Time};
 use madake_object::records::{self, Effect};
-use madake_object::{Part, Shape, Timer};
+use madake_object::{Control, Part, Shape, Timer};
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
 
@@ -21,11 +21,13 @@ const GLYPH_BYTES: usize = 10_000;
 
 const BAD_POSE: &str = "it gave a pose that is not finite, or is out of range";
 
-/// The scene parts and timers that one copy of an object uses.
+/// The scene parts, controls and timers that one copy of an object uses.
 #[derive(Default)]
 pub(crate) struct ResourceUsage {
     /// Each part, with the size of its shape in bytes.
     parts: BTreeMap<Part, usize>,
+    /// Each control, with the size of its text in bytes.
+    controls: BTreeMap<String, usize>,
     timers: SmallVec<[(Timer, Time); 2]>,
 }
 
@@ -80,7 +82,7 @@ impl EffectLimiter {
     /// Subtracts a destroyed copy's usage from the totals.
     pub(crate) fn release(&mut self, usage: &ResourceUsage) {
         self.parts -= usage.parts.len();
-        self.shape_bytes -= usage.parts.values().sum::<usize>();
+        self.shape_bytes -= usage.parts.values().chain(usage.controls.values()).sum::<usize>();
     }
 
     fn check_effect(
@@ -90,7 +92,7 @@ impl EffectLimiter {
         effect: &Effect,
     ) -> Result<()> {
         match *effect {
-            Effect::Send(_, bytes) | Effect::SendReliably(bytes) => {
+            Effect::Send(_, bytes) | Effect::SendReliably(bytes) | Effect::Frame(_, bytes) => {
                 self.sent.spend(now, (bytes.len() + MESSAGE_OVERHEAD) as u64)
             }
             Effect::Saved(state) => self.saved.spend(now, (state.len() + MESSAGE_OVERHEAD) as u64),
@@ -107,6 +109,8 @@ impl EffectLimiter {
             | Effect::Rest(part, _)
             | Effect::Colour(part, _)
             | Effect::Weights(part, _)
+            | Effect::Positions(part, _)
+            | Effect::VertexColours(part, _)
             | Effect::Handle(part) => self.count_part(usage, part, None),
             Effect::Label(part, text) | Effect::Attach(part, text, _) => {
                 limits::TEXT.check(text.len()).and(self.count_part(usage, part, None))
@@ -120,6 +124,17 @@ impl EffectLimiter {
                     self.shape_bytes -= shape;
                 }
                 Ok(())
+            }
+            Effect::Control(name, ref control) => {
+                self.shape_bytes -= usage.controls.remove(name).unwrap_or(0);
+                if let Some(control) = control {
+                    let size = name.len() + size_of_control(control);
+                    self.shape_bytes += size;
+                    usage.controls.insert(name.into(), size);
+                }
+                limits::CONTROLS
+                    .check(usage.controls.len())
+                    .and(limits::SHAPES.check(self.shape_bytes))
             }
             Effect::Timer(timer, time) => {
                 // Timers that were due by now have fired, and no longer count.
@@ -168,6 +183,10 @@ fn size_of_shape(shape: &Shape) -> Result<usize> {
         Shape::Mesh { positions, triangles } => {
             size_of_val(&**positions) + size_of_val(&**triangles)
         }
+        Shape::Points { positions } => size_of_val(&**positions),
+        Shape::Lines { positions, segments } => {
+            size_of_val(&**positions) + size_of_val(&**segments)
+        }
         Shape::Morphing { positions, triangles, targets } => {
             limits::TARGETS.check(targets.len())?;
             let points = targets.iter().chain([positions]).map(|points| size_of_val(&**points));
@@ -175,4 +194,12 @@ fn size_of_shape(shape: &Shape) -> Result<usize> {
         }
         _ => 0,
     })
+}
+
+/// The most that a control takes besides its name and its options, whose text the environment cuts.
+const CONTROL_BYTES: usize = 1024;
+
+fn size_of_control(control: &Control) -> usize {
+    let Control::Choice { options, .. } = control else { return CONTROL_BYTES };
+    CONTROL_BYTES + options.iter().map(|option| size_of::<String>() + option.len()).sum::<usize>()
 }

@@ -2,7 +2,7 @@
 //! libraries.
 
 use madake_module::{Result, Time};
-use madake_object::{MAX_PARTS, MAX_TIMERS, MAX_WEIGHTS};
+use madake_object::{MAX_CONTROLS, MAX_PARTS, MAX_TIMERS, MAX_WEIGHTS};
 use std::fmt;
 
 /// A maximum, and the words for its unit in the error message. A guest that exceeds a limit is
@@ -23,6 +23,7 @@ pub(crate) const ALL_PARTS: Limit = Limit(65_536, "parts in all");
 pub(crate) const SHAPES: Limit = Limit(64 << 20, "bytes of shapes");
 pub(crate) const TARGETS: Limit = Limit(MAX_WEIGHTS as u64, "morph targets");
 pub(crate) const TIMERS: Limit = Limit(MAX_TIMERS as u64, "timers of one object");
+pub(crate) const CONTROLS: Limit = Limit(MAX_CONTROLS as u64, "controls of one object");
 pub(crate) const TEXT: Limit = Limit(2048, "bytes in a line of text");
 
 pub(crate) const INSTRUCTIONS: RateLimit =

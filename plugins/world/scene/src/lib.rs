@@ -1,10 +1,10 @@
 //! The `scene` module: stores the shape and motion of every part of every object, for readers such
 //! as the viewer.
 
-use madake_module::abi::{ROption, RSome, RString, RVec};
+use madake_module::abi::{RArc, ROption, RSome, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
 use madake_object::service::Rota;
-use madake_world::scene::{Anchor, Change, Piece, PieceId, Scene, SceneProvider, Shape};
+use madake_world::scene::{Anchor, Change, Geometry, Piece, PieceId, Scene, SceneProvider, Shape};
 use madake_world::{MAX_PARTS, Motion, Part, PeerId, Pose, directory::ObjectId};
 use std::collections::{BTreeMap, HashMap};
 
@@ -13,6 +13,16 @@ const MAX_CHARACTERS: usize = 120;
 
 fn truncate(text: &str) -> RString {
     text.chars().take(MAX_CHARACTERS).collect()
+}
+
+/// A piece's geometry, which must have this many vertices. Snapshots keep the geometry as it was.
+fn geometry_of(piece: &mut Piece, vertices: usize) -> Result<&mut Geometry> {
+    match &mut piece.shape {
+        RSome(Shape::Geometry(geometry)) if geometry.positions.len() == vertices => {
+            Ok(RArc::make_mut(geometry))
+        }
+        _ => Err(format!("its part {} has no shape of {vertices} vertices", piece.part.0).into()),
+    }
 }
 
 /// The parts of one object. A `Piece` is one part's shape, colour and motion.
@@ -102,6 +112,14 @@ impl SceneProvider for SceneStore {
                 piece.shape = RSome(Shape::Text(truncate(&text), height, align))
             }
             Change::Shape(shape) => piece.shape = RSome(shape),
+            Change::Positions(positions) => {
+                let geometry = geometry_of(piece, positions.len())?;
+                geometry.positions = positions;
+            }
+            Change::VertexColours(colours) => {
+                let geometry = geometry_of(piece, colours.len())?;
+                geometry.colours = colours;
+            }
             Change::Colour(colour) => piece.colour = RSome(colour),
             Change::Label(text) => piece.label = truncate(&text),
             Change::Motion(motion) => {

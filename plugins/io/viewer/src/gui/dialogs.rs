@@ -3,7 +3,9 @@
 use super::modal::{buttons, is_escaped, modal};
 use super::series_dialog::SeriesDialog;
 use super::style::primary_button;
-use super::{files::FileDialogs, invitation, question::QuestionDialog, start::StartScreen};
+use super::{
+    files::FileDialogs, invitation, question::QuestionDialog, registry_dialog, start::StartScreen,
+};
 use crate::user_command::{TextPurpose, UserCommand};
 use crate::{
     display::DisplayState,
@@ -59,6 +61,8 @@ impl Dialogs {
             ui.request_repaint();
         } else if notifications.invitation.is_some() {
             invitation::show(ui, display);
+        } else if notifications.registry.is_some() {
+            registry_dialog::show(ui, display);
         } else if let Some((purpose, text)) = &mut notifications.text_prompt {
             let Some(is_accepted) = modal(ui, "prompt", |ui| ask_for_text(ui, purpose, text))
             else {

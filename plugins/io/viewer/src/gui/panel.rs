@@ -2,9 +2,10 @@
 
 use super::style::{DOT_RADIUS, WARNING, dot, list, name, row, small_text};
 use super::{
-    files::FileDialogs, inspector::Inspector, mark_list, marks::ObjectMarks, movement, people,
-    scan_controls::ScanControls, tracked_tools,
+    files::FileDialogs, inspector::Inspector, mark_list, marks::ObjectMarks, movement,
+    object_controls, people, scan_controls::ScanControls, tracked_tools,
 };
+use crate::notifications::{RegistryDialog, RegistryListing};
 use crate::session_summary::ObjectRow;
 use crate::user_command::{FileChoice, FilePurpose, LinkUse, UserCommand};
 use crate::{display::DisplayState, fonts::visual_order, gestures::MouseGestures};
@@ -25,18 +26,14 @@ pub(super) fn show(
         if ui.button("Invite…").clicked() {
             display.to_kernel.send_command(UserCommand::ShareLink(LinkUse::Invitation, None));
         }
-        let add = ui.add_enabled(!display.summary.is_viewer(), Button::new("Add…"));
-        if add.on_hover_text("Models, scans, or markups from 3D Slicer").clicked() {
-            files.ask_for_files(FilePurpose::Add(FileChoice::Files), display);
-        }
+        ui.add_enabled_ui(!display.summary.is_viewer(), |ui| {
+            ui.menu_button("Add", |ui| add_menu(ui, files, display))
+        });
         ui.menu_button("Export", |ui| export_menu(ui, files, display));
-        let add = ui.add_enabled(!display.summary.is_viewer(), Button::new("Scan…"));
-        if add.on_hover_text("Add a CT or MR from a DICOM folder").clicked() {
-            files.ask_for_files(FilePurpose::Add(FileChoice::Folder), display);
-        }
     });
     let marks = ObjectMarks::of(&display.scene);
     ScrollArea::vertical().auto_shrink(false).show(ui, |ui| {
+        object_controls::show(ui, display);
         if is_sheet {
             inspector.show(ui, &marks, gestures, display);
             scan_controls.show(ui, display);
@@ -72,6 +69,20 @@ pub(super) fn show(
             name.on_hover_text(format!("{signers}\n{}", module.reason).trim());
         });
     });
+}
+
+fn add_menu(ui: &mut Ui, files: &mut FileDialogs, display: &mut DisplayState) {
+    if ui.button("Models, scans or markups…").clicked() {
+        files.ask_for_files(FilePurpose::Add(FileChoice::Files), display);
+    }
+    if ui.button("A DICOM folder…").clicked() {
+        files.ask_for_files(FilePurpose::Add(FileChoice::Folder), display);
+    }
+    if !display.settings.is_in_page && ui.button("From a registry…").clicked() {
+        let address = display.notifications.last_registry.clone();
+        display.notifications.registry =
+            Some(RegistryDialog { address, listing: RegistryListing::NotAsked });
+    }
 }
 
 fn export_menu(ui: &mut Ui, files: &mut FileDialogs, display: &mut DisplayState) {

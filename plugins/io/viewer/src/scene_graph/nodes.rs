@@ -114,7 +114,7 @@ pub(crate) fn snapshots_equal(these: &[Piece], those: &[Piece]) -> bool {
         (Some(Shape::Voxels(a)), Some(Shape::Voxels(b))) => {
             (a.bundle, &a.path) == (b.bundle, &b.path)
         }
-        (Some(Shape::Mesh(a)), Some(Shape::Mesh(b))) => std::ptr::eq(&**a, &**b),
+        (Some(Shape::Geometry(a)), Some(Shape::Geometry(b))) => std::ptr::eq(&**a, &**b),
         (Some(Shape::Cuboid(a)), Some(Shape::Cuboid(b))) => a == b,
         (Some(Shape::Sphere(a)), Some(Shape::Sphere(b))) => a == b,
         (Some(Shape::Viewpoint(a)), Some(Shape::Viewpoint(b))) => a == b,
@@ -280,7 +280,12 @@ fn shape_and_label(piece: &Piece, mesh_cache: &mut MeshCache) -> (NodeShape, RSt
         Some(&Shape::Cylinder(radius, length)) => {
             solid(&mesh_cache.primitives.cylinder, [radius, length, radius])
         }
-        Some(Shape::Mesh(mesh)) => solid(&mesh_cache.mesh(mesh), [1.0; 3]),
+        Some(Shape::Geometry(geometry)) if geometry.positions.is_empty() => NodeShape::Nothing,
+        Some(Shape::Geometry(geometry)) => {
+            let render_model = mesh_cache.geometry(geometry);
+            let offset = render_model.model.centre;
+            NodeShape::Solid { render_model, scale: [1.0; 3], offset, axes: Axes::YUp }
+        }
         Some(Shape::File(file)) => match mesh_cache.file(file) {
             LoadStatus::Loaded(render_model) => {
                 let origin = file.origin(&render_model.model);

@@ -4,8 +4,9 @@
 use crate::{ExperimentRunner, Findings};
 use madake_kit::Timing;
 use madake_module::Result;
-use madake_module::abi::{RArc, RVec};
-use madake_world::scene::{Change, Shape, Triangles};
+use madake_module::abi::RArc;
+use madake_world::models::Elements;
+use madake_world::scene::{Change, Geometry, Shape};
 use madake_world::viewer::Size;
 use madake_world::{Motion, Part, Pose, directory::ObjectId};
 use serde_json::json;
@@ -36,11 +37,12 @@ pub(super) fn run(
     let _viewer = runner.call_on_kernel_thread(|services, reply| {
         services.bundles()?.import("madake/viewer".into(), reply)
     })?;
-    let model = rippled_torus(options.triangles);
+    let side = (f64::from(options.triangles) / 2.0).sqrt().ceil() as u32;
+    let model = rippled_torus(side);
     let scenes = [
         (
-            format!("{} triangles", model.triangles.len()),
-            vec![vec![Change::Shape(Shape::Mesh(RArc::new(model)))]],
+            format!("{} triangles", 2 * side * side),
+            vec![vec![Change::Shape(Shape::Geometry(RArc::new(model)))]],
         ),
         (format!("{objects} objects"), spinning_cubes(objects)),
     ];
@@ -102,9 +104,8 @@ fn apply(objects_changes: SceneChanges, runner: &ExperimentRunner) -> Result<()>
     })
 }
 
-/// A torus with a rippled surface, of at least `triangles` triangles.
-fn rippled_torus(triangles: u32) -> Triangles {
-    let side = (f64::from(triangles) / 2.0).sqrt().ceil() as u32;
+/// A torus with a rippled surface, as a grid of `side` by `side` pairs of triangles.
+fn rippled_torus(side: u32) -> Geometry {
     let grid = || (0..side).flat_map(|around| (0..side).map(move |across| [around, across]));
     let position = |steps: [u32; 2]| {
         let [around, across] = steps.map(|step| TAU * step as f32 / side as f32);
@@ -117,11 +118,10 @@ fn rippled_torus(triangles: u32) -> Triangles {
             .map(|[i, j]| (around + i) % side * side + (across + j) % side);
         [[a, b, c], [a, c, d]]
     };
-    Triangles {
-        positions: grid().map(position).collect(),
-        triangles: grid().flat_map(quad).collect(),
-        targets: RVec::new(),
-    }
+    Geometry::new(
+        grid().map(position).collect(),
+        Elements::Triangles(grid().flat_map(quad).collect()),
+    )
 }
 
 /// A block of spinning cubes, each of its own colour.

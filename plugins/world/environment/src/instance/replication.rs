@@ -4,7 +4,10 @@
 use super::{Lifecycle, LiveObject, ObjectInstance, OwnershipOffer, Retiming, create_event};
 use crate::{deadlines::earliest, headers::ObjectHeader, latency::SendTime};
 use crate::{object_archives::ObjectArchives, services::Services};
-use madake_module::{Result, Time, abi::RSome};
+use madake_module::{
+    Reply, Result, Time,
+    abi::{RSome, RVec},
+};
 use madake_object::{Input, Message, records::Event, service::Objects};
 use madake_world::directory::{Ownership, Version};
 use madake_world::{Lag, channels::Envelope};
@@ -21,13 +24,21 @@ impl ObjectInstance {
     ) -> Result<()> {
         debug!(id = %self.id, name = ?self.description.name, "an object has its bundles, and starts");
         let archives = Box::new(archives);
-        self.lifecycle =
-            Lifecycle::Live(LiveObject { module, archives, is_created: false, poll_at: None });
+        self.lifecycle = Lifecycle::Live(LiveObject {
+            module,
+            archives,
+            is_created: false,
+            is_starting: true,
+            poll_at: None,
+        });
         self.presenter.clear(services, &self.description, self.description.pose)?;
         let description = self.description.clone();
         self.send_event(services, create_event(services, self.id, &description))?;
         self.ownership = Ownership::default();
         self.restore(services)?;
+        if let Lifecycle::Live(live) = &mut self.lifecycle {
+            live.is_starting = false;
+        }
         services.directory.set_running(self.id, self.is_live())?;
         self.follow_owner(services)
     }
@@ -93,13 +104,36 @@ impl ObjectInstance {
         input: Input,
         is_edit: bool,
     ) -> Result<()> {
+        self.act(services, Event::Input(input), is_edit)
+    }
+
+    /// Gives the object a script's request. `reply` gets its answer.
+    pub(crate) fn request(
+        &mut self,
+        services: &mut Services,
+        request: &[u8],
+        reply: Reply<RVec<u8>>,
+    ) -> Result<()> {
+        self.requests.push_back(reply);
+        self.act(services, Event::Request(request), false)
+    }
+
+    /// Gives the object an event that the local user has caused.
+    pub(crate) fn act(
+        &mut self,
+        services: &mut Services,
+        event: Event,
+        is_edit: bool,
+    ) -> Result<()> {
         if is_edit {
             self.consistency.mark_edited(services.host.now());
         }
         if self.is_owner(services) {
             self.choose_lag(services, services.host.now())?;
         }
-        self.send_event(services, Event::Input(input))
+        self.send_event(services, event)?;
+        self.has_ignored_action = self.was_idle;
+        Ok(())
     }
 
     /// Tells the object that participants have joined or left.

@@ -2,8 +2,11 @@
 
 use super::ObjectTable;
 use crate::services::Services;
-use madake_module::{Reply, Result, abi::RSome};
-use madake_object::Input;
+use madake_module::{
+    Reply, Result,
+    abi::{RSome, RVec},
+};
+use madake_object::{ControlValue, Input, records::Event};
 use madake_world::directory::{Grip, ObjectId};
 use madake_world::environment::{Action, Condition, Handle};
 use madake_world::{Motion, Part, PeerId, ScanAdjustment};
@@ -148,6 +151,53 @@ impl ObjectTable {
         };
         self.edit(services, id, input, is_edit)?;
         self.with(id, |instance| instance.save_now(services))
+    }
+
+    /// Takes an object, as an action does, and has it handle the use of a control.
+    pub(crate) fn use_control(
+        &mut self,
+        services: &mut Services,
+        id: ObjectId,
+        name: &str,
+        value: ControlValue,
+    ) -> Result<()> {
+        if self.handle(id).is_none() {
+            let grip = services.directory.ownership(id)?.grip_of(services.me.id);
+            services.directory.claim(id, grip)?;
+        }
+        self.with(id, |instance| {
+            instance.follow_owner(services)?;
+            instance.act(services, Event::Control(name, value), true)?;
+            instance.save_now(services)
+        })
+    }
+
+    /// Gives an object a script's request. The object is taken first if nobody is holding it, so that what
+    /// the request changes is saved here.
+    pub(crate) fn request(
+        &mut self,
+        services: &mut Services,
+        id: ObjectId,
+        request: &[u8],
+        reply: Reply<RVec<u8>>,
+    ) -> Result<()> {
+        self.expect_live(id)?;
+        let ownership = services.directory.ownership(id)?;
+        let is_taken = self.handle(id).is_none()
+            && ownership.grip == Grip::None
+            && ownership.owner != RSome(services.me.id);
+        if is_taken {
+            services.directory.claim(id, Grip::None)?;
+        }
+        self.with(id, |instance| {
+            instance.follow_owner(services)?;
+            instance.request(services, request, reply)?;
+            if is_taken { instance.save_now(services) } else { Ok(()) }
+        })
+    }
+
+    pub(crate) fn has_ignored_action(&self, id: ObjectId) -> bool {
+        self.instance(id).is_ok_and(|instance| instance.has_ignored_action)
     }
 
     /// Takes a scan, as an action does, and changes how it is shown. Nobody's undo need respect that.

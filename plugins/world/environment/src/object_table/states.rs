@@ -104,7 +104,7 @@ impl ObjectTable {
         id: ObjectId,
         description: &Description,
     ) -> Result<()> {
-        self.instance(id)?.initial_state(services, description).map(drop)
+        self.instance(id)?.check_description(services, description)
     }
 
     /// Takes an object, as an action does, and gives it a saved state, for everyone. A scan goes on being
