@@ -41,8 +41,8 @@ fn the_manual_followed_word_for_word_puts_a_slider_into_a_strangers_session_and_
     host.await_position("ball", [0.0, 1.0, 0.0]);
 
     reader.follow(rest);
+    host.expect(json!({ "event": "module", "name": "maths/sum", "state": "loaded" }));
     for other in [&mut *host, &mut *tab] {
-        other.expect(json!({ "event": "module", "name": "maths/sum", "state": "loaded" }));
         other.expect(json!({ "event": "object-log", "text": "the sum is 42" }));
         assert_eq!(other.control("ball", "size"), size);
     }

@@ -8,7 +8,9 @@ use madake_files::FileKind;
 use madake_registry::{Bundle, Draft, Link};
 use madake_runtime::Home;
 use madake_runtime::{is_session, session_manifest::is_saved_session};
-use madake_signing::{GrantTerms, Manifest, ModuleName, PublicKey, SignedManifest};
+use madake_signing::{
+    Contents, GrantTerms, Library, Manifest, ModuleName, PublicKey, SignedManifest,
+};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
@@ -138,12 +140,15 @@ pub(super) fn update(
 }
 
 pub(super) fn title(signed: &SignedManifest) -> String {
-    format!(
-        "{} {} ({})",
-        signed.name(),
-        signed.manifest().module.version,
-        signed.manifest().contents()
-    )
+    let manifest = signed.manifest();
+    let is_sandboxed = |library: &Library| library.target == Library::SANDBOX;
+    let contents = match manifest.contents() {
+        Contents::Native if manifest.libraries.iter().any(is_sandboxed) => {
+            "native and sandboxed code".into()
+        }
+        contents => contents.to_string(),
+    };
+    format!("{} {} ({contents})", signed.name(), manifest.module.version)
 }
 
 pub(super) fn describe(signed: &SignedManifest) -> Value {
