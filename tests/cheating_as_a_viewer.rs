@@ -6,7 +6,7 @@ use crate::support::{User, eventually, participant::Participant};
 use madake_bundle::{Link, RoleKey};
 use madake_crypto::{Capability, KeyPair};
 use madake_kit::encoded;
-use madake_object::MotionUpdate;
+use madake_object::{ControlValue, MotionUpdate};
 use madake_runtime::{Home, Options, Session, Untrusted};
 use madake_world::channels::{ChannelId, Channels, Delivery};
 use madake_world::{bundles::Reference, directory::Description};
@@ -301,5 +301,26 @@ fn a_viewer_who_floods_is_limited_and_the_others_go_on() {
         editor.place("jaw", x);
         host.await_place("jaw", x);
         (host.count("datagrams_dropped") > dropped_before + 200).then_some(())
+    });
+}
+
+#[test]
+fn a_forged_stream_cannot_move_a_scripts_slider_or_keep_it_from_moving() {
+    const EDITOR: usize = 1;
+    let mut lesson = Lesson::start();
+    let config = json!({ "controls": [{ "name": "gain", "kind": "slider", "min": 0, "max": 9 }] });
+    let add = json!({ "do": "add", "name": "desk", "module": "madake/panel", "config": config });
+    let desk = peer_number(&lesson.members[0].tell(add)["id"]);
+    lesson.members[EDITOR].await_live(&["desk"]);
+    let header: FullHeader = (0, desk, 0, Some(LAST_TERM), 0, None);
+    let entries = vec![("gain", u64::MAX, Some(u64::MAX), ControlValue::Number(9.0))];
+    lesson.cheater.send_as(lesson.ids[0], OBJECTS, &encoded(&(header, entries)));
+    // This arrives after the forged value.
+    lesson.displace_jaw_for(EDITOR);
+    assert_eq!(lesson.members[EDITOR].control("desk", "gain"), 0.0);
+    lesson.members[0].set("desk", "gain", 2);
+    eventually("the slider moves", || {
+        lesson.cheater.listen();
+        (lesson.members[EDITOR].control("desk", "gain") == 2.0).then_some(())
     });
 }

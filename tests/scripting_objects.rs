@@ -101,6 +101,18 @@ fn a_new_config_keeps_the_objects_id_and_pose_and_a_bad_one_changes_nothing() {
 }
 
 #[test]
+fn two_colours_in_quick_succession_make_one_tint() {
+    let user = User::new();
+    let (mut host, _) = user.host_jaw(&[]);
+    host.await_live(&["jaw"]);
+    for colour in [[1, 0, 0, 1], [0, 1, 0, 1]] {
+        host.type_line(json!({ "do": "update", "object": "jaw", "colour": colour }));
+    }
+    assert_eq!(host.names(), ["jaw", "tint-1"]);
+    assert!(!host.has_seen(json!({ "ok": false })));
+}
+
+#[test]
 fn every_shape_that_the_manual_shows_is_taken() {
     let user = User::new();
     let (mut host, _) = user.host(&[]);

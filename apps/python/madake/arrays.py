@@ -1,7 +1,7 @@
 """Checks a script's arrays, and converts them to what the control stream takes."""
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 # The limits of geometry that can change in place.
 MAX_BYTES = 1_000_000
 MAX_INDEXED_VERTICES = 65_536
+
+ArraysKind = Literal["mesh", "lines", "points", "large"]
 
 
 def grid_triangles(rows: int, columns: int) -> NDArray[np.uint32]:
@@ -35,7 +37,9 @@ def as_indices(name: str, given: ArrayLike, width: int) -> NDArray[Any]:
 
 def as_colour_bytes(given: ArrayLike) -> NDArray[Any]:
     array = as_rows("colours", given, 3)
-    scaled = array if array.dtype.kind in "iu" else np.round(array * 255)
+    # Red is often written (1, 0, 0), and nobody means by it a shade of black.
+    is_to_255 = array.dtype == np.uint8 or array.dtype.kind in "iu" and np.any(array > 1)
+    scaled = array if is_to_255 else np.round(array * 255.0)
     if not np.all((scaled >= 0) & (scaled <= 255)):
         raise ValueError("colours must be floats from 0 to 1, or integers from 0 to 255")
     return scaled.astype(np.uint8)
@@ -80,7 +84,14 @@ class Arrays:
         given = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: array.tobytes() for name, array in given.items() if array is not None}
 
-    def can_change_in_place(self) -> bool:
+    def kind(self) -> ArraysKind:
+        if not self._can_change_in_place():
+            return "large"
+        if self.triangles is not None:
+            return "mesh"
+        return "points" if self.lines is None else "lines"
+
+    def _can_change_in_place(self) -> bool:
         numbers, colours, triangles, lines = (
             0 if array is None else array.size
             for array in [self.vertices, self.colours, self.triangles, self.lines]

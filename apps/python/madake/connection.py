@@ -5,8 +5,10 @@ import contextlib
 import itertools
 import json
 import logging
+import os
 import subprocess
 import threading
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import IO, Any
@@ -33,6 +35,18 @@ def encode_line(command: Fields, arrays: Mapping[str, bytes]) -> bytes:
     return b"".join([*pieces, b"}\n"])
 
 
+def release_inputs_in_child() -> None:
+    """A forked worker that kept a process's input open would keep that process running."""
+    with open(os.devnull, "wb") as nothing:
+        for pipe in inputs:
+            if not pipe.closed:
+                os.dup2(nothing.fileno(), pipe.fileno())
+
+
+inputs: weakref.WeakSet[IO[bytes]] = weakref.WeakSet()
+os.register_at_fork(after_in_child=release_inputs_in_child)
+
+
 class Connection:
     """Any thread may give commands. Each event goes to `handle_event`, and then None as the last.
 
@@ -57,6 +71,8 @@ class Connection:
         )
         assert self._process.stdin is not None
         self._input = self._process.stdin
+        inputs.add(self._input)
+        self._parent = os.getpid()
         self._log_reader = threading.Thread(
             target=self._read_log, args=[self._process.stderr], daemon=True
         )
@@ -64,8 +80,15 @@ class Connection:
         self._log_reader.start()
         self._reader.start()
 
-    def request(self, command: Fields, arrays: Mapping[str, bytes] | None = None) -> Fields:
+    def request(
+        self,
+        command: Fields,
+        arrays: Mapping[str, bytes] | None = None,
+        timeout: float | None = None,
+    ) -> Fields:
         """Gives a command, and waits for its reply."""
+        if os.getpid() != self._parent:
+            raise MadakeError("a forked process cannot use this session; open its link instead")
         number = next(self._ids)
         line = encode_line({**command, "id": number}, arrays or {})
         if len(line) > MAX_LINE_BYTES:
@@ -77,7 +100,7 @@ class Connection:
                     raise self.reason_for_end()
                 self._pending[number] = future
             self._write(line)
-        reply = future.result()
+        reply = future.result(timeout)
         if not reply["ok"]:
             raise MadakeError(reply["error"])
         if reply.get("ignored"):
@@ -89,12 +112,16 @@ class Connection:
 
     def close(self) -> None:
         """Leaves the session, and waits until the process has ended."""
-        with self._writing, contextlib.suppress(BrokenPipeError):
-            self._input.close()
+        if os.getpid() != self._parent:
+            return
+        # Unlike the end of its input, a signal does not wait for a command that is under way.
+        self._process.terminate()
         try:
             self._process.wait(LEAVING_SECONDS)
         except subprocess.TimeoutExpired:
             self.kill()
+        with self._writing, contextlib.suppress(BrokenPipeError):
+            self._input.close()
         self._reader.join()
 
     def kill(self) -> None:

@@ -9,6 +9,7 @@ from madake.errors import MadakeError
 from madake.events import Callback, Callbacks
 
 PANEL = "madake/panel"
+REMOVING_SECONDS = 5
 
 AnyCallback = TypeVar("AnyCallback", bound=Callback)
 AnyAction = TypeVar("AnyAction", bound=Callable[[], object])
@@ -73,10 +74,13 @@ class Panel:
 
     def add(self, name: str, kind: str, **fields: Any) -> Control:
         """Adds a control, in the place of any that has its name."""
-        controls = {**self._controls, name: {"name": name, "kind": kind, **fields}}
-        config = {"controls": list(controls.values())}
         objects = self._connection.request({"do": "objects"})["objects"]
-        if any(other["id"] == self._id for other in objects):
+        is_present = any(other["id"] == self._id for other in objects)
+        # If somebody has removed the panel, its controls have gone with it.
+        controls = dict(self._controls) if is_present else {}
+        controls[name] = {"name": name, "kind": kind, **fields}
+        config = {"controls": list(controls.values())}
+        if is_present:
             self._connection.request({"do": "update", "object": self._id, "config": config})
         else:
             taken = {other["name"] for other in objects}
@@ -91,4 +95,4 @@ class Panel:
     def remove(self) -> None:
         """Removes the controls, which would do nothing without their script."""
         if self._id:
-            self._connection.request({"do": "remove", "object": self._id})
+            self._connection.request({"do": "remove", "object": self._id}, timeout=REMOVING_SECONDS)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from madake import ply
-from madake.arrays import Arrays, as_colour, as_numbers
+from madake.arrays import Arrays, ArraysKind, as_colour, as_numbers
 from madake.connection import Connection, Fields
 from madake.controls import Control, Panel
 from madake.errors import MadakeError
@@ -38,8 +38,8 @@ class Session:
         self._callbacks = Callbacks()
         self._has_ended = threading.Event()
         self._redirect: Redirect | None = None
-        # The ids of the geometry that this script has added, by name.
-        self._own_geometry: dict[str, str] = {}
+        # The geometry that this script has added, by name, each with the kind of its arrays.
+        self._own_geometry: dict[str, tuple[Geometry, ArraysKind]] = {}
         self._connection = Connection(arguments, self._handle_event)
         self._panel = Panel(self._connection, self._callbacks)
         try:
@@ -109,11 +109,13 @@ class Session:
         """Leaves the session, once somebody has this participant's work."""
         atexit.unregister(self.close)
         self._callbacks.put(None)
-        with contextlib.suppress(MadakeError):
-            self._panel.remove()
+        try:
+            with contextlib.suppress(MadakeError, TimeoutError):
+                self._panel.remove()
+        finally:
+            self._connection.close()
         if self._redirect is not None:
             self._redirect.close()
-        self._connection.close()
 
     def view(self, height: int = 500, *, embed_link: bool = False) -> View:
         """The session's page, for a notebook's cell.
@@ -278,9 +280,16 @@ class Session:
     def _add_geometry(self, name: str, arrays: Arrays, colour: ArrayLike | None) -> Geometry:
         config = {} if colour is None else {"colour": as_colour(colour)}
         # A notebook's cell is often run again.
-        if name in self._own_geometry and self._own_geometry[name] in self:
-            self.do("remove", object=self._own_geometry[name])
-        if arrays.can_change_in_place():
+        old, old_kind = self._own_geometry.get(name, (None, None))
+        kind = arrays.kind()
+        if old is not None and old.id in self:
+            if kind == old_kind != "large":
+                update = {"do": "update", "object": old.id}
+                self._connection.request(update, {"colours": b"", **arrays.to_bytes()})
+                old.configure(colour=config.get("colour"))
+                return old
+            old.remove()
+        if kind != "large":
             command = {"do": "add", "name": name, "config": config}
             object_id = self._connection.request(command, arrays.to_bytes())["id"]
             geometry = Geometry(self._connection, self._callbacks, object_id, name)
@@ -293,7 +302,7 @@ class Session:
             # A model would otherwise have its origin at its centre, and the axes of the models
             # beside it.
             geometry.configure(axes="y-up", centre=[0, 0, 0], **config)
-        self._own_geometry[name] = object_id
+        self._own_geometry[name] = (geometry, kind)
         return geometry
 
     def _handle_event(self, event: Fields | None) -> None:

@@ -70,7 +70,8 @@ def test_a_guests_last_change_outlasts_it_and_a_save(host, join):
 
 
 def test_points_may_change_in_number_and_lines_join_their_vertices(host):
-    cloud = host.add_points("cloud", np.eye(3), colours=np.eye(3))
+    cloud = host.add_points("cloud", np.eye(3), colours=[(1, 0, 0), (0, 1, 0), (0, 0, 1)])
+    assert cloud.do("arrays")["colours"] == "/wAAAP8AAAD/"
     cloud.update(np.ones((5, 3)))
     assert cloud.vertices.shape == (5, 3)
     path = host.add_lines("path", np.eye(3), colour=(1, 0, 0))
@@ -80,6 +81,8 @@ def test_points_may_change_in_number_and_lines_join_their_vertices(host):
 def test_adding_under_ones_own_name_again_replaces_but_anothers_is_refused(host, join):
     for height in [1, 2]:
         host.add_mesh("wave", sheet(height), TRIANGLES)
+    with pytest.raises(madake.MadakeError, match="not finite"):
+        host.add_mesh("wave", sheet(np.nan), TRIANGLES)
     guest = join(host.link)
     await_height(guest, 2)
     with pytest.raises(madake.MadakeError, match="already"):
@@ -120,3 +123,14 @@ def test_marks_are_given_in_the_world_and_move_with_their_object(host):
     marks = {mark["name"]: mark for mark in host.measurements()}
     assert marks["pin"]["points"][0] == pytest.approx([1, 2, -0.5])
     assert (marks["ruler"]["metres"], marks["angle"]["degrees"]) == pytest.approx((5, 90))
+
+
+def test_moving_a_mesh_does_not_send_it_each_time(host, join):
+    wave = host.add_mesh("wave", sheet(1), TRIANGLES)
+    guest = join(host.link)
+    await_height(guest, 1)
+    before = guest.do("stats")["bytes_received"]
+    for step in range(1, 201):
+        wave.position = (step, 0, 0)
+    eventually(lambda: guest["wave"].position == pytest.approx((200, 0, 0)))
+    assert guest.do("stats")["bytes_received"] - before < 200 * 180_000 / 10

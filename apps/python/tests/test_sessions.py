@@ -47,6 +47,27 @@ def test_nothing_is_left_running_when_a_script_ends(is_killed):
     eventually(lambda: not is_running(child))
 
 
+def test_a_forked_worker_neither_ends_the_session_nor_keeps_it_running():
+    source = """
+import madake, os, sys
+session = madake.host(headless=True)
+if os.fork() == 0:
+    sys.exit()
+os.wait()
+session.do("objects")
+if os.fork() != 0:
+    print(flush=True)
+sys.stdin.read()
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", source], **pipes) as script:
+        assert script.stdout.readline() == b"\n"
+        child, worker = Path(f"/proc/{script.pid}/task/{script.pid}/children").read_text().split()
+        script.kill()
+        eventually(lambda: not is_running(child))
+        assert is_running(worker)
+
+
 def test_a_notebook_saves_no_key_and_its_view_leads_to_the_link(host):
     markup = host._repr_html_()
     assert "key=" not in markup

@@ -183,7 +183,8 @@ impl<T: Object> Pair<T> {
                 Effect::Failed(reason) | Effect::Answer(Err(reason)) => return Err(reason.into()),
                 Effect::Send(_, bytes) | Effect::SendReliably(bytes) | Effect::Frame(_, bytes) => {
                     self.bytes_sent += bytes.len();
-                    self.deliver(other, Event::Receive(message(bytes)));
+                    let is_reliable = !matches!(effect, Effect::Send(..));
+                    self.deliver(other, Event::Receive(Message { is_reliable, ..message(bytes) }));
                 }
                 Effect::Saved(bytes) => self.deliver(other, Event::Restore(message(bytes))),
                 Effect::Pass(to) if side == self.owner && to == PeerId(other as u64) => {

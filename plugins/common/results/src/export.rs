@@ -5,9 +5,9 @@ use crate::{glb, markups, placed_model::ModelReader, snapshot::SceneSnapshot, st
 use madake_files::{FileKind, write_private_file};
 use madake_kit::{Page, has_extension};
 use madake_module::{Error, Host, NodeId, Result, Ticket, abi::RSome};
-use madake_world::scene::{Piece, Shape};
+use madake_world::scene::Shape;
 use madake_world::{Part, directory::ObjectId, environment::Environment};
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 /// An object that is within this many metres and radians of where it began has not been moved.
 const MIN_MOVEMENT: f64 = 1e-7;
@@ -62,12 +62,8 @@ impl Export {
             (Format::Table | Format::Markups, None) => ExportStep::Measuring(Measurer::default()),
             (Format::Stl | Format::Glb, _) => {
                 let scene = SceneSnapshot::take(host, environment)?;
-                let is_missing = |piece: &&Piece| {
-                    !piece.is_personal && matches!(piece.shape, RSome(Shape::Placeholder))
-                };
-                for piece in scene.pieces.iter().filter(is_missing).filter(|_| object.is_none()) {
-                    let name = scene.names.get(&piece.object).map_or("an object", String::as_str);
-                    host.warn(format!("{name} has not loaded here, so {path} will lack it"));
+                if object.is_none() {
+                    warn_of_omissions(host, &scene, &path);
                 }
                 ExportStep::Reading(ModelReader::begin(host, node, &scene, object)?)
             }
@@ -138,6 +134,22 @@ impl Export {
         };
         self.step = ExportStep::Writing(madake_kit::in_background(host, self.node, write)?);
         Ok(false)
+    }
+}
+
+fn warn_of_omissions<M: 'static>(host: &Host<M>, scene: &SceneSnapshot, path: &str) {
+    let mut omitted = BTreeMap::new();
+    for piece in scene.pieces.iter().filter(|piece| !piece.is_personal) {
+        let why = match piece.shape {
+            RSome(Shape::Placeholder) => "has not loaded here",
+            RSome(Shape::Geometry(_) | Shape::Scan(..)) => "is no model file",
+            _ => continue,
+        };
+        omitted.insert(piece.object, why);
+    }
+    for (id, why) in omitted {
+        let name = scene.names.get(&id).map_or("an object", String::as_str);
+        host.warn(format!("{name} {why}, so {path} will lack it"));
     }
 }
 

@@ -34,6 +34,8 @@ pub(crate) enum PendingCommand {
     Addition(Ticket<ObjectId>),
     /// The id of a new geometry object, which then gets these arrays.
     Geometry(Ticket<ObjectId>, GeometryArrays),
+    /// The id of a new tint for this object.
+    Tint(Ticket<ObjectId>, ObjectId),
     /// A geometry object's acceptance of arrays.
     Arrays(Ticket<RVec<u8>>, ObjectId),
     /// An object's answer to a message.
@@ -461,6 +463,7 @@ impl<M: 'static> CommandRunner<M> {
             PendingCommand::Addition(ticket) => ticket.redeem().map(|id| id.map(identify)),
             PendingCommand::Geometry(ticket, arrays) => ticket.redeem().map(|id| self.send_arrays(id?, arrays)),
             PendingCommand::Arrays(ticket, id) => ticket.redeem().map(|answer| answer.map(|_| identify(*id))),
+            PendingCommand::Tint(ticket, id) => ticket.redeem().map(|tint| tint.map(|_| identify(*id))),
             PendingCommand::Answer(ticket) => ticket.redeem().map(|answer| Ok(CommandOutcome::Done(controls::answer(&answer?)))),
             PendingCommand::Registry(ticket) => ticket.redeem().map(|objects| Ok(CommandOutcome::Done(json!({ "modules": objects? })))),
             PendingCommand::Viewer(ticket, viewing) => ticket.redeem().map(|loaded| {
@@ -539,8 +542,14 @@ impl<M: 'static> CommandRunner<M> {
             self.editing
                 .reconfigure(object.id, Value::Object(changes).to_string().as_str().into())?;
         }
-        if let Some(colour) = update.colour {
-            updating::set_colour(&self.host, &object, colour)?;
+        if let Some(colour) = update.colour
+            && let Some(tint) = updating::set_colour(&self.host, &object, colour)?
+        {
+            // The next command must find this tint, or it would add another.
+            return self.wait(
+                |ticket| PendingCommand::Tint(ticket, object.id),
+                |reply| self.environment.add(tint, reply),
+            );
         }
         match arrays {
             Some(arrays) => self.send_arrays(object.id, &arrays),

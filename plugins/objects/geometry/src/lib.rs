@@ -93,7 +93,7 @@ impl Geometry {
             self.motion = motion;
             context.set_motion(Part::BODY, motion);
         }
-        if let Some((revision, arrays)) = arrays {
+        if let Some((revision, arrays)) = arrays.filter(|_| message.is_reliable) {
             self.merge(context, revision, arrays);
         }
     }

@@ -58,6 +58,20 @@ fn show(context: &mut Context, name: &str, control: &mut Control, value: Control
     true
 }
 
+fn entries_of(message: Message<'_>) -> Vec<Entry<'_>> {
+    decode(message.bytes).filter(|_| message.is_reliable).unwrap_or_default()
+}
+
+impl Panel {
+    fn changed_entries(&self) -> Vec<Entry<'_>> {
+        let changed = self.controls.iter().filter(|(_, (revision, _))| revision.1.is_some());
+        let entries = changed.filter_map(|(name, (revision, control))| {
+            Some(Entry { name, revision: *revision, value: value_of(control)? })
+        });
+        entries.collect()
+    }
+}
+
 impl Object for Panel {
     fn create(context: &mut Context, setup: Setup) -> Result<Self> {
         // With a handle, using a control takes no ownership.
@@ -96,7 +110,7 @@ impl Object for Panel {
     }
 
     fn receive(&mut self, context: &mut Context, message: Message) {
-        for Entry { name, revision, value } in decode::<Vec<_>>(message.bytes).unwrap_or_default() {
+        for Entry { name, revision, value } in entries_of(message) {
             // Every press counts, even if another was made at the same moment.
             if let Some((known, control)) = self.controls.get_mut(name)
                 && (revision > *known || value == ControlValue::Pressed)
@@ -107,12 +121,21 @@ impl Object for Panel {
         }
     }
 
-    fn save(&self, _: &Context) -> Vec<u8> {
-        let changed = self.controls.iter().filter(|(_, (revision, _))| revision.1.is_some());
-        let entries = changed.filter_map(|(name, (revision, control))| {
-            Some(Entry { name, revision: *revision, value: value_of(control)? })
+    /// Merges a saved state, and sends again any change that the owner has missed.
+    fn restore(&mut self, context: &mut Context, state: Message) {
+        self.receive(context, state);
+        let saved = entries_of(state);
+        let mut missed = self.changed_entries();
+        missed.retain(|ours| {
+            !saved.iter().any(|it| it.name == ours.name && it.revision >= ours.revision)
         });
-        encode(&Vec::from_iter(entries))
+        if !missed.is_empty() {
+            context.send_reliably(&encode(&missed));
+        }
+    }
+
+    fn save(&self, _: &Context) -> Vec<u8> {
+        encode(&self.changed_entries())
     }
 }
 

@@ -140,6 +140,7 @@ impl Editor {
         table.expect_live(id)?;
         let is_in_drag = table.is_held(services, id);
         let step = match action {
+            Action::Move(..) if table.continues_large_move(services, id)? => None,
             Action::Grab(..) | Action::Move(..) if !is_in_drag => {
                 state_step(services, table, id, "moving")?
             }

@@ -183,7 +183,8 @@ impl ObjectInstance {
             self.set_lag(services, header.lag, cause.sent);
         }
         self.retiming = None;
-        let message = Message::new(from, cause.sent, bytes);
+        let mut message = Message::new(from, cause.sent, bytes);
+        message.is_reliable = is_reliable;
         self.call(services, Some(cause), Some(&Event::Receive(message)))
     }
 

@@ -16,6 +16,9 @@ use std::time::Duration;
 /// outweighs an adoption by a peer that was partitioned off meanwhile.
 const CLAIM_RENEWAL_INTERVAL: Duration = Duration::from_millis(600);
 
+/// A saved state of more bytes than this is too costly to send with each of a script's moves.
+const LARGE_STATE: usize = 16 << 10;
+
 const NOT_HELD: &str = "you are not holding it";
 
 fn movement(part: Part, motion: Motion) -> Input {
@@ -120,6 +123,7 @@ impl ObjectTable {
             // Nobody can contest a personal object, so its claim needs no renewal.
             Grip::None => {
                 self.personal.contains_key(&id) && ownership.owner == RSome(services.me.id)
+                    || self.continues_large_move(services, id)?
             }
             Grip::Stale => false,
         };
@@ -151,6 +155,19 @@ impl ObjectTable {
         };
         self.edit(services, id, input, is_edit)?;
         self.with(id, |instance| instance.save_now(services))
+    }
+
+    /// Whether a move is to be treated as part of a drag, though nobody holds the object: it has a large
+    /// state, and this participant has only just claimed it.
+    pub(crate) fn continues_large_move(&self, services: &Services, id: ObjectId) -> Result<bool> {
+        let instance = self.instance(id)?;
+        Ok(services.directory.ownership(id)?.owner == RSome(services.me.id)
+            && services.host.now() < instance.claimed_at + CLAIM_RENEWAL_INTERVAL
+            && services
+                .directory
+                .checkpoint(id)?
+                .into_option()
+                .is_some_and(|it| it.state.len() > LARGE_STATE))
     }
 
     /// Takes an object, as an action does, and has it handle the use of a control.
