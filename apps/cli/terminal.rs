@@ -20,6 +20,8 @@ use std::thread;
 const MAX_UNREAD_LINES: usize = 8;
 /// A line of input is cut off after this many bytes, which makes it an invalid command.
 const MAX_LINE_BYTES: u64 = 4 << 20;
+/// A line with a mesh is then read in one call.
+const INPUT_BUFFER_BYTES: usize = 256 << 10;
 
 /// Takes jobs for the process's main thread. `None` tells that thread that the command has ended.
 pub(crate) type MainThread = Sender<Option<Remote<(), ()>>>;
@@ -175,7 +177,7 @@ fn next_line(input: &mut impl BufRead) -> Option<String> {
 }
 
 fn read_lines(listeners: &Mutex<InputListeners>, commands: &SyncSender<String>, output: &Output) {
-    let mut stdin = io::stdin().lock();
+    let mut stdin = io::BufReader::with_capacity(INPUT_BUFFER_BYTES, io::stdin().lock());
     while let Some(line) = next_line(&mut stdin) {
         let mut listeners = lock(listeners);
         let question = listeners.question.take();

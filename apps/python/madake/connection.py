@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import fcntl
 import itertools
 import json
 import logging
@@ -19,6 +20,7 @@ from madake.errors import MadakeError
 Fields = dict[str, Any]
 
 MAX_LINE_BYTES = 4 << 20
+PIPE_BYTES = 1 << 20
 # Leaving waits for up to a minute until somebody has the participant's work.
 LEAVING_SECONDS = 90
 ERROR_PREFIX = "error: "
@@ -73,6 +75,9 @@ class Connection:
         self._input = self._process.stdin
         inputs.add(self._input)
         self._parent = os.getpid()
+        # A mesh then goes in one write. The system may refuse, and only Linux has the call.
+        with contextlib.suppress(OSError, AttributeError):
+            fcntl.fcntl(self._input, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
         self._log_reader = threading.Thread(
             target=self._read_log, args=[self._process.stderr], daemon=True
         )

@@ -6,7 +6,7 @@ use ropus::{Application, Bandwidth, Bitrate, Channels, Encoder, InbandFec, Signa
 use serde::{Deserialize, Serialize};
 
 /// In bits a second. It includes the forward error correction.
-const BITRATE: u32 = 28_000;
+const BITRATE: u32 = 27_000;
 /// The loss for which the encoder spends bits on forward error correction, in percent.
 const EXPECTED_LOSS: u8 = 5;
 /// On Opus's scale of 0 to 10.

@@ -94,7 +94,7 @@ impl PeerProbes {
         self.followed_until.is_some_and(|until| now < until)
     }
 
-    pub(crate) fn needs_clock_ping(&self, now: Time, is_large: bool) -> bool {
-        self.is_followed(now) && (is_large || now >= self.last_arrival + BEACON_TIMEOUT)
+    pub(crate) fn needs_clock_ping(&self, now: Time, are_beacons_rare: bool) -> bool {
+        self.is_followed(now) && (are_beacons_rare || now >= self.last_arrival + BEACON_TIMEOUT)
     }
 }

@@ -5,8 +5,9 @@
 //! delayed of their beacons since their last turn. That echo is the outbound probe that
 //! [`PeerClock`] needs. Participants whose method is `asa` also ping each peer.
 //!
-//! In a large session there are no beacons. A participant sends clock pings, in turn, only to the
-//! peers that it follows: those whose timestamps it has recently had to convert.
+//! Among many peers beacons are rare, and in a large session there are none. A participant then sends
+//! clock pings, in turn, to the peers that it follows: those whose timestamps it has recently had to
+//! convert.
 
 use crate::clock::{PeerClock, ProbeDirection};
 use crate::history::{DelayHistory, PingRate};
@@ -85,11 +86,12 @@ impl Prober {
     /// Notes that a peer's timestamp is being converted. Returns whether the deadline may have
     /// changed.
     pub(crate) fn follow(&mut self, now: Time, id: PeerId) -> bool {
+        let are_beacons_rare = self.are_beacons_rare();
         let Some(peer) = self.peers.get_mut(&id) else { return false };
         let is_new = !peer.is_followed(now);
         peer.followed_until = Some(now + FOLLOW_PERIOD);
         let is_unknown = is_new && peer.clock_pings.sent == 0;
-        let is_due = peer.needs_clock_ping(now, self.is_large)
+        let is_due = peer.needs_clock_ping(now, are_beacons_rare)
             && (is_unknown || self.next_clock_ping.is_none());
         if is_due {
             self.next_clock_ping = Some(now);
@@ -235,6 +237,11 @@ impl Prober {
             .clamp(MIN_BEACON_INTERVAL, MAX_BEACON_INTERVAL)
     }
 
+    /// Whether clock pings would come more often than beacons do.
+    fn are_beacons_rare(&self) -> bool {
+        self.is_large || BEACON_INTERVAL_PER_PEER * self.peers.len() as u32 > CLOCK_PING_INTERVAL
+    }
+
     fn next_beacon(&self) -> Option<Time> {
         (!self.peers.is_empty() && !self.is_large)
             .then(|| self.last_beacon + self.beacon_interval(self.last_beacon))
@@ -270,8 +277,9 @@ impl Prober {
     /// Sends a clock ping to the followed peer that has gone longest without one.
     fn send_clock_ping(&mut self, now: Time) {
         let interval = self.clock_ping_interval();
+        let are_beacons_rare = self.are_beacons_rare();
         let due =
-            self.peers.iter_mut().filter(|(_, peer)| peer.needs_clock_ping(now, self.is_large));
+            self.peers.iter_mut().filter(|(_, peer)| peer.needs_clock_ping(now, are_beacons_rare));
         let Some((id, peer)) = due.min_by_key(|(_, peer)| peer.clock_pings.last) else {
             self.next_clock_ping = None;
             return;
