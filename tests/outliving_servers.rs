@@ -136,11 +136,14 @@ fn an_announced_url_does_not_reach_a_participants_own_loopback() {
 
     for url in [direct.clone(), direct.replace("127.0.0.1", "localhost"), public.url("drone.bar")] {
         public.put("drone.bar", &drone);
-        let (mut host, link) = announcer.host(&["jaw.stl", "--lan"]);
+        // Only a participant that is still confined to its machine announces a loopback URL.
+        let options = if url.contains(&Lan::address(0)) { &["--lan"][..] } else { &[] };
+        let (mut host, _) = announcer.host(&[&["jaw.stl"], options].concat());
         host.tell(json!({ "do": "add", "name": "drone", "module": url }));
+        let link = host.tell(json!({ "do": "share", "lan": true }))["url"].take();
         public.respond("drone.bar", &format!("302 Found\r\nLocation: {direct}"), b"");
         colleague.succeed(&["cache", "clean"]);
-        let mut guest = colleague.join(&link);
+        let mut guest = colleague.join(link.as_str().unwrap());
         guest.await_object("drone", "state", "live");
         assert!(guest.count("bytes_received") > drone.len() as u64, "it came from the participant");
         assert_eq!(visits.load(Ordering::SeqCst), 0, "{url}");

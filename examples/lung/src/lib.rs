@@ -154,8 +154,7 @@ impl Object for Trainer {
 
     fn receive(&mut self, context: &mut Context, message: Message) {
         let update = TrainerUpdate::decode(message.bytes);
-        let breathing = update.breathing.filter(|new| message.is_reliable && new.value.is_valid());
-        if breathing.is_some_and(|new| self.breathing.merge(new)) {
+        if update.breathing.is_some_and(|new| new.value.is_valid() && self.breathing.merge(new)) {
             // Dating the phase from when the message was sent is all the latency compensation
             // needed.
             self.phase_time = message.sent;

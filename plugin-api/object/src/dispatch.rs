@@ -11,11 +11,12 @@ pub(crate) struct EventDispatcher<T> {
     pub(crate) object: Option<T>,
     me: PeerId,
     is_owner: bool,
+    is_next_reliable: bool,
 }
 
 impl<T> Default for EventDispatcher<T> {
     fn default() -> Self {
-        Self { object: None, me: PeerId(0), is_owner: false }
+        Self { object: None, me: PeerId(0), is_owner: false, is_next_reliable: false }
     }
 }
 
@@ -34,6 +35,8 @@ impl<T: Object> EventDispatcher<T> {
             Event::Ownership(is_owner) => self.is_owner = is_owner,
             _ => {}
         }
+        let is_reliable =
+            std::mem::replace(&mut self.is_next_reliable, matches!(event, Event::Reliable));
         let context = &mut Context { now, me: self.me, is_owner: self.is_owner, effects, ask };
         match (event, &mut self.object) {
             (&Event::Create(_, setup), object) => match T::create(context, setup) {
@@ -45,6 +48,10 @@ impl<T: Object> EventDispatcher<T> {
             (Event::PassFailed, Some(object)) => object.pass_failed(context),
             (Event::Presence, Some(object)) => object.presence_changed(context),
             (&Event::Input(input), Some(object)) => object.input(context, input),
+            (Event::Reliable, _) => {}
+            (&Event::Receive(message), Some(object)) if is_reliable => {
+                object.receive_reliably(context, message)
+            }
             (&Event::Receive(message), Some(object)) => object.receive(context, message),
             (&Event::Timer(timer), Some(object)) => object.timer(context, timer),
             (Event::Save, Some(object)) => context.emit(Effect::Saved(&object.save(context))),

@@ -84,15 +84,11 @@ pub struct Message<'a> {
     /// The payload, in the object's own format.
     #[serde(with = "serde_bytes")]
     pub bytes: &'a [u8],
-    /// False if it came by [`Context::send`](crate::Context::send). A viewer can forge such a message, and
-    /// only the next saved state undoes that. So an object that merges saved states, instead of replacing
-    /// its own, should take what must last from reliable messages alone.
-    pub is_reliable: bool,
 }
 
 impl<'a> Message<'a> {
-    /// Creates a reliable message, as a session or a test does.
+    /// Creates a message, as a session or a test does.
     pub fn new(from: PeerId, sent: Time, bytes: &'a [u8]) -> Self {
-        Self { from, sent, bytes, is_reliable: true }
+        Self { from, sent, bytes }
     }
 }

@@ -47,6 +47,14 @@ pub trait Object: Sized + 'static {
     /// Called with a message from another copy. The bytes come from the network, so validate them.
     fn receive(&mut self, context: &mut Context, message: Message) {}
 
+    /// Called with a reliable message or a frame. By default that is passed to [`receive`](Self::receive).
+    ///
+    /// A viewer can forge an unreliable message, and only the next saved state undoes that. So an object
+    /// that merges saved states, instead of replacing its own, should take what must last here alone.
+    fn receive_reliably(&mut self, context: &mut Context, message: Message) {
+        self.receive(context, message);
+    }
+
     /// Called when a timer set with [`Context::set_timer`] is due.
     fn timer(&mut self, context: &mut Context, timer: Timer) {}
 

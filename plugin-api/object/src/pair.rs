@@ -183,8 +183,10 @@ impl<T: Object> Pair<T> {
                 Effect::Failed(reason) | Effect::Answer(Err(reason)) => return Err(reason.into()),
                 Effect::Send(_, bytes) | Effect::SendReliably(bytes) | Effect::Frame(_, bytes) => {
                     self.bytes_sent += bytes.len();
-                    let is_reliable = !matches!(effect, Effect::Send(..));
-                    self.deliver(other, Event::Receive(Message { is_reliable, ..message(bytes) }));
+                    if !matches!(effect, Effect::Send(..)) {
+                        self.deliver(other, Event::Reliable);
+                    }
+                    self.deliver(other, Event::Receive(message(bytes)));
                 }
                 Effect::Saved(bytes) => self.deliver(other, Event::Restore(message(bytes))),
                 Effect::Pass(to) if side == self.owner && to == PeerId(other as u64) => {

@@ -43,6 +43,8 @@ pub enum Event<'a> {
     Control(&'a str, ControlValue<'a>),
     /// A local script has sent these bytes. The copy replies with [`Effect::Answer`].
     Request(#[serde(with = "serde_bytes")] &'a [u8]),
+    /// The message of the [`Receive`](Self::Receive) that follows has come reliably.
+    Reliable,
 }
 
 /// An action that a copy of an object asks of the session. [`Context`](crate::Context) documents

@@ -86,15 +86,11 @@ impl Geometry {
         }
     }
 
-    fn handle_update(&mut self, context: &mut Context, message: Message, takes_motion: bool) {
-        let Some(Update { motion, arrays }) = decode(message.bytes) else { return };
-        if let Some(motion) = motion.filter(|_| takes_motion).and_then(|it| it.motion(message.sent))
-        {
+    fn take_motion(&mut self, context: &mut Context, message: Message) {
+        let update = decode::<Update>(message.bytes).and_then(|update| update.motion);
+        if let Some(motion) = update.and_then(|it| it.motion(message.sent)) {
             self.motion = motion;
             context.set_motion(Part::BODY, motion);
-        }
-        if let Some((revision, arrays)) = arrays.filter(|_| message.is_reliable) {
-            self.merge(context, revision, arrays);
         }
     }
 }
@@ -135,7 +131,15 @@ impl Object for Geometry {
 
     fn receive(&mut self, context: &mut Context, message: Message) {
         // A motion that reaches the owner is a late one from a former owner.
-        self.handle_update(context, message, !context.is_owner());
+        if !context.is_owner() {
+            self.take_motion(context, message);
+        }
+    }
+
+    fn receive_reliably(&mut self, context: &mut Context, message: Message) {
+        if let Some(Update { arrays: Some((revision, arrays)), .. }) = decode(message.bytes) {
+            self.merge(context, revision, arrays);
+        }
     }
 
     fn save(&self, context: &Context) -> Vec<u8> {
@@ -144,7 +148,8 @@ impl Object for Geometry {
     }
 
     fn restore(&mut self, context: &mut Context, state: Message) {
-        self.handle_update(context, state, true);
+        self.take_motion(context, state);
+        self.receive_reliably(context, state);
     }
 }
 

@@ -59,7 +59,7 @@ fn show(context: &mut Context, name: &str, control: &mut Control, value: Control
 }
 
 fn entries_of(message: Message<'_>) -> Vec<Entry<'_>> {
-    decode(message.bytes).filter(|_| message.is_reliable).unwrap_or_default()
+    decode(message.bytes).unwrap_or_default()
 }
 
 impl Panel {
@@ -109,7 +109,7 @@ impl Object for Panel {
         Ok(Vec::new())
     }
 
-    fn receive(&mut self, context: &mut Context, message: Message) {
+    fn receive_reliably(&mut self, context: &mut Context, message: Message) {
         for Entry { name, revision, value } in entries_of(message) {
             // Every press counts, even if another was made at the same moment.
             if let Some((known, control)) = self.controls.get_mut(name)
@@ -123,7 +123,7 @@ impl Object for Panel {
 
     /// Merges a saved state, and sends again any change that the owner has missed.
     fn restore(&mut self, context: &mut Context, state: Message) {
-        self.receive(context, state);
+        self.receive_reliably(context, state);
         let saved = entries_of(state);
         let mut missed = self.changed_entries();
         missed.retain(|ours| {

@@ -183,8 +183,10 @@ impl ObjectInstance {
             self.set_lag(services, header.lag, cause.sent);
         }
         self.retiming = None;
-        let mut message = Message::new(from, cause.sent, bytes);
-        message.is_reliable = is_reliable;
+        if is_reliable {
+            self.call(services, Some(cause), Some(&Event::Reliable))?;
+        }
+        let message = Message::new(from, cause.sent, bytes);
         self.call(services, Some(cause), Some(&Event::Receive(message)))
     }
 
