@@ -36,8 +36,9 @@ fn start_calibration(user: &User, line: &str) -> Participant {
 }
 
 fn pivot(user: &User, emulator: &mut Emulator, cue: &str) -> Participant {
-    let mut command = start_calibration(user, "tracking pivot probe --with polaris");
+    // The cue comes first, so that no frame from before it can still be on its way at the capture.
     emulator.command(cue);
+    let mut command = start_calibration(user, "tracking pivot probe --with polaris");
     command.await_words("Press Enter");
     command.type_line("");
     command
