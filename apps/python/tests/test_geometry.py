@@ -54,6 +54,7 @@ def test_the_mesh_goes_on_changing_while_a_guest_holds_it_and_undo_keeps_it(host
     eventually(lambda: not wave.info()["held"])
     wave.update(sheet(6))
     await_height(guest, 6)
+    eventually(lambda: guest["wave"].info()["owner"] == host.do("peers")["me"]["peer"])
     guest.do("undo")
     eventually(lambda: wave.position == (0, 0, 0))
     assert [height_of(it, "wave") for it in [host, guest]] == pytest.approx([6, 6], abs=1e-3)
