@@ -111,7 +111,9 @@ fn two_authors_pack_the_same_bytes() {
             pack.env_remove("CARGO_TARGET_DIR");
         }
         FinishedCommand::of(&mut pack).success();
-        let library = &author.report(&["inspect", "ball.bar"])["manifest"]["libraries"][0];
+        let libraries = &author.report(&["inspect", "ball.bar"])["manifest"]["libraries"];
+        assert_eq!(libraries[0]["target"], Library::SANDBOX);
+        let library = &libraries[1];
         assert_eq!(
             (&library["target"], &library["glibc"][0]),
             (&json!(madake_kernel_native::TARGET), &json!(2))
@@ -127,6 +129,8 @@ fn saving_an_edit_swaps_the_module_for_everyone_and_keeps_its_state() {
     let _alone = build_alone();
     let (author, colleague) = (User::new(), User::new());
     author.succeed(&["new", "ball", "--name", "watched/ball"]);
+    // An author has rustfmt's defaults, and not those of the repository around this folder.
+    author.write("rustfmt.toml", "");
     author.shell("cd ball; cargo fmt --check; cargo build");
     author.succeed(&["pack", "ball", "-o", "first.bar"]);
     let show = "let clicks = self.clicks;";
