@@ -42,7 +42,12 @@ impl PortHandles {
     /// tools, and enables all tools.
     pub(crate) fn load(device: &mut NdiClient, roms: &[ToolDefinition]) -> DeviceResult<Self> {
         let mut handles = Self::default();
-        for option in [PhsrOption::ToBeFreed, PhsrOption::NotEnabled, PhsrOption::Enabled] {
+        for option in [
+            PhsrOption::ToBeFreed,
+            PhsrOption::NotInitialised,
+            PhsrOption::NotEnabled,
+            PhsrOption::Enabled,
+        ] {
             handles.free(device, option)?;
         }
         for rom in roms {

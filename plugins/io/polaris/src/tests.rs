@@ -142,6 +142,15 @@ fn a_device_is_found_at_any_baud_rate_and_left_at_9600() {
 }
 
 #[test]
+fn a_passive_tool_that_an_interrupted_run_has_half_loaded_is_not_tracked() {
+    let unit = SerialDevice::left_at('0');
+    for command in ["INIT", "PHRQ *********1****", &format!("PVWR 010000{:0128}", 0)] {
+        unit.borrow_mut().device.answer(command.as_bytes(), Duration::ZERO);
+    }
+    assert_eq!(track(&unit, WorkerContext::stop).0, BOTH_SEEN);
+}
+
+#[test]
 fn after_a_reset_that_comes_as_noise_the_tools_are_missing_until_the_next_connection() {
     let unit = SerialDevice::left_at('0');
     let (seen, error) = track(&unit, |_| unit.borrow_mut().reset());
