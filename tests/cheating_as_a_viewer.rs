@@ -88,6 +88,28 @@ impl Lesson {
         }
     }
 
+    /// Adds a panel with the slider `gain`, and returns its id.
+    fn add_desk(&mut self) -> u64 {
+        let config =
+            json!({ "controls": [{ "name": "gain", "kind": "slider", "min": 0, "max": 9 }] });
+        let add =
+            json!({ "do": "add", "name": "desk", "module": "madake/panel", "config": config });
+        let desk = peer_number(&self.members[0].tell(add)["id"]);
+        for member in &mut self.members {
+            member.await_live(&["desk"]);
+        }
+        desk
+    }
+
+    fn await_gain(&mut self, gain: f64) {
+        for member in &mut self.members {
+            eventually(&format!("the slider is at {gain}"), || {
+                self.cheater.listen();
+                (member.control("desk", "gain") == gain).then_some(())
+            });
+        }
+    }
+
     /// The first pose that the owner streamed, which puts the jaw at 1, under this term.
     fn old_pose(&self, term: Option<(u64, u64)>) -> Vec<u8> {
         let mut streamed =
@@ -308,10 +330,7 @@ fn a_viewer_who_floods_is_limited_and_the_others_go_on() {
 fn a_forged_stream_cannot_move_a_scripts_slider_or_keep_it_from_moving() {
     const EDITOR: usize = 1;
     let mut lesson = Lesson::start();
-    let config = json!({ "controls": [{ "name": "gain", "kind": "slider", "min": 0, "max": 9 }] });
-    let add = json!({ "do": "add", "name": "desk", "module": "madake/panel", "config": config });
-    let desk = peer_number(&lesson.members[0].tell(add)["id"]);
-    lesson.members[EDITOR].await_live(&["desk"]);
+    let desk = lesson.add_desk();
     let header: FullHeader = (0, desk, 0, Some(LAST_TERM), 0, None);
     let entries = vec![("gain", u64::MAX, Some(u64::MAX), ControlValue::Number(9.0))];
     lesson.cheater.send_as(lesson.ids[0], OBJECTS, &encoded(&(header, entries)));
@@ -319,8 +338,24 @@ fn a_forged_stream_cannot_move_a_scripts_slider_or_keep_it_from_moving() {
     lesson.displace_jaw_for(EDITOR);
     assert_eq!(lesson.members[EDITOR].control("desk", "gain"), 0.0);
     lesson.members[0].set("desk", "gain", 2);
-    eventually("the slider moves", || {
+    lesson.await_gain(2.0);
+}
+
+#[test]
+fn a_forged_reliable_change_does_not_stay_with_a_viewer_who_cannot_verify_it() {
+    const VIEWER: usize = 2;
+    let mut lesson = Lesson::start();
+    let desk = lesson.add_desk();
+    let header: FullHeader = (0, desk, 0, None, 0, None);
+    let tag = (1_u64, LAST_TERM, [0_u8; 8]);
+    let entries = vec![("gain", u64::MAX, Some(u64::MAX), ControlValue::Number(9.0))];
+    let forged = encoded(&(header, tag, entries));
+    eventually("the forged value shows", || {
         lesson.cheater.listen();
-        (lesson.members[EDITOR].control("desk", "gain") == 2.0).then_some(())
+        lesson.cheater.send_reliably(OBJECTS, &forged);
+        (lesson.members[VIEWER].control("desk", "gain") == 9.0).then_some(())
     });
+    lesson.await_gain(0.0);
+    lesson.members[1].set("desk", "gain", 2);
+    lesson.await_gain(2.0);
 }

@@ -159,6 +159,12 @@ impl Cheater {
         );
     }
 
+    /// Broadcasts the first message of its own reliable stream on `channel`.
+    pub(crate) fn send_reliably(&mut self, channel: u64, message: &[u8]) {
+        let segment = Frame::Segment(0, true, true, 0, message.into());
+        self.send_frames(Self::ID, channel, &[Frame::Timestamp(0), segment]);
+    }
+
     fn send_frames(&mut self, peer: u64, channel: u64, frames: &[Frame]) {
         let newest = self.senders.get_mut(&peer).unwrap();
         // The real sender may have used the next few counters already.

@@ -152,7 +152,7 @@ impl Object for Trainer {
         }
     }
 
-    fn receive(&mut self, context: &mut Context, message: Message) {
+    fn receive_reliably(&mut self, context: &mut Context, message: Message) {
         let update = TrainerUpdate::decode(message.bytes);
         if update.breathing.is_some_and(|new| new.value.is_valid() && self.breathing.merge(new)) {
             // Dating the phase from when the message was sent is all the latency compensation
@@ -168,7 +168,7 @@ impl Object for Trainer {
     /// Merges a saved state, and resends any value that is newer here. The owner may have missed a
     /// change, if it was disconnected or the change's author crashed.
     fn restore(&mut self, context: &mut Context, state: Message) {
-        self.receive(context, state);
+        self.receive_reliably(context, state);
         let saved = TrainerUpdate::decode(state.bytes);
         if saved.breathing.is_some_and(|breathing| breathing.is_older_than(&self.breathing)) {
             self.send_breathing(context);
@@ -176,6 +176,12 @@ impl Object for Trainer {
         if saved.tip.is_some_and(|tip| tip.is_older_than(&self.tip)) {
             self.send_tip(context);
         }
+    }
+
+    fn revert(&mut self, context: &mut Context, state: Message) {
+        self.breathing.forget_revision();
+        self.tip.forget_revision();
+        self.receive_reliably(context, state);
     }
 
     fn save(&self, context: &Context) -> Vec<u8> {

@@ -31,6 +31,11 @@ impl<T> LwwRegister<T> {
         is_accepted
     }
 
+    /// Makes the next [`merge`](Self::merge) adopt its value, however old that is.
+    pub(crate) fn forget_revision(&mut self) {
+        self.revision = (0, None);
+    }
+
     pub(crate) fn is_older_than(&self, other: &Self) -> bool {
         self.revision < other.revision
     }

@@ -12,11 +12,18 @@ pub(crate) struct EventDispatcher<T> {
     me: PeerId,
     is_owner: bool,
     is_next_reliable: bool,
+    is_next_revert: bool,
 }
 
 impl<T> Default for EventDispatcher<T> {
     fn default() -> Self {
-        Self { object: None, me: PeerId(0), is_owner: false, is_next_reliable: false }
+        Self {
+            object: None,
+            me: PeerId(0),
+            is_owner: false,
+            is_next_reliable: false,
+            is_next_revert: false,
+        }
     }
 }
 
@@ -37,6 +44,7 @@ impl<T: Object> EventDispatcher<T> {
         }
         let is_reliable =
             std::mem::replace(&mut self.is_next_reliable, matches!(event, Event::Reliable));
+        let is_revert = std::mem::replace(&mut self.is_next_revert, matches!(event, Event::Revert));
         let context = &mut Context { now, me: self.me, is_owner: self.is_owner, effects, ask };
         match (event, &mut self.object) {
             (&Event::Create(_, setup), object) => match T::create(context, setup) {
@@ -48,13 +56,14 @@ impl<T: Object> EventDispatcher<T> {
             (Event::PassFailed, Some(object)) => object.pass_failed(context),
             (Event::Presence, Some(object)) => object.presence_changed(context),
             (&Event::Input(input), Some(object)) => object.input(context, input),
-            (Event::Reliable, _) => {}
+            (Event::Reliable | Event::Revert, _) => {}
             (&Event::Receive(message), Some(object)) if is_reliable => {
                 object.receive_reliably(context, message)
             }
             (&Event::Receive(message), Some(object)) => object.receive(context, message),
             (&Event::Timer(timer), Some(object)) => object.timer(context, timer),
             (Event::Save, Some(object)) => context.emit(Effect::Saved(&object.save(context))),
+            (&Event::Restore(state), Some(object)) if is_revert => object.revert(context, state),
             (&Event::Restore(state), Some(object)) => object.restore(context, state),
             (&Event::Control(name, value), Some(object)) => object.control(context, name, value),
             (&Event::Request(request), Some(object)) => match object.request(context, request) {

@@ -73,4 +73,13 @@ pub trait Object: Sized + 'static {
     fn restore(&mut self, context: &mut Context, state: Message) {
         self.receive(context, state);
     }
+
+    /// Called in place of [`restore`](Self::restore), to which it passes the state by default, when this
+    /// copy has had messages that it cannot verify, as a viewer's does.
+    ///
+    /// An object that merges saved states must here replace its own instead, so that no forged change
+    /// stays.
+    fn revert(&mut self, context: &mut Context, state: Message) {
+        self.restore(context, state);
+    }
 }

@@ -45,6 +45,8 @@ pub enum Event<'a> {
     Request(#[serde(with = "serde_bytes")] &'a [u8]),
     /// The message of the [`Receive`](Self::Receive) that follows has come reliably.
     Reliable,
+    /// The state of the [`Restore`](Self::Restore) that follows must replace the copy's own.
+    Revert,
 }
 
 /// An action that a copy of an object asks of the session. [`Context`](crate::Context) documents

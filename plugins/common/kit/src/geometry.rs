@@ -12,7 +12,7 @@ const STEPS: f32 = u16::MAX as f32;
 const TOO_LARGE: &str = "geometry that can change has at most 65,536 indexed vertices and 1 MB, which is about 55,000 vertices of a mesh or 160,000 points; make it smaller, or add it as a model file";
 
 /// Vertex positions, each as three little-endian `u16` that span the box around them.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Positions {
     min: [f32; 3],
     max: [f32; 3],
@@ -68,7 +68,7 @@ impl Positions {
 }
 
 /// What the vertices form. Each index is a little-endian `u16`.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum Indices {
     /// A point at each vertex.
     Points,
@@ -109,7 +109,7 @@ fn narrow(indices: &[u32]) -> Result<ByteBuf> {
 }
 
 /// Some or all of an object's arrays. One that is left out stays as it is.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct GeometryArrays {
     /// Where the vertices are.
     pub positions: Option<Positions>,

@@ -151,6 +151,15 @@ impl Object for Geometry {
         self.take_motion(context, state);
         self.receive_reliably(context, state);
     }
+
+    fn revert(&mut self, context: &mut Context, state: Message) {
+        self.take_motion(context, state);
+        if let Some(Update { arrays: Some((revision, arrays)), .. }) = decode(state.bytes)
+            && (arrays == self.frame(FrameKind::Key).1 || self.apply(context, arrays).is_ok())
+        {
+            self.revision = revision;
+        }
+    }
 }
 
 madake_object::export_object!(Geometry);

@@ -26,6 +26,8 @@ struct Entry<'a> {
 
 struct Panel {
     controls: BTreeMap<String, (Revision, Control)>,
+    /// The controls as the config gives them.
+    initial: BTreeMap<String, Control>,
 }
 
 fn value_of(control: &Control) -> Option<ControlValue<'_>> {
@@ -76,12 +78,13 @@ impl Object for Panel {
     fn create(context: &mut Context, setup: Setup) -> Result<Self> {
         // With a handle, using a control takes no ownership.
         context.set_handle(Part::BODY);
-        let mut controls = BTreeMap::new();
+        let mut panel = Self { controls: BTreeMap::new(), initial: BTreeMap::new() };
         for (name, control) in setup.config::<Config>()?.into_controls()? {
             context.set_control(&name, control.clone());
-            controls.insert(name, (Revision::default(), control));
+            panel.initial.insert(name.clone(), control.clone());
+            panel.controls.insert(name, (Revision::default(), control));
         }
-        Ok(Self { controls })
+        Ok(panel)
     }
 
     fn control(&mut self, context: &mut Context, name: &str, value: ControlValue) {
@@ -131,6 +134,18 @@ impl Object for Panel {
         });
         if !missed.is_empty() {
             context.send_reliably(&encode(&missed));
+        }
+    }
+
+    fn revert(&mut self, context: &mut Context, state: Message) {
+        let saved = entries_of(state);
+        for (name, (revision, control)) in &mut self.controls {
+            let entry = saved.iter().find(|entry| entry.name == name);
+            *revision = entry.map(|entry| entry.revision).unwrap_or_default();
+            let value = entry.map(|entry| entry.value).or_else(|| value_of(&self.initial[name]));
+            if let Some(value) = value.filter(|value| Some(*value) != value_of(control)) {
+                show(context, name, control, value);
+            }
         }
     }
 

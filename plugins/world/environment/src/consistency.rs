@@ -42,6 +42,8 @@ pub(crate) struct ConsistencyTracker {
     claim_resync_at: Option<Time>,
     /// When to discard what unsigned messages have changed. `None` if none has since the last restore.
     discard_at: Option<Time>,
+    /// Whether a tagged message has been delivered unverified since the last restore.
+    has_unverified_tag: bool,
 }
 
 impl ConsistencyTracker {
@@ -68,8 +70,25 @@ impl ConsistencyTracker {
     }
 
     /// Records that a message which anybody could have forged has changed this instance.
-    pub(crate) fn note_unsigned_change(&mut self, now: Time) {
-        self.discard_at = Some(now + RESYNC_DELAY);
+    ///
+    /// A message that is older than the newest version does not postpone the discard. Otherwise an honest
+    /// stream of reliable messages would keep a forged version in force.
+    pub(crate) fn note_unsigned_change(&mut self, now: Time, version: Option<Version>) {
+        let is_stale = version.is_some() && version < self.newest;
+        if !is_stale || self.discard_at.is_none() {
+            self.discard_at = Some(now + RESYNC_DELAY);
+        }
+    }
+
+    /// Records that the object has had a message which it takes to be an editor's, and which is
+    /// unverified.
+    pub(crate) fn note_unverified_tag(&mut self) {
+        self.has_unverified_tag = true;
+    }
+
+    /// Returns whether the next saved state must replace the object's own, and clears that.
+    pub(crate) fn take_revert(&mut self) -> bool {
+        std::mem::take(&mut self.has_unverified_tag)
     }
 
     pub(crate) fn has_unsigned_changes(&self) -> bool {

@@ -193,7 +193,7 @@ impl EnvironmentModule {
         let rights = self.host.service::<Roles>()?.rights()?;
         match (self.services.tags.role, rights.role) {
             (Role::Viewer, Role::Editor) => {
-                self.table.distrust_earlier_messages()?;
+                self.table.distrust_earlier_messages(&mut self.services)?;
                 self.host.info("You can now edit the session");
             }
             (Role::Editor, Role::Viewer) if self.services.directory.has_unshared_work()? => {

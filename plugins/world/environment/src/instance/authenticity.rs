@@ -1,7 +1,8 @@
 //! Keeps what a viewer can forge out of all that lasts, in a session that has roles.
 //!
 //! An owner's stream is unsigned, so it only changes what is shown. The owner itself ignores it, and an
-//! instance goes back to the signed state before it becomes the owner, and when the stream stops.
+//! instance goes back to the signed state before it becomes the owner, and when the stream stops. A viewer
+//! cannot verify tags, so it treats every message like that.
 
 use super::ObjectInstance;
 use crate::{headers::ObjectHeader, services::Services};
@@ -11,7 +12,7 @@ use madake_world::{channels::Envelope, roles::Role};
 use std::borrow::Cow;
 
 /// Whether a message belongs to the owner's unreliable stream, which has no tags.
-fn is_streamed(header: ObjectHeader, is_reliable: bool) -> bool {
+pub(super) fn is_streamed(header: ObjectHeader, is_reliable: bool) -> bool {
     header.term.is_some() && !is_reliable
 }
 
@@ -61,9 +62,19 @@ impl ObjectInstance {
         (!is_unsigned || !self.is_owner(services)).then_some((bytes, is_unsigned))
     }
 
-    /// Treats the tagged messages of the present term, and of earlier ones, as possible replays.
-    pub(crate) fn distrust_earlier_messages(&mut self) {
+    /// Discards what this instance has received as a viewer's, and treats the tagged messages of the
+    /// present term, and of earlier ones, as possible replays.
+    pub(crate) fn distrust_earlier_messages(&mut self, services: &mut Services) -> Result<()> {
         self.first_term = Some(self.ownership.term);
+        self.discard_stream(services)
+    }
+
+    /// Tells the object that the next saved state replaces its own, if it has had an unverified tag.
+    pub(super) fn announce_revert(&mut self, services: &mut Services) -> Result<()> {
+        if self.consistency.take_revert() {
+            self.send_event(services, Event::Revert)?;
+        }
+        Ok(())
     }
 
     /// Goes back to the signed state, if an unsigned message has changed this instance.
@@ -76,6 +87,7 @@ impl ObjectInstance {
         }
         // This fails for a module that saves no state, in which nothing lasts.
         let Ok(state) = self.initial_state(services, &self.description) else { return Ok(()) };
+        self.announce_revert(services)?;
         let state = Message::new(services.me.id, services.host.now(), &state);
         self.send_event(services, Event::Restore(state))
     }

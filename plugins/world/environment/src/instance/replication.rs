@@ -1,6 +1,7 @@
 //! Keeps an instance in step with the object's other instances: turns messages, saved states,
 //! ownership changes, user input and deadlines into events for its module.
 
+use super::authenticity::is_streamed;
 use super::{Lifecycle, LiveObject, ObjectInstance, OwnershipOffer, Retiming, create_event};
 use crate::{deadlines::earliest, headers::ObjectHeader, latency::SendTime};
 use crate::{object_archives::ObjectArchives, services::Services};
@@ -10,7 +11,7 @@ use madake_module::{
 };
 use madake_object::{Input, Message, records::Event, service::Objects};
 use madake_world::directory::{Ownership, Version};
-use madake_world::{Lag, channels::Envelope};
+use madake_world::{Lag, channels::Envelope, roles::Role};
 use std::rc::Rc;
 use tracing::debug;
 
@@ -166,7 +167,10 @@ impl ObjectInstance {
             return Ok(());
         }
         if is_unsigned {
-            self.consistency.note_unsigned_change(now);
+            self.consistency.note_unsigned_change(now, version);
+            if services.tags.role == Role::Viewer && !is_streamed(header, is_reliable) {
+                self.consistency.note_unverified_tag();
+            }
         }
         match header.term {
             None => self.consistency.schedule_resync(now),
@@ -210,6 +214,7 @@ impl ObjectInstance {
         let saved =
             services.latency.send_time(services.host.now(), author, stamp, checkpoint.arrived)?;
         self.set_lag(services, checkpoint.lag, saved.sent);
+        self.announce_revert(services)?;
         let state = Message::new(author, saved.sent, &checkpoint.state);
         self.call(services, Some(saved), Some(&Event::Restore(state)))?;
         self.schedule_retiming(services, saved);

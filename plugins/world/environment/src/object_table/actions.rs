@@ -50,12 +50,9 @@ impl ObjectTable {
     }
 
     /// Call this when the user has become an editor. No replay window has seen the messages until now.
-    pub(crate) fn distrust_earlier_messages(&mut self) -> Result<()> {
+    pub(crate) fn distrust_earlier_messages(&mut self, services: &mut Services) -> Result<()> {
         for id in self.ids() {
-            self.with(id, |instance| {
-                instance.distrust_earlier_messages();
-                Ok(())
-            })?;
+            self.with(id, |instance| instance.distrust_earlier_messages(services))?;
         }
         Ok(())
     }
