@@ -120,6 +120,24 @@ fn two_hospitals_and_a_browser_meet_with_nothing_but_the_link() {
 }
 
 #[test]
+#[ignore = "needs root, tinyproxy, openssl and libfaketime"]
+fn a_module_from_a_registry_on_the_hosts_own_machine_reaches_the_guest() {
+    let hospitals = Hospitals::build("own");
+    let _relay = hospitals.operator.start_web_relay(&OWN_TLS);
+    let author = &hospitals.doctors[0];
+    let (_registry, url) = author.serve_registry();
+    author.make_drone();
+    let module = author.succeed(&["publish", "drone.bar", "--to", &url]);
+    let mut hosting = hospitals.command(0, &["host", "jaw.stl", "--json", "--relay", RELAY]);
+    let mut host = Participant::piped(hosting.env("NO_PROXY", "127.0.0.1"));
+    let link = host.link();
+    host.tell(json!({ "do": "add", "name": "drone", "module": module.trim() }));
+    let mut guest = Participant::piped(&mut hospitals.command(1, &["open", &link, "--json"]));
+    guest.await_live(&["jaw", "drone"]);
+    assert!(!guest.said().contains("warning"), "{}", guest.said());
+}
+
+#[test]
 #[ignore = "needs root, nginx, tinyproxy, openssl, libfaketime, Chromium and Rust's WebAssembly target"]
 fn they_meet_behind_nginx_as_the_manual_sets_it_up() {
     let hospitals = Hospitals::build("nginx");

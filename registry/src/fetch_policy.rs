@@ -94,6 +94,18 @@ impl FetchPolicy {
         self.is_relayed.store(true, Ordering::Relaxed);
     }
 
+    /// Whether the session's other participants can be expected to reach `url`, and be allowed to.
+    pub fn is_shared_address(&self, url: &Url) -> bool {
+        match AddressScope::of_link(url) {
+            None => false,
+            Some(AddressScope::Loopback) => {
+                self.session_scope == AddressScope::Loopback
+                    && !self.has_left_loopback.load(Ordering::Relaxed)
+            }
+            Some(AddressScope::LinkLocal | AddressScope::Routable) => true,
+        }
+    }
+
     /// Also allows the server of `url`, which the local user has given.
     pub fn allowing(mut self, url: &Url) -> Self {
         self.allowed_origins.push(url.origin());

@@ -3,7 +3,8 @@
 use crate::locking::lock;
 use anyhow::{Context, Result, anyhow};
 use madake_registry::{
-    BrowserSite, BundleHttpServer, Cache, Fetched, Graph, participant_path, without_login,
+    BrowserSite, BundleHttpServer, Cache, FetchPolicy, Fetched, Graph, participant_path,
+    without_login,
 };
 use madake_signing::Digest;
 use madake_world::bundles::{Pin, Reference};
@@ -38,12 +39,10 @@ pub(crate) struct BundleSharing {
     open: Mutex<HashMap<Digest, (File, Instant)>>,
 }
 
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(ip)) => ip.is_loopback(),
-        Some(Host::Ipv6(ip)) => ip.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    }
+/// Whether others may be told the URL that a bundle came from, and can reach it. A query often holds a
+/// token.
+fn has_shareable_url(Fetched { url, needs_login, .. }: &Fetched, policy: &FetchPolicy) -> bool {
+    policy.is_shared_address(url) && !needs_login && url.query().is_none()
 }
 
 impl BundleSharing {
@@ -106,23 +105,20 @@ impl BundleSharing {
             .map_err(|why| anyhow!("cannot serve on {address}: {why}; try another --port"))
     }
 
-    /// Whether others may be told the URL that a bundle came from, and can reach it. A query often holds a
-    /// token.
-    fn has_shareable_url(&self, Fetched { url, needs_login, .. }: &Fetched) -> bool {
-        let is_local =
-            url.scheme() == "file" || is_loopback(url) && !self.interface().is_loopback();
-        !is_local && !needs_login && url.query().is_none()
-    }
-
     /// The reference by which others can fetch the module `root`. A bundle that came from this machine,
     /// or took a secret to fetch, is served from here.
-    pub(crate) fn announce(&self, graph: &Graph, root: Digest) -> Result<Reference> {
+    pub(crate) fn announce(
+        &self,
+        graph: &Graph,
+        root: Digest,
+        policy: &FetchPolicy,
+    ) -> Result<Reference> {
         let nodes = graph.closure(&[root]);
         let mut pins = Vec::new();
         for (node, fetched) in nodes.iter().filter_map(|node| Some((node, node.fetched.as_ref()?)))
         {
             let digest = node.signed.digest();
-            let url = if self.has_shareable_url(fetched) {
+            let url = if has_shareable_url(fetched, policy) {
                 fetched.url.clone()
             } else {
                 self.cache.keep(&fetched.bundle)?;

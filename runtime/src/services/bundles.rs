@@ -198,7 +198,9 @@ fn root_of(reference: &Reference) -> Option<Digest> {
 
 fn finish_load(shared: Arc<SharedState>, prepared: anyhow::Result<Prepared>, reply: Reply<Loaded>) {
     let announced = prepared.and_then(|prepared| {
-        let reference = shared.sharing.announce(&prepared.graph, prepared.roots[0].digest)?;
+        let root = prepared.roots[0].digest;
+        let policy = &shared.loader.fetch_policy;
+        let reference = shared.sharing.announce(&prepared.graph, root, policy)?;
         for fetched in prepared.nodes().iter().filter_map(|node| node.fetched.as_ref()) {
             shared.hold(&fetched.bundle);
         }
