@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import trimesh
 from support import eventually, height_of, next_event, sheet
 
 import madake
@@ -135,3 +136,16 @@ def test_moving_a_mesh_does_not_send_it_each_time(host, join):
         wave.position = (step, 0, 0)
     eventually(lambda: guest["wave"].position == pytest.approx((200, 0, 0)))
     assert guest.do("stats")["bytes_received"] - before < 200 * 180_000 / 10
+
+
+def test_a_mesh_is_exported_as_it_now_is(host, tmp_path):
+    wave = host.add_mesh("wave", sheet(1), TRIANGLES)
+    wave.update(sheet(2))
+    host.do("place", object="wave", position=[0, 10, 0])
+    host.do("export", path=str(tmp_path / "wave.stl"), object="wave")
+    host.do("export", path=str(tmp_path / "scene.glb"))
+    vertices = sheet(2).reshape(-1, 3) + [0, 10, 0]
+    for name in ["wave.stl", "scene.glb"]:
+        mesh = trimesh.load_mesh(tmp_path / name)
+        assert len(mesh.faces) == len(TRIANGLES)
+        assert np.allclose(mesh.bounds, [vertices.min(0), vertices.max(0)], atol=1e-3)

@@ -5,8 +5,8 @@ use crate::{glb, markups, placed_model::ModelReader, snapshot::SceneSnapshot, st
 use madake_files::{FileKind, write_private_file};
 use madake_kit::{Page, has_extension};
 use madake_module::{Error, Host, NodeId, Result, Ticket, abi::RSome};
-use madake_world::scene::Shape;
 use madake_world::{Part, directory::ObjectId, environment::Environment};
+use madake_world::{models::Elements, scene::Shape};
 use std::{collections::BTreeMap, path::PathBuf};
 
 /// An object that is within this many metres and radians of where it began has not been moved.
@@ -102,7 +102,7 @@ impl Export {
                 models.retain(|placed| placed.model.triangles() > 0);
                 if models.is_empty() {
                     return Err(
-                        "only a model file with triangles can be exported, once it has loaded here"
+                        "only a model or a mesh with triangles can be exported, once it has loaded here"
                             .into(),
                     );
                 }
@@ -140,9 +140,13 @@ impl Export {
 fn warn_of_omissions<M: 'static>(host: &Host<M>, scene: &SceneSnapshot, path: &str) {
     let mut omitted = BTreeMap::new();
     for piece in scene.pieces.iter().filter(|piece| !piece.is_personal) {
-        let why = match piece.shape {
+        let why = match &piece.shape {
             RSome(Shape::Placeholder) => "has not loaded here",
-            RSome(Shape::Geometry(_) | Shape::Scan(..)) => "is no model file",
+            RSome(Shape::Scan(..)) => "is a scan",
+            RSome(Shape::Geometry(geometry)) => match *geometry.elements {
+                Elements::Triangles(_) => continue,
+                Elements::Lines(_) | Elements::Points => "is made of lines or points",
+            },
             _ => continue,
         };
         omitted.insert(piece.object, why);

@@ -1,10 +1,11 @@
-//! Reads the scene's models, and says where each is in the world.
+//! Reads the scene's model files and generated meshes, and says where each is in the world.
 
 use crate::snapshot::{FileSpace, SceneSnapshot};
-use madake_module::abi::{RArc, RSome};
+use madake_kit::model_of_geometry;
+use madake_module::abi::{RArc, RSome, RVec};
 use madake_module::{Host, NodeId, Result, Ticket};
 use madake_world::models::{Model, Models};
-use madake_world::scene::{ModelFile, Piece, PieceId, Shape};
+use madake_world::scene::{Geometry, ModelFile, Piece, PieceId, Shape, Weights};
 use madake_world::{Colour, Pose, directory::ObjectId};
 use nalgebra::{Quaternion, Similarity3, UnitQuaternion, Vector3};
 
@@ -12,7 +13,8 @@ use nalgebra::{Quaternion, Similarity3, UnitQuaternion, Vector3};
 pub(crate) struct ModelPlace {
     pub(crate) piece: PieceId,
     pub(crate) name: String,
-    pub(crate) file: ModelFile,
+    /// `None` for a mesh that an object has generated.
+    file: Option<ModelFile>,
     pub(crate) space: FileSpace,
     /// The pose and the scale of the part that shows the model.
     pub(crate) pose: Pose,
@@ -31,13 +33,21 @@ pub(crate) fn similarity(pose: Pose, scale: f64) -> Similarity3<f64> {
     Similarity3::from_parts(Vector3::from(pose.position).into(), rotation, scale)
 }
 
+impl ModelPlace {
+    /// The length of one of the model's own units, in metres.
+    pub(crate) fn unit(&self) -> f64 {
+        self.file.as_ref().map_or(1.0, |file| file.scale)
+    }
+}
+
 impl PlacedModel {
     /// The transform from the model's vertices to the world.
     pub(crate) fn to_world(&self) -> Similarity3<f64> {
-        let ModelPlace { file, pose, scale, .. } = &self.place;
-        let offset = Vector3::from(self.model.centre) - Vector3::from(file.origin(&self.model));
+        let ModelPlace { file, space, pose, scale, .. } = &self.place;
+        let origin = file.as_ref().map_or([0.0; 3], |file| file.origin(&self.model));
+        let offset = Vector3::from(self.model.centre) - Vector3::from(origin);
         similarity(*pose, *scale)
-            * similarity(file.axes.rotation(), file.scale)
+            * similarity(space.axes.rotation(), self.place.unit())
             * similarity(Pose::at(offset.into()), 1.0)
     }
 }
@@ -58,9 +68,18 @@ impl ModelReader {
     ) -> Result<Self> {
         let models: Models = host.service()?;
         let mut reading = Vec::new();
-        for place in places(scene, object) {
+        for piece in scene.pieces.iter().filter(|piece| !piece.is_personal) {
+            let Some(place) = place_of(scene, piece, object) else { continue };
             let (reply, ticket) = host.ticket(node);
-            models.read(place.file.files.clone(), place.file.path.as_rstr(), reply)?;
+            match &piece.shape {
+                RSome(Shape::File(file)) => {
+                    models.read(file.files.clone(), file.path.as_rstr(), reply)?
+                }
+                RSome(Shape::Geometry(geometry)) => {
+                    reply.send(Ok(model_of_geometry(&morphed(geometry, &piece.weights))))
+                }
+                _ => continue,
+            }
             reading.push((place, ticket));
         }
         Ok(Self { reading, read: Vec::new() })
@@ -86,24 +105,38 @@ fn tint_of(scene: &SceneSnapshot, object: ObjectId) -> Option<Colour> {
     tint?.colour.into()
 }
 
-fn places(scene: &SceneSnapshot, object: Option<ObjectId>) -> Vec<ModelPlace> {
-    let mut places = Vec::new();
-    for (piece, file) in scene.models() {
-        let tint = tint_of(scene, piece.object);
-        let is_shown = tint.is_none_or(|[.., opacity]| opacity > 0.0);
-        if object.map_or(is_shown, |id| id == piece.object)
-            && let Some((pose, scale)) = scene.locate(piece)
-        {
-            places.push(ModelPlace {
-                piece: piece.id(),
-                name: scene.names.get(&piece.object).cloned().unwrap_or_default(),
-                file: file.clone(),
-                space: FileSpace::of(piece, file),
-                pose,
-                scale,
-                colour: tint.filter(|colour| colour[..3] != [1.0; 3]).or(piece.colour.into()),
-            });
+/// The geometry as it is shown with these morph weights.
+fn morphed(geometry: &Geometry, weights: &Weights) -> Geometry {
+    let mut positions = RVec::clone(&geometry.positions);
+    for (target, weight) in geometry.targets.iter().zip(weights) {
+        for (position, shift) in positions.iter_mut().zip(target) {
+            *position = (Vector3::from(*position) + Vector3::from(*shift) * *weight).into();
         }
     }
-    places
+    Geometry { positions: RArc::new(positions), targets: RArc::default(), ..geometry.clone() }
+}
+
+/// The place of a piece that shows a model, if it is part of `object`, or with no `object` if it is not
+/// hidden.
+fn place_of(scene: &SceneSnapshot, piece: &Piece, object: Option<ObjectId>) -> Option<ModelPlace> {
+    let file = match &piece.shape {
+        RSome(Shape::File(file)) => Some(&**file),
+        RSome(Shape::Geometry(_)) => None,
+        _ => return None,
+    };
+    let tint = tint_of(scene, piece.object);
+    let is_shown = tint.is_none_or(|[.., opacity]| opacity > 0.0);
+    if !object.map_or(is_shown, |id| id == piece.object) {
+        return None;
+    }
+    let (pose, scale) = scene.locate(piece)?;
+    Some(ModelPlace {
+        piece: piece.id(),
+        name: scene.names.get(&piece.object).cloned().unwrap_or_default(),
+        file: file.cloned(),
+        space: file.map(|file| FileSpace::of(piece, file)).unwrap_or_default(),
+        pose,
+        scale,
+        colour: tint.filter(|colour| colour[..3] != [1.0; 3]).or(piece.colour.into()),
+    })
 }

@@ -19,7 +19,7 @@ pub(crate) struct SceneSnapshot {
 }
 
 /// A file's coordinate system, as it lies in the world.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct FileSpace {
     pub(crate) axes: Axes,
     /// Whether a patient's axes are the world's own. That is so beside a patient whose file states no axes.

@@ -18,7 +18,7 @@ pub(crate) const KIND: FileKind = FileKind {
 /// Writes the models where they now are, in the units and the coordinates of the first one's file.
 pub(crate) fn encode(models: &[PlacedModel]) -> Vec<u8> {
     let first = &models[0].place;
-    let to_file = similarity(first.space.rotation_from_world(), 1.0 / first.file.scale);
+    let to_file = similarity(first.space.rotation_from_world(), 1.0 / first.unit());
     let mut file = StlFile::new(first.space.axes);
     for placed in models {
         let transform = (to_file * placed.to_world()).to_homogeneous();

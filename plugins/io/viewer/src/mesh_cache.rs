@@ -94,7 +94,7 @@ impl MeshCache {
     }
 
     pub(crate) fn geometry(&mut self, mesh: &RArc<Geometry>) -> Arc<RenderModel> {
-        let convert = || (mesh.clone(), primitives::from_geometry(mesh));
+        let convert = || (mesh.clone(), RenderModel::new(madake_kit::model_of_geometry(mesh)));
         let entry = self.current.meshes.entry(&**mesh);
         entry
             .or_insert_with_key(|key| self.previous.meshes.remove(key).unwrap_or_else(convert))

@@ -6,6 +6,7 @@ use crate::geometry::Ray;
 use crate::gpu::Gpu;
 use crate::messages::{DisplayMessage, DisplaySender, KernelMessage, KernelSender};
 use crate::primitives;
+use crate::render_model::RenderModel;
 use crate::settings::{Background, Settings};
 use crate::stereo_layout::StereoLayout;
 use crate::user_command::UserCommand;
@@ -235,8 +236,10 @@ fn a_mesh_over_the_gpu_limits_only_causes_a_warning() {
     });
     let positions = vec![[0.0; 3], [1.0, 0.0, 0.0], [0.0, 1.0, 0.0]].into();
     let triangles = vec![[0, 1, 2]; 100_000].into();
-    let huge_mesh =
-        primitives::from_geometry(&Geometry::new(positions, Elements::Triangles(triangles)));
+    let huge_mesh = RenderModel::new(madake_kit::model_of_geometry(&Geometry::new(
+        positions,
+        Elements::Triangles(triangles),
+    )));
     let lowered = Isometry3::translation(0.0, -0.1, 0.0).to_homogeneous();
     let draw_items = vec![
         DrawItem::new(&wide_quad, lowered, DrawStyle::Overlay, [1.0; 4]),
