@@ -252,3 +252,13 @@ fn a_page_has_its_links_role_and_keeps_up_when_the_key_changes() {
     reloaded.await_place("jaw", 2.0);
     assert_eq!(reloaded.tell(json!({ "do": "peers" }))["me"]["role"], "viewer");
 }
+
+#[test]
+#[ignore = "needs root, Chromium and Rust's WebAssembly target"]
+fn the_page_joins_from_a_frame_of_another_site_as_in_a_notebook() {
+    let BrowserSession { host, chromium, link, .. } = &mut BrowserSession::start("framed", &[]);
+    let tab = chromium.new_tab(Device::TINY);
+    let frame = format!("Object.assign(document.createElement('iframe'), {{ src: {link:?} }})");
+    tab.evaluate(&format!("void document.body.append({frame})"));
+    host.expect(json!({ "event": "peer", "state": "joined" }));
+}

@@ -9,9 +9,10 @@ use axum::http::header::{
 use axum::response::{AppendHeaders, Html, IntoResponse, Response};
 
 /// The page may run only its own files, and fetch only from its own server. A WebSocket may go to any
-/// host, since another participant may have to be the gateway.
+/// host, since another participant may have to be the gateway. Any site may frame the page, as a notebook
+/// does: that takes the link, whose holder is a member already.
 const POLICY: &str = "default-src 'none'; script-src 'self' 'wasm-unsafe-eval'; style-src 'self'; \
-    img-src 'self'; connect-src 'self' ws: wss:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
+    img-src 'self'; connect-src 'self' ws: wss:; base-uri 'none'; form-action 'none'";
 
 pub(super) fn html() -> Response {
     let headers = [
