@@ -2,8 +2,8 @@
 //! VPN, a firewall or too much traffic.
 
 use crate::support::participant::Participant;
+use crate::support::platform;
 use crate::support::{User, eventually, systems::Lan};
-use rustix::process::{Signal, kill_process};
 use serde_json::json;
 use std::net::UdpSocket;
 
@@ -77,6 +77,7 @@ fn doctor_says_that_a_policy_forbids_native_code() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs signals")]
 fn datagrams_that_overflow_the_receive_buffer_are_counted_and_our_own_echoes_are_not() {
     let user = User::new();
     let (mut host, link) = host_a_jaw(&user, &[]);
@@ -97,7 +98,7 @@ fn datagrams_that_overflow_the_receive_buffer_are_counted_and_our_own_echoes_are
     for _ in 0..400 {
         sender.send_to(&[0; 60_000], &address).unwrap();
     }
-    kill_process(host.process(), Signal::CONT).unwrap();
+    platform::resume(host.process());
     assert!(count(&mut host, "dropped") > 0);
 }
 

@@ -173,6 +173,7 @@ fn a_grant_wider_or_deeper_than_its_parent_is_refused() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a pseudo-terminal")]
 fn an_expired_grant_is_a_question() {
     let acme = Company::granting("--for acme --depth 1 --expires 2020-01-01", "--for acme");
     let link = acme.publish("acme/rounds");
@@ -192,6 +193,7 @@ fn an_expired_grant_is_a_question() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a pseudo-terminal")]
 fn a_new_key_for_a_known_owner_is_a_loud_warning() {
     let acme = Company::with_valid_chain();
     let impostor = User::new();

@@ -119,6 +119,7 @@ fn a_recording_of_all_the_traffic_gives_the_dismissed_nothing() {
     let body_start = response.windows(4).position(|bytes| bytes == b"\r\n\r\n").unwrap() + 4;
     let served =
         colleague.path("home/cache/bundles").read_dir().unwrap().map(|file| file.unwrap().path());
+    let served = served.filter(|path| path.extension() == Some("sealed".as_ref()));
     let mut files = Vec::from_iter(served.map(|path| std::fs::read(path).unwrap()));
     assert_eq!(files.len(), 2, "the editor has the session and the skull");
     files.push(response[body_start..].into());

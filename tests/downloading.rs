@@ -90,7 +90,7 @@ fn a_proxy_is_used() {
     proxy.put(url, &bundle);
     let mut verify = user.command(&["verify", url]);
     FinishedCommand::of(
-        verify.env("HTTP_PROXY", proxy.url("")).env("NO_PROXY", "").env_remove("http_proxy"),
+        verify.env_remove("http_proxy").env("HTTP_PROXY", proxy.url("")).env("NO_PROXY", ""),
     )
     .success();
 }

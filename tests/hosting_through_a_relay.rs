@@ -47,12 +47,13 @@ fn the_relay_keeps_neither_the_key_nor_anything_readable() {
     let key = link.parse::<madake_registry::Link>().unwrap().key.unwrap().0;
     let in_link = link.split("key=").nth(1).unwrap().split('&').next().unwrap();
     let in_hex: String = key.iter().map(|byte| format!("{byte:02x}")).collect();
-    let files = clinic.operator.shell("find home -type f");
-    assert_eq!(files.lines().filter(|file| file.ends_with(".bar")).count(), 1, "{files}");
-    for file in files.lines() {
-        let bytes = clinic.operator.read(file);
+    let files = clinic.operator.files_below("home");
+    let bundles = files.iter().filter(|file| file.extension() == Some("bar".as_ref()));
+    assert_eq!(bundles.count(), 1, "{files:?}");
+    for file in files {
+        let bytes = std::fs::read(&file).unwrap();
         for secret in [&key[..], in_link.as_bytes(), in_hex.as_bytes(), b"jaw.stl"] {
-            assert!(!bytes.windows(secret.len()).any(|window| window == secret), "{file}");
+            assert!(!bytes.windows(secret.len()).any(|window| window == secret), "{file:?}");
         }
     }
     clinic.surgeon.write_model("jaw.stl", [0.0; 3], 80.0);

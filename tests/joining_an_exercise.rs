@@ -1,10 +1,10 @@
 //! The DIS bridge: sessions and simulators that share an exercise.
 
 use crate::support::participant::{Participant, pose};
+use crate::support::platform;
 use crate::support::systems::{Lan, Tshark};
 use crate::support::{User, WAIT_TIMEOUT, data, eventually};
 use madake_world::Pose;
-use rustix::process::{Signal, kill_process};
 use serde_json::{Value, json};
 use std::net::UdpSocket;
 
@@ -27,12 +27,12 @@ fn bridge(user: &User, name: &str, settings: &str, options: &[&str]) -> (Partici
 }
 
 /// Settings for an exercise with a short heartbeat, on a loopback port that no other test uses.
-fn private_exercise(ip: &str) -> (String, UdpSocket) {
-    // The port stays reserved for as long as this socket lives.
+fn private_exercise(ip: &str) -> (String, Option<UdpSocket>) {
+    // The port stays reserved for as long as this socket lives. On Windows it would keep the bridges out.
     let reservation = UdpSocket::bind("127.0.0.1:0").unwrap();
     let address = format!("{ip}:{}", reservation.local_addr().unwrap().port());
     let settings = format!("listen = '{address}'\nsend = '{address}'\norigin = '{ORIGIN}'\n");
-    (settings + "heartbeat = '250ms'\ntimeout = '5s'\n", reservation)
+    (settings + "heartbeat = '250ms'\ntimeout = '5s'\n", cfg!(unix).then_some(reservation))
 }
 
 fn listening_address(bridge: &Participant) -> String {
@@ -280,6 +280,7 @@ fn a_private_sessions_module_is_named_and_served_only_when_asked_for() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs signals")]
 fn what_overflows_the_receive_buffer_is_counted_and_warned_of() {
     const DATAGRAMS: u64 = 400;
     let user = User::new();
@@ -289,7 +290,7 @@ fn what_overflows_the_receive_buffer_is_counted_and_warned_of() {
     for _ in 0..DATAGRAMS {
         simulator.send(&[0; 60_000]).unwrap();
     }
-    kill_process(host.process(), Signal::CONT).unwrap();
+    platform::resume(host.process());
     let dropped = count(&mut host, "dropped");
     assert!(dropped > 0);
     await_count(&mut host, "malformed", DATAGRAMS - dropped);
@@ -307,7 +308,8 @@ fn a_pdu_that_cannot_be_sent_counts_as_failed_and_not_as_sent() {
 #[test]
 fn a_bad_setting_is_named_with_its_remedy() {
     let user = User::new();
-    let (_, taken) = private_exercise("");
+    let (_, _port) = private_exercise("");
+    let taken = UdpSocket::bind("127.0.0.1:0").unwrap();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     for (setting, remedy) in [
         ("dis.origin=200,0,0", "latitude and longitude in degrees"),

@@ -1,14 +1,14 @@
 //! File safety: no command overwrites a file of another kind, or leaves a session's contents
 //! readable by other users.
 
+use crate::support::platform;
 use crate::support::{User, eventually};
 use serde_json::json;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 fn mode(user: &User, name: &str) -> u32 {
-    user.path(name).metadata().unwrap().permissions().mode() & 0o777
+    platform::mode(&user.path(name))
 }
 
 /// Writes another program's document which, like a bundle, is a zip archive.
@@ -60,6 +60,7 @@ fn a_command_replaces_only_a_file_of_its_own_kind() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs file modes")]
 fn what_is_saved_or_recorded_is_for_the_user_alone() {
     let user = User::new();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
@@ -67,7 +68,7 @@ fn what_is_saved_or_recorded_is_for_the_user_alone() {
     host.tell(json!({ "do": "save", "path": "plan.bar" }));
     assert_eq!([mode(&user, "plan.bar"), mode(&user, "poses.csv")], [0o600; 2]);
 
-    std::fs::set_permissions(user.path("plan.bar"), PermissionsExt::from_mode(0o644)).unwrap();
+    platform::set_mode(&user.path("plan.bar"), 0o644);
     host.tell(json!({ "do": "save", "path": "plan.bar" }));
     assert_eq!(mode(&user, "plan.bar"), 0o600);
 }

@@ -44,6 +44,7 @@ fn doctor_fails_only_when_something_is_broken_and_says_what() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a Unix shell")]
 fn bash_completes_our_commands_and_those_of_modules() {
     let user = User::new();
     user.write("completions", user.succeed(&["completions", "bash"]));

@@ -43,7 +43,7 @@ fn what_a_later_release_has_kept_is_left_as_it_is() {
     host.quit();
     std::fs::write(surgeon.await_journal("shared"), later).unwrap();
     surgeon.run(&["resume", "--headless"]).failed_saying(&["upgrade Madake"]);
-    surgeon.shell("sed -i 's/^format = 1/format = 2/' home/sessions/*/hosted.toml");
+    surgeon.edit(surgeon.kept_files("toml")[0].to_str().unwrap(), "format = 1", "format = 2");
     surgeon.run(&["resume", "--headless"]).failed_saying(&["upgrade Madake"]);
 }
 
@@ -70,7 +70,7 @@ fn a_session_whose_folder_cannot_be_made_says_so_and_is_kept_once_it_can() {
     host.expect(json!({ "event": "store", "kept": false }));
     host.await_words("this session is not being kept");
     host.place("jaw", 1.0);
-    user.shell("rm home/sessions");
+    user.remove("home/sessions");
     host.expect(json!({ "event": "store", "kept": true }));
     user.await_journal("unshared");
     drop(host);
@@ -125,7 +125,9 @@ fn a_damaged_kept_bundle_is_replaced_by_the_next_download() {
     let [surgeon, colleague] = [(); 2].map(|()| User::new());
     let (mut host, link) = surgeon.host_jaw(&[]);
     colleague.join(&link).quit();
-    colleague.shell("truncate -s 100 home/sessions/*/bundles/*");
+    for bundle in colleague.kept_bundles() {
+        std::fs::File::options().write(true).open(bundle).unwrap().set_len(100).unwrap();
+    }
     colleague.join(&link).quit();
     host.quit();
     colleague.succeed(&["cache", "clean"]);

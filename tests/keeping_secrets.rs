@@ -1,11 +1,11 @@
 //! Confidentiality of a patient's model, a link's key and a server's password.
 
 use crate::support::participant::Participant;
+use crate::support::platform;
 use crate::support::web::{Web, get};
 use crate::support::{User, WAIT_TIMEOUT, eventually, guests::greeter};
 use serde_json::json;
 use std::io::{Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::sync::{Arc, Mutex, mpsc};
 
 const CUBE: &str = "[[objects]]\nname = 'cube'\nmodule = 'madake/rigid'\n";
@@ -99,6 +99,7 @@ fn a_link_that_merely_lacks_a_key_is_not_announced() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a pseudo-terminal")]
 fn a_modules_password_goes_to_its_server_from_whoever_typed_it_and_nowhere_else() {
     let [surgeon, colleague, sceptic] = [(); 3].map(|()| User::new());
     let web = Web::start();
@@ -205,6 +206,7 @@ fn a_sessions_password_serves_its_own_modules_and_none_that_a_member_names() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs file modes")]
 fn publishing_and_following_with_a_password_show_it_to_nobody() {
     let user = User::new();
     let web = Web::start();
@@ -223,7 +225,7 @@ fn publishing_and_following_with_a_password_show_it_to_nobody() {
             &(user.succeed(&["trust", command]) + &user.report(&["trust", command]).to_string());
     }
     assert!(!told.contains(PASSWORD), "{told}");
-    assert_eq!(user.path("home/trust.toml").metadata().unwrap().permissions().mode() & 0o077, 0);
+    assert_eq!(platform::mode(&user.path("home/trust.toml")) & 0o077, 0);
     user.succeed(&["trust", "remove", &list]);
     assert_eq!(user.succeed(&["trust", "list"]), "");
 }
@@ -233,6 +235,7 @@ fn arguments_of(process: impl std::fmt::Display) -> String {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 fn no_command_keeps_a_key_or_a_password_among_its_arguments() {
     let user = User::new();
     let web = Web::start();
@@ -257,7 +260,7 @@ fn no_command_keeps_a_key_or_a_password_among_its_arguments() {
     ] {
         let running = Participant::piped(&mut user.command(line));
         let (request, _unanswered) = asked.recv_timeout(WAIT_TIMEOUT).unwrap();
-        let shown = arguments_of(running.process().as_raw_nonzero());
+        let shown = arguments_of(running.process().id());
         assert!(
             shown.contains(line[0]) && !shown.contains(&key) && !shown.contains(PASSWORD),
             "{shown}"
@@ -268,12 +271,13 @@ fn no_command_keeps_a_key_or_a_password_among_its_arguments() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 fn the_demos_guest_has_no_key_among_its_arguments() {
     let user = User::new();
     let mut demo = user.start(&["demo", "--for", "90s"]);
     let link = demo.link();
     demo.expect(json!({ "event": "peer", "state": "joined" }));
-    let threads = std::fs::read_dir(format!("/proc/{}/task", demo.process().as_raw_nonzero()));
+    let threads = std::fs::read_dir(format!("/proc/{}/task", demo.process().id()));
     let children = threads
         .unwrap()
         .flatten()
@@ -285,6 +289,7 @@ fn the_demos_guest_has_no_key_among_its_arguments() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a Unix shell")]
 fn a_link_comes_from_a_file_or_a_pipe() {
     let [surgeon, colleague] = [(); 2].map(|()| User::new());
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
@@ -335,10 +340,11 @@ fn knowing_a_digest_gets_nobody_a_bundle_from_anothers_cache() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs file modes")]
 fn other_users_cannot_look_into_the_cache_even_if_it_was_open_before() {
     let user = User::new();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     user.shell("mkdir -p -m 755 home/cache");
     user.succeed(&["host", "jaw.stl", "--headless", "--for", "0s"]);
-    assert_eq!(user.path("home/cache").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(platform::mode(&user.path("home/cache")), 0o700);
 }

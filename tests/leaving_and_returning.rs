@@ -72,6 +72,7 @@ fn a_newcomer_joins_through_any_live_contact_of_the_link() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a Unix shell")]
 fn without_the_link_a_guests_home_shows_no_model_name_or_text() {
     let [surgeon, colleague] = [(); 2].map(|()| User::new());
     surgeon.write_model("mandible.stl", [0.0; 3], 80.0);
@@ -102,6 +103,7 @@ fn without_the_link_a_guests_home_shows_no_model_name_or_text() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a Unix shell")]
 fn a_guests_copy_expires_unless_nobody_else_has_its_work() {
     let [surgeon, colleague] = [(); 2].map(|()| User::new());
     for is_alone in [false, true] {
@@ -198,7 +200,7 @@ fn a_removed_model_leaves_the_disk_and_the_others_stay() {
         surgeon.write_model("part.stl", [0.0; 3], size);
         host.tell(json!({ "do": "add", "name": name, "model": "part.stl" }));
     }
-    let count = || surgeon.shell("ls home/sessions/*/bundles").lines().count();
+    let count = || surgeon.kept_bundles().len();
     let before = count();
     host.tell(json!({ "do": "remove", "object": "spare" }));
     host.quit();

@@ -1,8 +1,8 @@
 //! Back-pressure on standard output and standard error: the parent process reads them late, slowly
 //! or never.
 
+use crate::support::platform;
 use crate::support::{User, WAIT_TIMEOUT, eventually, systems::Daemon};
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use std::io::{BufRead, BufReader, PipeReader, PipeWriter, Write};
 use std::process::{Command, Stdio};
@@ -15,9 +15,9 @@ const QUIT: &str = "{\"do\":\"quit\"}\n";
 /// A pipe that has no room left.
 fn full_pipe() -> (PipeReader, PipeWriter) {
     let (reader, mut writer) = std::io::pipe().unwrap();
-    rustix::io::ioctl_fionbio(&writer, true).unwrap();
+    platform::set_nonblocking(&writer, true);
     while writer.write_all(&[b'\n'; 4096]).is_ok() {}
-    rustix::io::ioctl_fionbio(&writer, false).unwrap();
+    platform::set_nonblocking(&writer, false);
     (reader, writer)
 }
 
@@ -60,7 +60,7 @@ impl Process {
     }
 
     fn terminate(&self) {
-        kill_process(Pid::from_child(&self.0.0), Signal::TERM).unwrap();
+        platform::terminate(&self.0.0);
     }
 
     #[track_caller]
@@ -81,6 +81,7 @@ fn await_line(lines: &Receiver<Value>, field: &str, value: &str) {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs signals")]
 fn a_session_whose_standard_error_is_never_read_answers_and_ends_when_told() {
     let user = User::new();
     let (_unread, pipe) = full_pipe();
@@ -93,6 +94,7 @@ fn a_session_whose_standard_error_is_never_read_answers_and_ends_when_told() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs signals")]
 fn a_session_whose_standard_output_is_never_read_goes_on_and_ends_on_sigterm() {
     let user = User::new();
     let (_unread, pipe) = full_pipe();
@@ -103,6 +105,7 @@ fn a_session_whose_standard_output_is_never_read_goes_on_and_ends_on_sigterm() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a pipe that does not block")]
 fn a_session_that_is_never_read_at_all_ends_on_quit() {
     let user = User::new();
     let (_unread, pipe) = full_pipe();
@@ -133,6 +136,7 @@ fn a_reader_that_starts_late_and_is_slow_gets_every_reply() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a pipe that does not block")]
 fn a_module_that_prints_by_itself_is_not_held_up_and_is_heard() {
     let user = User::new();
     let (errors, pipe) = full_pipe();

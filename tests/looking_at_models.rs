@@ -8,6 +8,7 @@ use madake_world::Pose;
 use serde_json::json;
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a system that can have no display")]
 fn with_no_display_one_line_says_so_and_the_session_goes_on() {
     let user = User::new();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
@@ -32,7 +33,7 @@ fn with_no_adapter_a_screenshot_names_the_package_and_the_session_goes_on() {
     let mut host = Participant::piped(command.env("WGPU_BACKEND", "noop"));
     assert!(
         host.error_of(json!({ "do": "screenshot", "path": "a.png" }))
-            .contains("mesa-vulkan-drivers")
+            .contains(madake_kit::remedies::GRAPHICS)
     );
     host.quit();
 }

@@ -59,6 +59,8 @@ mod resisting_attacks;
 mod resuming_a_session;
 mod running_a_registry;
 mod running_an_object;
+mod running_on_arm;
+mod running_on_windows;
 mod running_the_demo;
 mod saving_a_session;
 mod scanning_a_link;

@@ -3,6 +3,7 @@
 
 use crate::support::bundles::rezip;
 use crate::support::modules::describe_probe;
+use crate::support::platform;
 use crate::support::{User, web::Web};
 use madake_signing::Library;
 use serde_json::json;
@@ -91,6 +92,7 @@ fn bad_bundles(author: &User, web: &Web) -> Vec<(String, [&'static str; 2])> {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a C compiler for ELF")]
 fn opening_a_bad_link_fails_with_one_line_and_runs_no_code() {
     let author = User::new();
     let victim = User::new();
@@ -105,6 +107,7 @@ fn opening_a_bad_link_fails_with_one_line_and_runs_no_code() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a C compiler for ELF")]
 fn adding_a_bad_bundle_runs_no_code_and_the_session_goes_on() {
     let author = User::new();
     let user = User::new();
@@ -228,6 +231,7 @@ fn a_spoilt_copy_does_not_displace_the_bundle_that_a_host_is_serving() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /dev/zero")]
 fn a_dependency_that_is_a_device_is_refused_at_once() {
     let user = User::new();
     user.make_probe("greedy", "[dependencies]\n'test/zero' = { url = '/dev/zero' }");
@@ -235,19 +239,15 @@ fn a_dependency_that_is_a_device_is_refused_at_once() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs limits on a process")]
 fn a_model_that_does_not_fit_in_memory_is_refused_and_the_session_goes_on() {
-    use rustix::process::{Resource, Rlimit, prlimit};
     let user = User::new();
     user.write_large_model("scan.stl", 700);
     let (mut host, _) = user.host_jaw(&[]);
-    let status =
-        std::fs::read_to_string(format!("/proc/{}/status", host.process().as_raw_nonzero()))
-            .unwrap();
+    let status = std::fs::read_to_string(format!("/proc/{}/status", host.process().id())).unwrap();
     let kibibytes: u64 =
         status.split_once("VmData:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
-    let limit = Some((kibibytes << 10) + (80 << 20));
-    prlimit(Some(host.process()), Resource::Data, Rlimit { current: limit, maximum: limit })
-        .unwrap();
+    platform::limit_data(host.process(), (kibibytes << 10) + (80 << 20));
     let error = host.error_of(json!({ "do": "add", "name": "scan", "model": "scan.stl" }));
     assert!(error.contains("more memory"), "{error}");
     host.place("jaw", 1.0);

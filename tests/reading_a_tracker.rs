@@ -49,6 +49,7 @@ fn compare_with_what_was_served(line: &[&str], options: &[&str], frames: u32) {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a pseudo-terminal")]
 fn every_frame_that_is_served_is_printed_once() {
     compare_with_what_was_served(&TCP, &[], 120);
     compare_with_what_was_served(&PTY, &["--text"], 120);
@@ -105,11 +106,13 @@ fn outlast_every_fault(line: &[&str]) {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs signals")]
 fn tracking_outlasts_every_fault_over_tcp() {
     outlast_every_fault(&TCP);
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a pseudo-terminal")]
 fn tracking_outlasts_every_fault_on_a_serial_port() {
     outlast_every_fault(&PTY);
 }
@@ -126,6 +129,7 @@ fn a_tool_that_will_not_initialise_leaves_the_others_working() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a pseudo-terminal")]
 fn what_keeps_tracking_from_starting_is_said_in_words() {
     let user = User::new();
     let refusal = |arguments: &[&str]| user.run(&[&["polaris", "track"], arguments].concat());

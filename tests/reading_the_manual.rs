@@ -27,7 +27,8 @@ fn every_test_and_source_that_it_names_is_there() {
             assert!(tests.contains(&format!("fn {quoted}(")), "there is no test {quoted}");
         }
         if quoted.split_once('/').is_some_and(|(top, _)| {
-            !top.is_empty() && !top.starts_with('.') && root.join(top).exists()
+            !top.starts_with('.')
+                && root.read_dir().unwrap().any(|entry| entry.unwrap().file_name() == top)
         }) {
             assert!(root.join(quoted).exists(), "there is no {quoted}");
         }

@@ -56,7 +56,8 @@ fn a_recording_keeps_earlier_ones_under_numbers_and_replaces_no_other_file() {
     }
     for (path, words) in [
         ("jaw.stl", "is no recording"),
-        ("nowhere/poses.csv", "No such file"),
+        ("nowhere/poses.csv", if cfg!(windows) { "(os error 3)" } else { "No such file" }),
+        #[cfg(target_os = "linux")]
         ("/dev/full", "No space"),
     ] {
         let refusal = record(path);

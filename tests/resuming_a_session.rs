@@ -20,7 +20,8 @@ fn a_resumed_session_has_its_work_and_its_link_and_a_waiting_guest_is_joined(tra
     host.quit();
     assert!(host.said().contains("`madake resume jaw`"), "{}", host.said());
 
-    surgeon.shell("rm jaw.stl drone.bar");
+    surgeon.remove("jaw.stl");
+    surgeon.remove("drone.bar");
     surgeon.succeed(&["cache", "clean"]);
     guest.place("implant", 2.0);
     let (mut host, resumed_link) = surgeon.resume(&[]);

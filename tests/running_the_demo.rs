@@ -31,6 +31,7 @@ fn the_drone_is_no_standard_module() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a system that can have no display")]
 fn with_no_display_it_tells_the_story_and_ends() {
     let ran = User::new().run(&["demo"]);
     assert_eq!(ran.code, Some(0), "{}", ran.stderr);
@@ -53,6 +54,7 @@ fn the_bots_of_the_handball_demo_take_turns() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a system that can have no display")]
 fn the_trainee_of_the_lung_demo_goes_too_far_and_comes_back() {
     let ran = User::new().run(&["demo", "lung"]);
     assert_eq!(ran.code, Some(0), "{}", ran.stderr);

@@ -148,7 +148,13 @@ fn with_no_openxr_runtime_one_line_says_so_and_the_session_goes_on() {
     let mut command = user.command(&["host", "jaw.stl", "--json", "--headless", "--stereo", "xr"]);
     let mut host = Participant::piped(command.env("XR_RUNTIME_JSON", user.path("none.json")));
     host.await_words("goes on without a headset");
-    assert!(host.said().contains("such as Monado or SteamVR"), "{}", host.said());
+    assert!(
+        ["such as Monado or SteamVR", madake_kit::remedies::OPENXR_LOADER]
+            .iter()
+            .any(|remedy| host.said().contains(remedy)),
+        "{}",
+        host.said()
+    );
     host.await_live(&["jaw"]);
     host.quit();
 }

@@ -13,7 +13,7 @@ fn start_limited(user: &User, limit: &str, arguments: &str) -> Participant {
 }
 
 fn descriptors(server: &Participant) -> usize {
-    std::fs::read_dir(format!("/proc/{}/fd", server.process().as_raw_nonzero())).unwrap().count()
+    std::fs::read_dir(format!("/proc/{}/fd", server.process().id())).unwrap().count()
 }
 
 fn stall(link: &str, count: usize) -> Vec<TcpStream> {
@@ -37,6 +37,7 @@ fn large_session(author: &User) -> String {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a Unix shell")]
 fn two_hundred_stalled_clients_keep_nobody_from_joining_or_saving() {
     let [surgeon, colleague] = [(); 2].map(|()| User::new());
     let arguments = format!("host {} --headless", large_session(&surgeon));
@@ -50,6 +51,7 @@ fn two_hundred_stalled_clients_keep_nobody_from_joining_or_saving() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 fn a_participant_and_a_registry_drop_a_client_that_has_stalled() {
     let user = User::new();
     let session = large_session(&user);
@@ -73,18 +75,20 @@ fn assert_limit_is_raised(command: &str) {
     let user = User::new();
     let mut server = start_limited(&user, "-Sn 256; ulimit -Hn 1000", command);
     server.expect(json!({ "event": "listening" }));
-    let path = format!("/proc/{}/limits", server.process().as_raw_nonzero());
+    let path = format!("/proc/{}/limits", server.process().id());
     let limits = std::fs::read_to_string(path).unwrap();
     let line = limits.lines().find_map(|line| line.strip_prefix("Max open files")).unwrap();
     assert_eq!(Vec::from_iter(line.split_whitespace()), ["1000", "1000", "files"]);
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 fn a_registry_raises_its_limit_of_descriptors() {
     assert_limit_is_raised("registry serve registry --listen 127.0.0.1:0");
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /proc")]
 fn a_relay_raises_its_limit_of_descriptors() {
     assert_limit_is_raised(&format!("relay --listen {}", crate::support::relays::free_locator()));
 }

@@ -102,7 +102,10 @@ fn play_the_whole_job(users: [User; 3], options: [&[&str]; 3]) {
     }
 }
 
-on_every_transport!(three_people_on_one_machine);
+on_every_transport!(
+    #[cfg_attr(not(target_os = "linux"), ignore = "needs a pseudo-terminal")]
+    three_people_on_one_machine
+);
 fn three_people_on_one_machine(transport: &str) {
     play_the_whole_job([(); 3].map(|()| User::new()), [&["--transport", transport], &[], &[]]);
 }
@@ -139,7 +142,10 @@ fn a_host_stays_on_loopback_without_lan() {
     assert!(has_group_on_cable());
 }
 
-on_every_transport!(the_session_outlives_its_host_and_a_shared_link_leads_to_it);
+on_every_transport!(
+    #[cfg_attr(not(target_os = "linux"), ignore = "needs signals")]
+    the_session_outlives_its_host_and_a_shared_link_leads_to_it
+);
 fn the_session_outlives_its_host_and_a_shared_link_leads_to_it(transport: &str) {
     let [surgeon, colleague, latecomer] = [(); 3].map(|()| User::new());
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);

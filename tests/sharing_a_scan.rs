@@ -332,7 +332,7 @@ fn contents_of(path: &Path) -> Vec<u8> {
 fn no_header_text_or_file_name_leaves_the_host_even_in_a_public_session() {
     let lan = Lan::of(2, "header");
     let [surgeon, colleague, observer] = [0, 1, 1].map(|nth| lan.user(nth));
-    std::os::unix::fs::symlink(data("ct/head-ge"), surgeon.path("Patientfolder")).unwrap();
+    surgeon.shell(&format!("ln -s '{}' Patientfolder", data("ct/head-ge")));
     let capture = Tshark::start(&observer, "tcp or udp", &["tcp.payload", "udp.payload"]);
     let start = |user: &User, arguments: &[&str]| {
         Participant::piped(

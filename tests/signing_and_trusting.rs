@@ -82,6 +82,7 @@ fn a_key_is_never_replaced() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a pseudo-terminal")]
 fn trust_is_remembered_and_once_is_not() {
     let author = author_of(SESSION);
     let reader = User::new();

@@ -4,7 +4,10 @@
 use crate::support::{User, eventually, on_every_transport};
 use serde_json::json;
 
-on_every_transport!(an_object_passes_only_to_somebody_who_accepts_it);
+on_every_transport!(
+    #[cfg_attr(not(target_os = "linux"), ignore = "needs a pseudo-terminal")]
+    an_object_passes_only_to_somebody_who_accepts_it
+);
 fn an_object_passes_only_to_somebody_who_accepts_it(transport: &str) {
     let [surgeon, colleague, sceptic] = [(); 3].map(|()| User::new());
     surgeon.write_model("jaw.stl", [0.0; 3], 80.0);

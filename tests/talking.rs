@@ -143,6 +143,7 @@ fn in_a_world_with_cells_a_voice_fades_with_distance() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a system that can have no sound server")]
 fn with_no_sound_device_or_a_bad_file_the_session_goes_on_and_says_why() {
     let [surgeon, colleague] = [(); 2].map(|()| User::new());
     let (mut host, link) = surgeon.host_jaw(&[]);

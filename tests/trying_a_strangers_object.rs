@@ -123,6 +123,7 @@ fn of_two_forms_only_a_trusted_signers_native_code_runs() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs a pseudo-terminal")]
 fn the_question_names_the_sandbox_and_its_answer_covers_no_native_code() {
     let author = User::new();
     let user = User::new();

@@ -15,7 +15,11 @@ use serde_json::{Value, json};
 /// A user whose working folder and home are a copy of `tests/samples`.
 fn user_with_the_samples() -> User {
     let user = User::new();
-    user.shell(&format!("cp -r '{REPOSITORY}/tests/samples/.' ."));
+    let samples = user.path(&format!("{REPOSITORY}/tests/samples"));
+    for file in user.files_below(samples.to_str().unwrap()) {
+        let name = file.strip_prefix(&samples).unwrap().to_str().unwrap();
+        user.write(name, std::fs::read(&file).unwrap());
+    }
     user
 }
 
@@ -107,7 +111,7 @@ fn a_saved_session_opens_whole_and_so_does_its_sealed_copy() {
 #[test]
 fn a_kept_session_resumes_whole() {
     let user = user_with_the_samples();
-    user.shell("mv sessions home/");
+    std::fs::rename(user.path("sessions"), user.path("home/sessions")).unwrap();
     let (mut host, _) = user.resume(&["wedge"]);
     host.await_live(&["wedge", "implant", "note"]);
     assert_eq!(host.names(), ["implant", "note", "wedge"]);

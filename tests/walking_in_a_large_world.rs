@@ -76,6 +76,7 @@ fn what_comes_into_range_has_its_present_state_and_is_fetched_only_then(transpor
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs signals")]
 fn a_session_says_in_its_project_that_it_has_cells() {
     let user = User::new();
     let project = |cell: &str| {

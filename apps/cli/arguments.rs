@@ -158,7 +158,7 @@ pub(crate) fn parse(words: Vec<std::ffi::OsString>) -> Arguments {
             let message = format!("there is no command {:?}", words[0]);
             definition.error(clap::error::ErrorKind::InvalidSubcommand, message).exit()
         }
-        Arguments { command: None, .. } if !crate::desktop::has_display() => {
+        Arguments { command: None, .. } if !crate::platform::desktop::has_display() => {
             eprint!("{}", definition.render_help());
             std::process::exit(2)
         }

@@ -20,7 +20,7 @@ pub(crate) mod trust;
 
 use crate::arguments::{self, Arguments, Command};
 use crate::frontend::{TerminalFrontend, Verbosity};
-use crate::{desktop, home::find_home, terminal::Terminal};
+use crate::{home::find_home, platform::desktop, terminal::Terminal};
 use anyhow::Result;
 use clap::CommandFactory;
 use std::{process::ExitCode, sync::Arc};
@@ -67,13 +67,7 @@ fn register(terminal: &Terminal) -> Result<()> {
         let tools = failed.join(" and ");
         terminal.warn(format!("{tools} did not run; install xdg-utils, shared-mime-info and desktop-file-utils, and register again"));
     }
-    let json = serde_json::json!({ "entry": entry.to_string_lossy(), "failed": failed });
-    terminal.report(
-        json,
-        format!(
-            "Madake is in the menu, and opens .bar files and madake: links, by {}",
-            entry.display()
-        ),
-    );
+    let json = serde_json::json!({ "entry": entry, "failed": failed });
+    terminal.report(json, format!("Madake now opens .bar files and madake: links, by {entry}"));
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Has cargo build a module's library, and finds out what that needs of a system.
 
 use anyhow::{Context, Result, ensure};
+use madake_kernel_native::{LOADABLE_TARGETS, TARGET};
 use madake_runtime::standard::describe_library;
 use madake_signing::Library;
 use object::read::elf::{ElfFile64, FileHeader};
@@ -53,20 +54,21 @@ pub(crate) fn libraries(
     options: &BuildOptions,
     fits_sandbox: bool,
 ) -> Result<Libraries> {
-    let manifest = manifest.canonicalize()?;
+    let manifest = dunce::canonicalize(manifest)?;
+    let native = native_target(&manifest)?;
     let is_native = options.native || options.targets.is_empty() && !options.wasm;
     let mut targets = BTreeSet::from_iter(options.targets.iter().map(String::as_str));
     targets.extend(options.wasm.then_some(Library::SANDBOX));
-    targets.extend(is_native.then_some(madake_kernel_native::TARGET));
+    targets.extend(is_native.then_some(native));
     targets.iter().try_for_each(|target| expect_installed(target, &manifest))?;
     let built = targets
         .iter()
-        .map(|target| build(&manifest, target, options.debug))
+        .map(|target| build(&manifest, target, native, options.debug))
         .collect::<Result<_>>()?;
     let mut libraries = Libraries { built, sandbox_problem: None };
     if fits_sandbox && !options.native && !options.debug && !targets.contains(Library::SANDBOX) {
         match expect_installed(Library::SANDBOX, &manifest)
-            .and_then(|()| build(&manifest, Library::SANDBOX, false))
+            .and_then(|()| build(&manifest, Library::SANDBOX, native, false))
         {
             Ok(library) => libraries.built.push(library),
             Err(why) => libraries.sandbox_problem = Some(why),
@@ -83,25 +85,36 @@ pub(crate) fn describe_sandboxed() -> Library {
     }
 }
 
-fn expect_installed(target: &str, manifest: &Path) -> Result<()> {
-    let mut rustc = Command::new("rustc");
-    rustc.args(["--print", "target-libdir", "--target", target]);
-    let output = rustc.current_dir(manifest.with_file_name("")).output();
+/// What the project's own rustc prints for these arguments.
+fn ask_rustc(arguments: &[&str], manifest: &Path) -> Result<String> {
+    let output =
+        Command::new("rustc").args(arguments).current_dir(manifest.with_file_name("")).output();
     let output = output.context("cannot run rustc; install Rust to pack a module that has code")?;
+    Ok(String::from_utf8_lossy(&output.stdout).trim().into())
+}
+
+/// The target to build for this machine: the toolchain's own, if Madake loads that.
+fn native_target(manifest: &Path) -> Result<&'static str> {
+    let own = ask_rustc(&["--print", "host-tuple"], manifest)?;
+    Ok(LOADABLE_TARGETS.iter().copied().find(|target| *target == own).unwrap_or(TARGET))
+}
+
+fn expect_installed(target: &str, manifest: &Path) -> Result<()> {
+    let libraries = ask_rustc(&["--print", "target-libdir", "--target", target], manifest)?;
     ensure!(
-        Path::new(String::from_utf8_lossy(&output.stdout).trim()).exists(),
+        Path::new(&libraries).exists(),
         "Rust's target {target} is not installed; install it with: rustup target add {target}"
     );
     Ok(())
 }
 
-fn build(manifest: &Path, target: &str, debug: bool) -> Result<(Library, Vec<u8>)> {
+fn build(manifest: &Path, target: &str, native: &str, debug: bool) -> Result<(Library, Vec<u8>)> {
     let mut cargo = Command::new("cargo");
     cargo.args(["rustc", "--lib", "--message-format=json-render-diagnostics"]);
     let is_sandboxed = target == Library::SANDBOX;
     // With a named target, flags do not reach the macros, which all targets then share. A debug build for
     // this machine shares all with the author's own `cargo build` instead.
-    if !debug || target != madake_kernel_native::TARGET {
+    if !debug || target != native {
         cargo.args(["--target", target]);
     }
     // WebAssembly is always optimised, or it would exceed the sandbox's limits.

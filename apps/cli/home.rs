@@ -1,7 +1,7 @@
 //! Finds the user's home for Madake, by the environment.
 
+use crate::platform::desktop;
 use anyhow::{Context, Result};
-use etcetera::BaseStrategy;
 use madake_runtime::Home;
 use std::path::PathBuf;
 
@@ -10,15 +10,7 @@ use std::path::PathBuf;
 pub(crate) fn find_home() -> Result<Home> {
     let home = match path_in("MADAKE_HOME") {
         Some(folder) => Home::at(folder),
-        None => {
-            let system = etcetera::choose_base_strategy()
-                .context("set MADAKE_HOME to a folder for Madake's files")?;
-            Home::with_folders(
-                &system.config_dir().join("madake"),
-                &system.data_dir().join("madake"),
-                &system.cache_dir().join("madake"),
-            )
-        }
+        None => desktop::usual_home().context("set MADAKE_HOME to a folder for Madake's files")?,
     };
     Ok(match path_in("MADAKE_POLICY") {
         Some(policy) => home.with_trial_policy(policy, "MADAKE_POLICY"),

@@ -3,13 +3,12 @@
 mod arguments;
 mod commands;
 mod compile;
-mod desktop;
 mod frontend;
 mod home;
 mod installed;
 mod locking;
 mod logging;
-mod process;
+mod platform;
 mod project;
 mod qr_code;
 mod session_options;
@@ -21,6 +20,7 @@ mod watch;
 
 use madake_module::catch_panic;
 use madake_runtime::Interrupted;
+use platform::process;
 use std::process::ExitCode;
 use std::sync::mpsc;
 use terminal::Terminal;
@@ -89,8 +89,8 @@ fn main() -> ExitCode {
         Err(_) => return ExitCode::FAILURE,
     };
     let words = arguments.json.then(|| "--json".into()).into_iter().chain(words);
-    if let Err(why) = process::restart(&Vec::from_iter(words.map(Into::into))) {
+    process::restart(&Vec::from_iter(words.map(Into::into))).unwrap_or_else(|why| {
         eprintln!("error: cannot start Madake again: {why}");
-    }
-    ExitCode::FAILURE
+        ExitCode::FAILURE
+    })
 }

@@ -75,9 +75,10 @@ pub(crate) fn url_of(folder: &Path) -> Result<Url> {
 
 /// What `pack.include` means by `name`. The project's own folder is the empty path.
 fn path_in_bundle(name: &str) -> Result<String> {
-    let steps: Vec<_> = name.split('/').filter(|step| !matches!(*step, "" | ".")).collect();
+    let steps: Vec<_> = name.split(['/', '\\']).filter(|step| !matches!(*step, "" | ".")).collect();
+    let has_drive = name.as_bytes().get(1) == Some(&b':');
     ensure!(
-        !name.starts_with('/') && !steps.contains(&".."),
+        !name.starts_with(['/', '\\']) && !has_drive && !steps.contains(&".."),
         "cannot include {name:?}: it leads out of the project's folder; copy it there"
     );
     Ok(steps.join("/"))
@@ -122,11 +123,15 @@ mod tests {
         for file in ["models/jaw.stl", "target/a.so", "last.bar", "madake.toml"] {
             madake_files::write_file(&folder.path().join(file), b"").unwrap();
         }
-        for name in [".", "./", "./models/"] {
+        for name in [".", "./", "./models/", r"models\jaw.stl"] {
             let mut draft = madake_runtime::draft_titled("test");
             include(&mut draft, folder.path(), &path_in_bundle(name).unwrap()).unwrap();
             assert_eq!(Vec::from_iter(draft.manifest.files.into_keys()), ["models/jaw.stl"]);
         }
-        assert!(["/", "/a", "a/../.."].into_iter().all(|name| path_in_bundle(name).is_err()));
+        assert!(
+            ["/", "/a", "a/../..", r"C:\a", r"..\a"]
+                .into_iter()
+                .all(|name| path_in_bundle(name).is_err())
+        );
     }
 }

@@ -47,7 +47,10 @@ mod tests {
     fn files_are_hosted_links_are_opened_and_commands_stay() {
         for (typed, meant) in [
             ("madake jaw.stl skull.stl --lan", "madake host jaw.stl skull.stl --lan"),
+            #[cfg(unix)]
             ("madake --json -- file:///a%C3%A9/jaw.stl", "madake --json host -- /aé/jaw.stl"),
+            #[cfg(windows)]
+            ("madake -- file:///C:/a%C3%A9/jaw.stl", r"madake host -- C:\aé\jaw.stl"),
             ("madake -- --lan", "madake host -- --lan"),
             ("madake plan.bar", "madake open plan.bar"),
             ("madake http://a/b.bar#key=1", "madake open http://a/b.bar#key=1"),

@@ -5,7 +5,7 @@ use crate::support::participant::Participant;
 use std::path::PathBuf;
 
 fn folder(session: &Participant) -> PathBuf {
-    format!("/proc/{}", session.process().as_raw_nonzero()).into()
+    format!("/proc/{}", session.process().id()).into()
 }
 
 fn read_proc_file(session: &Participant, file: &str) -> String {

@@ -1,6 +1,6 @@
 //! Atomic writes: a temporary file is filled, synced to disk and then renamed over its target.
 
-use crate::{FileError, ReadPermission, open::create_parent_folder, temporary};
+use crate::{FileError, ReadPermission, open::create_parent_folder, platform, temporary};
 use std::io::{self, Write};
 use std::{fs, path::Path};
 use tempfile::NamedTempFile;
@@ -29,8 +29,14 @@ pub fn replace_file<T, E: From<FileError>>(
     }
     let written = write(&mut file)?;
     file.as_file().sync_all().map_err(&failed)?;
-    file.persist(&target).map_err(|error| failed(error.error))?;
+    rename_over(file.path(), &target).map_err(&failed)?;
+    file.disable_cleanup(true);
     Ok(written)
+}
+
+/// Moves the file `from` over `to`, even while some process has that open.
+pub fn rename_over(from: &Path, to: &Path) -> io::Result<()> {
+    platform::rename_over(from, to)
 }
 
 fn write_bytes(path: &Path, readers: ReadPermission, bytes: &[u8]) -> Result<(), FileError> {

@@ -56,8 +56,8 @@ pub fn keep_under_numbered_name(path: &Path) -> Result<Option<PathBuf>, FileErro
             path.with_file_name(name).with_added_extension(path.extension().unwrap_or_default());
         // Creating the numbered file before the rename keeps another process from choosing the same
         // name.
-        match fs::File::create_new(&numbered) {
-            Ok(_) => return fs::rename(&path, &numbered).map(|()| Some(numbered)).map_err(failed),
+        match fs::File::create_new(&numbered).map(drop) {
+            Ok(()) => return fs::rename(&path, &numbered).map(|()| Some(numbered)).map_err(failed),
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => number += 1,
             Err(error) => return Err(failed(error)),
         }

@@ -10,15 +10,20 @@
 mod atomic_write;
 mod error;
 mod kinds;
+mod locks;
+mod names;
 mod open;
 mod permissions;
+mod platform;
 mod temporary;
 
 pub use atomic_write::{
-    create_private_file, create_unsynced_private_file, replace_file, write_file, write_private_file,
+    create_private_file, create_unsynced_private_file, rename_over, replace_file, write_file,
+    write_private_file,
 };
 pub use error::FileError;
 pub use kinds::{FileKind, keep_under_numbered_name};
-pub use open::{lock, open_private_file, read_text};
+pub use locks::{is_locked, lock, try_lock};
+pub use open::{open_private_file, read_text};
 pub use permissions::{ReadPermission, keep_private, let_everyone_read};
 pub use temporary::{ScratchFolder, sweep};

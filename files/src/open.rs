@@ -1,7 +1,6 @@
-//! Opening files: to read text, to hold an advisory lock, or to write incrementally.
+//! Opening files: to read text, or to write incrementally.
 
-use crate::FileError;
-use crate::permissions::{self, ReadPermission};
+use crate::{FileError, platform};
 use std::{fs, path::Path};
 
 /// Reads a UTF-8 text file, and strips the byte-order mark that Windows editors add.
@@ -10,24 +9,10 @@ pub fn read_text(path: &Path) -> Result<String, FileError> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
-/// Takes an exclusive advisory lock on `path`, creating the file and waiting if need be. The lock
-/// is held until the result is dropped or the process ends.
-pub fn lock(path: &Path) -> Result<fs::File, FileError> {
-    create_parent_folder(path)?;
-    fs::File::create(path)
-        .and_then(|file| file.lock().map(|()| file))
-        .map_err(FileError::of("lock", path))
-}
-
 /// Creates or truncates a file for incremental writing. If the file is new, only its owner can read
 /// it.
 pub fn open_private_file(path: &Path) -> Result<fs::File, FileError> {
-    let mut options = fs::File::options();
-    permissions::set_creation_mode(
-        ReadPermission::Owner,
-        options.write(true).create(true).truncate(true),
-    );
-    options.open(path).map_err(FileError::of("write", path))
+    platform::create_private(path, false).map_err(FileError::of("write", path))
 }
 
 /// Returns the folder that holds `path`, after creating that folder if it is missing.

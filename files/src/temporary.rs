@@ -1,7 +1,8 @@
 //! Temporary files and folders, and the cleanup of abandoned ones. Each is locked while its process
 //! lives, so one that can be locked was left by a process that was killed.
 
-use crate::{FileError, ReadPermission, permissions};
+use crate::names::{FOLDER_LOCK, TEMPORARY_PREFIX};
+use crate::{FileError, ReadPermission, platform};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
@@ -9,8 +10,6 @@ use std::time::{Duration, Instant};
 use std::{fs, io};
 use tempfile::{Builder, NamedTempFile, TempDir};
 
-/// The start of the name of every temporary file and folder. Nothing else is ever swept.
-const PREFIX: &str = ".tmp-madake-";
 /// An empty temporary file or folder younger than this is not swept, because its process may have
 /// created it and not yet locked it.
 const LOCKING_GRACE_PERIOD: Duration = Duration::from_secs(60);
@@ -24,18 +23,21 @@ pub(crate) fn temporary_file_in(
     readers: ReadPermission,
 ) -> io::Result<NamedTempFile> {
     sweep_if_due(folder);
-    let mut options = fs::File::options();
-    permissions::set_creation_mode(readers, options.read(true).write(true).create_new(true));
-    let file = Builder::new().prefix(PREFIX).make_in(folder, |path| options.open(path))?;
+    let create = |path: &Path| match readers {
+        ReadPermission::Owner => platform::create_private(path, true),
+        ReadPermission::Usual => fs::File::create_new(path),
+    };
+    let file = Builder::new().prefix(TEMPORARY_PREFIX).make_in(folder, create)?;
     // A failure to lock is harmless: on a file system without locks, the sweep cannot lock either.
-    let _ = file.as_file().lock();
+    let _ = platform::lock(file.as_file());
     Ok(file)
 }
 
 /// A hidden temporary folder that is deleted, with its contents, on drop.
 pub struct ScratchFolder {
-    folder: TempDir,
+    /// Declared first, because Windows may not delete a folder that has an open file.
     _lock: fs::File,
+    folder: TempDir,
 }
 
 impl ScratchFolder {
@@ -44,11 +46,11 @@ impl ScratchFolder {
         let failed = FileError::of("write to", parent);
         fs::create_dir_all(parent).map_err(&failed)?;
         sweep_if_due(parent);
-        let folder = Builder::new().prefix(PREFIX).tempdir_in(parent).map_err(&failed)?;
-        let lock = fs::File::open(folder.path()).map_err(&failed)?;
+        let folder = Builder::new().prefix(TEMPORARY_PREFIX).tempdir_in(parent).map_err(&failed)?;
+        let lock = platform::open_folder_lock(folder.path()).map_err(&failed)?;
         // A failure to lock is harmless: on a file system without locks, the sweep cannot lock
         // either.
-        let _ = lock.lock();
+        let _ = platform::lock(&lock);
         Ok(Self { folder, _lock: lock })
     }
 
@@ -74,7 +76,7 @@ fn sweep_if_due(folder: &Path) {
 pub fn sweep(folder: &Path, depth: usize) {
     for entry in folder.read_dir().into_iter().flatten().flatten() {
         let Ok(kind) = entry.file_type() else { continue };
-        if entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()) {
+        if entry.file_name().as_encoded_bytes().starts_with(TEMPORARY_PREFIX.as_bytes()) {
             if kind.is_file() || kind.is_dir() {
                 // Removal fails if the entry is in use, is another user's, or has just been swept.
                 let _ = remove_if_abandoned(&entry.path());
@@ -87,13 +89,18 @@ pub fn sweep(folder: &Path, depth: usize) {
 
 fn remove_if_abandoned(path: &Path) -> io::Result<()> {
     let found = path.metadata()?;
-    let is_empty =
-        if found.is_dir() { path.read_dir()?.next().is_none() } else { found.len() == 0 };
+    let is_empty = if found.is_dir() {
+        path.read_dir()?.flatten().all(|entry| entry.file_name() == FOLDER_LOCK)
+    } else {
+        found.len() == 0
+    };
     if is_empty && found.modified()?.elapsed().unwrap_or_default() < LOCKING_GRACE_PERIOD {
         return Ok(());
     }
-    let file = fs::File::open(path)?;
-    file.try_lock()?;
+    let file =
+        if found.is_dir() { platform::open_folder_lock(path)? } else { fs::File::open(path)? };
+    platform::try_lock(&file)?;
+    drop(file);
     if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
 }
 
@@ -110,7 +117,7 @@ mod tests {
         fs::write(scratch.path().join("upload"), "in use").unwrap();
         let mut in_use = temporary_file_in(&folder, ReadPermission::Usual).unwrap();
         in_use.write_all(b"in use").unwrap();
-        let abandoned = folder.join(format!("{PREFIX}left"));
+        let abandoned = folder.join(format!("{TEMPORARY_PREFIX}left"));
         let foreign = folder.join(".tmpABCDEF");
         fs::write(&abandoned, "half").unwrap();
         fs::write(&foreign, "another program's").unwrap();

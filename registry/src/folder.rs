@@ -156,7 +156,7 @@ impl Registry {
         let path = private_path(sealed)?;
         let file = self.folder.join(&path);
         fs::create_dir_all(file.with_file_name(""))
-            .and_then(|()| fs::rename(sealed, &file))
+            .and_then(|()| madake_files::rename_over(sealed, &file))
             .map_err(FileError::of("write", &file))?;
         Ok(path)
     }

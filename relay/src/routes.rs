@@ -157,7 +157,7 @@ impl RelayState {
             .await
             .map_err(|why| anyhow::anyhow!("the upload failed: {why}"))?;
         if !bundles.contains(&name) {
-            std::fs::rename(file, session.folder.join(name))
+            madake_files::rename_over(&file, &session.folder.join(name))
                 .context("it cannot write to its disk")?;
         }
         Ok(())

@@ -20,16 +20,19 @@ const FAILED: &str = "the page did not build. Offline, first run `cargo fetch` i
 struct Folders {
     repository: PathBuf,
     out: PathBuf,
-    /// The nested build's target folder. It is beside those of the profiles, which all share it.
+    /// The nested build's target folder. It is beside those of the profiles and targets, which all share it.
     build: PathBuf,
 }
 
 fn main() -> Result<()> {
     let manifest_folder = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
     let out = PathBuf::from(env::var("OUT_DIR")?);
+    // A build for a named target is one folder deeper.
+    let outer_target = env::var("TARGET")?;
+    let target_folder = out.ancestors().skip(4).find(|folder| !folder.ends_with(&outer_target));
     let folders = Folders {
         repository: manifest_folder.ancestors().nth(2).ok_or("no repository")?.into(),
-        build: out.ancestors().nth(4).ok_or("no target folder")?.join("web"),
+        build: target_folder.ok_or("no target folder")?.join("web"),
         out,
     };
     let sources = folders.repository.join("apps/web/page");

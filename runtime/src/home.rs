@@ -1,6 +1,7 @@
 //! Where the user's key, trust store and cache are, and the machine's policy.
 
 use crate::frontend::{Frontend, Silent};
+use crate::platform::machine_policy;
 use crate::{locking::lock, messenger::Messenger, progress, settings, standard};
 use anyhow::{Result, ensure};
 use madake_crypto::KeyChain;
@@ -17,7 +18,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant, SystemTime};
 
-const MACHINE_POLICY: &str = "/etc/madake/policy.toml";
 /// How long a process goes by its copies of the followed revocation lists before it renews them.
 pub(crate) const LIST_RENEWAL_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -159,18 +159,18 @@ impl Home {
 
     /// The trial policy, unless the machine has, or may have, a policy of its own.
     fn active_trial_policy(&self) -> Option<&TrialPolicy> {
-        let has_none = matches!(Path::new(MACHINE_POLICY).try_exists(), Ok(false));
+        let has_none = matches!(machine_policy().try_exists(), Ok(false));
         self.trial_policy.as_ref().filter(|_| has_none)
     }
 
     fn policy_path(&self) -> PathBuf {
-        self.active_trial_policy().map_or(MACHINE_POLICY.into(), |trial| trial.path.clone())
+        self.active_trial_policy().map_or_else(machine_policy, |trial| trial.path.clone())
     }
 
     /// The policy in force. A machine may have none, but a trial policy must exist.
     pub fn policy(&self) -> Result<TrustFile> {
         let Some(TrialPolicy { path, named_by }) = self.active_trial_policy() else {
-            return Ok(TrustFile::read_if_any(MACHINE_POLICY.as_ref())?);
+            return Ok(TrustFile::read_if_any(&machine_policy())?);
         };
         ensure!(
             path.exists(),
@@ -184,7 +184,7 @@ impl Home {
     pub fn write_policy(&self, policy: &TrustFile) -> Result<()> {
         let path = self.policy_path();
         write_file(&path, policy.to_toml().as_bytes())?;
-        let folder = path.parent().filter(|_| path == Path::new(MACHINE_POLICY));
+        let folder = path.parent().filter(|_| path == machine_policy());
         Ok(folder.into_iter().chain([&*path]).try_for_each(madake_files::let_everyone_read)?)
     }
 

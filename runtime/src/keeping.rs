@@ -47,7 +47,7 @@ pub(crate) fn start(
             Keeper::Founder(paths) => {
                 let sources = paths
                     .iter()
-                    .filter_map(|path| path.canonicalize().ok())
+                    .filter_map(|path| dunce::canonicalize(path).ok())
                     .map(|path| Digest::of(path.as_os_str().as_encoded_bytes()));
                 Some(new_host_record(home, &title, session, key, sources.collect()))
             }

@@ -41,6 +41,7 @@ mod model_session;
 mod module_statuses;
 pub mod network;
 mod options;
+mod platform;
 mod pool;
 mod progress;
 mod rejection;

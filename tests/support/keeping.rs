@@ -35,6 +35,12 @@ impl User {
             .collect()
     }
 
+    pub(crate) fn kept_bundles(&self) -> Vec<PathBuf> {
+        let mut files = self.files_below("home/sessions");
+        files.retain(|file| file.with_file_name("").ends_with("bundles"));
+        files
+    }
+
     /// Waits until a running session's journal says that its work is `shared` or `unshared`.
     pub(crate) fn await_journal(&self, extension: &str) -> PathBuf {
         eventually(&format!("the work is {extension}"), || self.kept_files(extension).pop())

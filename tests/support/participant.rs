@@ -1,14 +1,12 @@
 //! A process of Madake, or of another program that prints lines of JSON.
 
-use super::{User, control_stream::ControlStream, eventually};
-use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
+use super::{User, control_stream::ControlStream, eventually, platform};
 use serde_json::{Value, json};
+use std::cell::RefCell;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::ops::{Deref, DerefMut};
-use std::os::unix::ffi::OsStrExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
-use std::{cell::RefCell, fs::File};
 
 thread_local! {
     /// A setting that [`User::host`] passes to every host that this thread starts.
@@ -72,20 +70,10 @@ impl User {
 
     /// Starts a headless session in a terminal, where it can ask questions.
     pub(crate) fn start_in_terminal(&self, arguments: &[&str]) -> Participant {
-        let keyboard =
-            openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap();
-        grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
-        let name = ptsname(&keyboard, Vec::new()).unwrap();
-        let open = || {
-            File::options()
-                .read(true)
-                .write(true)
-                .open(std::ffi::OsStr::from_bytes(name.as_bytes()))
-                .unwrap()
-        };
+        let [keyboard, terminal] = platform::open_terminal();
+        let open = || terminal.try_clone().unwrap();
         let mut command = self.command(arguments);
         command.args(["--json", "--headless"]).stdin(open()).stderr(open()).stdout(Stdio::piped());
-        let keyboard = File::from(keyboard);
         Participant::new(command.spawn().unwrap(), keyboard.try_clone().unwrap(), keyboard)
     }
 }
@@ -132,20 +120,16 @@ impl Participant {
         self.stream.read_to_end()
     }
 
-    pub(crate) fn process(&self) -> rustix::process::Pid {
-        rustix::process::Pid::from_child(&self.child)
+    pub(crate) fn process(&self) -> &Child {
+        &self.child
     }
 
-    /// Stops the process, and waits until it has stopped: its threads run on for a while after the signal.
     pub(crate) fn suspend(&self) {
-        use rustix::process::{Signal, WaitOptions, kill_process, waitpid};
-        kill_process(self.process(), Signal::STOP).unwrap();
-        let (_, status) = waitpid(Some(self.process()), WaitOptions::UNTRACED).unwrap().unwrap();
-        assert!(status.stopped());
+        platform::suspend(&self.child);
     }
 
     pub(crate) fn interrupt(&self) {
-        rustix::process::kill_process(self.process(), rustix::process::Signal::INT).unwrap();
+        platform::interrupt(&self.child);
     }
 
     pub(crate) fn kill(&mut self) {

@@ -1,24 +1,21 @@
 //! The surroundings of a session: other programs, packet captures and network namespaces.
 
-use super::{User, eventually};
-use rustix::process::{Pid, Signal, kill_process_group};
-use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use super::{User, eventually, platform};
+use std::fs::File;
 use std::process::{Child, Command};
-use std::{fs::File, os::fd::AsFd};
 
 /// A program that runs until this is dropped, and then ends with all that it has started.
 pub(crate) struct Daemon(pub(crate) Child);
 
 impl Daemon {
     pub(crate) fn start(command: &mut Command) -> Self {
-        Self(std::os::unix::process::CommandExt::process_group(command, 0).spawn().unwrap())
+        Self(platform::spawn_group(command))
     }
 }
 
 impl Drop for Daemon {
     fn drop(&mut self) {
-        // SIGTERM lets the program remove its sockets, which SIGKILL would not.
-        let _ = kill_process_group(Pid::from_child(&self.0), Signal::TERM);
+        platform::end_group(&mut self.0);
         let _ = self.0.wait();
     }
 }
@@ -107,12 +104,12 @@ impl Lan {
 
     /// Runs `work` in one machine's namespace. The sockets that it opens stay in that namespace.
     pub(crate) fn within<T: Send>(&self, nth: usize, work: impl FnOnce() -> T + Send) -> T {
-        let namespace = File::open(format!("/run/netns/{}", self.names[nth])).unwrap();
+        let name = &self.names[nth];
         let enter = || {
-            move_into_link_name_space(namespace.as_fd(), Some(LinkNameSpaceType::Network))
-                .map(|()| work())
+            platform::enter_namespace(name);
+            work()
         };
-        std::thread::scope(|threads| threads.spawn(enter).join().unwrap().unwrap())
+        std::thread::scope(|threads| threads.spawn(enter).join().unwrap())
     }
 }
 

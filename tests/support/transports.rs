@@ -17,10 +17,11 @@ pub(crate) use on_every_udp_transport;
 /// Given a function that takes a transport's name, makes a test of it for each transport on UDP, and
 /// two for Zenoh: through our relays, and through a stock router.
 macro_rules! on_every_transport {
-    ($test:ident) => {
+    ($(#[$attribute:meta])* $test:ident) => {
         crate::support::on_every_udp_transport! {
-            $test,
+            $(#[$attribute])* $test,
             #[test]
+            $(#[$attribute])*
             fn zenoh() {
                 crate::support::relays::with_ours(|| super::$test("zenoh"))
             }

@@ -1,6 +1,6 @@
 //! A simulated user, who has files and runs commands.
 
-use super::FinishedCommand;
+use super::{FinishedCommand, platform};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -18,11 +18,17 @@ pub(crate) struct User {
     folder: TempDir,
     /// The network namespace in which the user's programs run. `None` is that of the test.
     pub(crate) namespace: Option<String>,
+    /// The words that start Madake.
+    pub(crate) madake: Vec<String>,
 }
 
 impl User {
     pub(crate) fn new() -> Self {
-        Self { folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), namespace: None }
+        Self {
+            folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
+            namespace: None,
+            madake: vec![env!("CARGO_BIN_EXE_madake").into()],
+        }
     }
 
     /// A user whose programs run in this network namespace.
@@ -47,6 +53,16 @@ impl User {
         String::from_utf8(self.read(name)).unwrap()
     }
 
+    /// Every file in the folder `name` and below it.
+    pub(crate) fn files_below(&self, name: &str) -> Vec<PathBuf> {
+        let entries = walkdir::WalkDir::new(self.path(name)).into_iter().map(Result::unwrap);
+        entries.filter(|entry| entry.file_type().is_file()).map(|entry| entry.into_path()).collect()
+    }
+
+    pub(crate) fn remove(&self, name: &str) {
+        std::fs::remove_file(self.path(name)).unwrap();
+    }
+
     /// Replaces the first occurrence of `old`, which must be in the file.
     #[track_caller]
     pub(crate) fn edit(&self, name: &str, old: &str, new: &str) {
@@ -56,7 +72,8 @@ impl User {
     }
 
     pub(crate) fn command(&self, arguments: &[&str]) -> Command {
-        self.program(env!("CARGO_BIN_EXE_madake"), arguments)
+        let leading = Vec::from_iter(self.madake.iter().map(String::as_str));
+        self.program(leading[0], &[&leading[1..], arguments].concat())
     }
 
     /// A command that runs `program` in this user's folder, environment and network namespace.
@@ -110,8 +127,10 @@ impl User {
     /// priority, so that it does not starve the tests that run in real time.
     #[track_caller]
     pub(crate) fn simulate(&self, arguments: &[&str]) -> serde_json::Value {
-        let mut command = self.program("nice", &["-n", "19", env!("CARGO_BIN_EXE_madake"), "lab"]);
-        let report = FinishedCommand::of(command.args(arguments).arg("--json")).success();
+        let words = platform::with_low_priority(env!("CARGO_BIN_EXE_madake"));
+        let mut command = self.program(words[0], &words[1..]);
+        let report =
+            FinishedCommand::of(command.arg("lab").args(arguments).arg("--json")).success();
         serde_json::from_str(&report).unwrap()
     }
 

@@ -23,6 +23,8 @@ pub(super) fn run(command: &CacheCommand, home: &Home, terminal: &Terminal) -> R
     let files = home.cache_for(None).list();
     let total: u64 = files.iter().map(|file| file.size).sum();
     if let CacheCommand::Clean = command {
+        // Windows may not delete a folder that has an open file.
+        drop(files);
         home.empty_cache()?;
         terminal
             .report(json!({ "bytes": total }), format!("removed {} of bundles", megabytes(total)));

@@ -1,7 +1,10 @@
 //! `doctor`: checks that Madake can work on this machine.
 
-use crate::{desktop, frontend::Verbosity, session_options::LocalOptions, terminal::Terminal};
+use crate::{
+    frontend::Verbosity, platform::desktop, session_options::LocalOptions, terminal::Terminal,
+};
 use anyhow::{Context, Result, anyhow, ensure};
+use madake_kit::remedies::RECEIVE_BUFFER;
 use madake_module::Place;
 use madake_runtime::{Home, Options, Runtime, network};
 use madake_signing::{Contents, SigningKey};
@@ -147,7 +150,7 @@ fn check_receive_buffer(terminal: &Arc<Terminal>) -> Result<String> {
 fn judge_receive_buffer(granted: u64, wanted: u64) -> Result<String> {
     ensure!(
         granted >= wanted,
-        "the system limits a UDP receive buffer to {granted} bytes, so a burst, such as of many DIS entities, loses datagrams; raise that with `sudo sysctl -w net.core.rmem_max={wanted}`"
+        "the system limits a UDP receive buffer to {granted} bytes, so a burst, such as of many DIS entities, loses datagrams; {RECEIVE_BUFFER}"
     );
     Ok(format!("a UDP socket has a receive buffer of {granted} bytes"))
 }
@@ -166,6 +169,7 @@ fn draw_a_picture(home: &Home, terminal: &Arc<Terminal>) -> Result<String> {
 }
 
 #[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests {
     use super::judge_receive_buffer;
 

@@ -5,7 +5,7 @@ use crate::session_options::{HostOptions, SessionOptions};
 use crate::watch::{self, WatchedObject};
 use crate::{compile::BuildOptions, project, terminal::Terminal};
 use anyhow::{Result, bail};
-use madake_kit::Reach;
+use madake_kit::{Reach, remedies::SHELL_QUOTE};
 use madake_registry::{Draft, local_path};
 use madake_runtime::session_manifest::{make_session, pin_modules};
 use madake_runtime::{Content, Home, Session, draft_titled};
@@ -68,7 +68,7 @@ pub(super) fn print_link(running: &mut RunningSession, terminal: &Terminal) -> R
     let has_own_page = madake_page::IS_BUILT && (is_local || !is_on_loopback);
     let suits_browsers = has_own_page || Reach::of(&link) == Reach::WebRelay;
     let browser = if suits_browsers { "in a browser, or " } else { "" };
-    terminal.say(format!("Join{reach} {browser}with: madake open 'LINK'. Press Ctrl-C to leave."));
+    terminal.say(format!("Join{reach} {browser}with: madake open {SHELL_QUOTE}LINK{SHELL_QUOTE}. Press Ctrl-C to leave."));
     if !madake_page::IS_BUILT && !suits_browsers {
         terminal.say(madake_page::HOW_TO_BUILD);
     }
@@ -93,7 +93,7 @@ fn content_of(
             bail!("--cell goes with model files; give a session its `[world] cell` in madake.toml")
         }
         [folder] if is_project(folder) => {
-            let folder = folder.canonicalize()?;
+            let folder = dunce::canonicalize(folder)?;
             Content::Draft(Box::new(move |home| draft_folder(&folder, home, &watched)))
         }
         _ if hosting.watch => {

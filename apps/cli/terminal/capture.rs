@@ -2,10 +2,9 @@
 //! driver's or a child process's complaint. On a full pipe, each of those would block its thread.
 
 use super::queue::OutputQueue;
+use crate::platform::streams;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -24,26 +23,18 @@ pub(super) enum Stream {
 impl Stream {
     /// A handle to where the stream leads at present. It shares no lock with `println!`.
     pub(super) fn duplicate(self) -> io::Result<File> {
-        let descriptor = match self {
-            Self::Stdout => io::stdout().as_fd().try_clone_to_owned(),
-            Self::Stderr => io::stderr().as_fd().try_clone_to_owned(),
-        };
-        descriptor.map(File::from)
+        match self {
+            Self::Stdout => streams::duplicate(io::stdout()),
+            Self::Stderr => streams::duplicate(io::stderr()),
+        }
     }
 
-    fn redirect(self, to: impl AsFd) -> io::Result<()> {
-        let outcome = match self {
-            Self::Stdout => nix::unistd::dup2_stdout(to),
-            Self::Stderr => nix::unistd::dup2_stderr(to),
-        };
-        outcome.map_err(Into::into)
+    fn redirect(self, to: &File) -> io::Result<()> {
+        match self {
+            Self::Stdout => streams::redirect_stdout(to),
+            Self::Stderr => streams::redirect_stderr(to),
+        }
     }
-}
-
-/// Whether both handles lead to one terminal, pipe or file.
-pub(super) fn is_same_file(one: &File, other: &File) -> io::Result<bool> {
-    let (one, other) = (one.metadata()?, other.metadata()?);
-    Ok(one.dev() == other.dev() && one.ino() == other.ino())
 }
 
 /// A stream that leads into a queue until this is dropped.
@@ -59,8 +50,7 @@ impl Capture {
     /// able to tell that they print to a terminal.
     pub(super) fn start(stream: Stream, queue: Arc<OutputQueue>) -> io::Result<Option<Self>> {
         let original = stream.duplicate()?;
-        let kind = original.metadata()?.file_type();
-        if !kind.is_fifo() && !kind.is_socket() {
+        if !streams::is_pipe_or_socket(&original)? {
             return Ok(None);
         }
         let (reader, writer) = io::pipe()?;
@@ -69,7 +59,7 @@ impl Capture {
             forward_lines(BufReader::new(reader), &queue);
             drop(running);
         })?;
-        stream.redirect(writer)?;
+        stream.redirect(&streams::duplicate(writer)?)?;
         Ok(Some(Self { stream, original, ended }))
     }
 }

@@ -1,8 +1,8 @@
 //! The one way to standard output and standard error, and how long their readers are waited for.
 
-use super::capture::{Capture, Stream, is_same_file};
+use super::capture::{Capture, Stream};
 use super::queue::{Backlog, GapNotice, OutputQueue};
-use crate::{locking::lock, signals::Signals};
+use crate::{locking::lock, platform::streams::is_same_file, signals::Signals};
 use serde_json::json;
 use std::io;
 use std::sync::{Arc, Mutex};

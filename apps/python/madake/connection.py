@@ -2,25 +2,22 @@
 
 import base64
 import contextlib
-import fcntl
 import itertools
 import json
 import logging
 import os
 import subprocess
 import threading
-import weakref
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import IO, Any
 
-from madake import program
+from madake import process, program
 from madake.errors import MadakeError
 
 Fields = dict[str, Any]
 
 MAX_LINE_BYTES = 4 << 20
-PIPE_BYTES = 1 << 20
 # Leaving waits for up to a minute until somebody has the participant's work.
 LEAVING_SECONDS = 90
 ERROR_PREFIX = "error: "
@@ -37,18 +34,6 @@ def encode_line(command: Fields, arrays: Mapping[str, bytes]) -> bytes:
     return b"".join([*pieces, b"}\n"])
 
 
-def release_inputs_in_child() -> None:
-    """A forked worker that kept a process's input open would keep that process running."""
-    with open(os.devnull, "wb") as nothing:
-        for pipe in inputs:
-            if not pipe.closed:
-                os.dup2(nothing.fileno(), pipe.fileno())
-
-
-inputs: weakref.WeakSet[IO[bytes]] = weakref.WeakSet()
-os.register_at_fork(after_in_child=release_inputs_in_child)
-
-
 class Connection:
     """Any thread may give commands. Each event goes to `handle_event`, and then None as the last.
 
@@ -63,21 +48,12 @@ class Connection:
         self._pending: dict[int, Future[Fields]] = {}
         self._has_ended = False
         self._error: list[str] = []
-        self._process = subprocess.Popen(
-            [program.find(), *arguments[:1], "--json", "--until-eof", *arguments[1:]],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            # Ctrl-C, and a notebook's interrupt, are for the script alone.
-            start_new_session=True,
+        self._process = process.start(
+            [program.find(), *arguments[:1], "--json", "--until-eof", *arguments[1:]]
         )
         assert self._process.stdin is not None
         self._input = self._process.stdin
-        inputs.add(self._input)
         self._parent = os.getpid()
-        # A mesh then goes in one write. The system may refuse, and only Linux has the call.
-        with contextlib.suppress(OSError, AttributeError):
-            fcntl.fcntl(self._input, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
         self._log_reader = threading.Thread(
             target=self._read_log, args=[self._process.stderr], daemon=True
         )
@@ -119,13 +95,12 @@ class Connection:
         """Leaves the session, and waits until the process has ended."""
         if os.getpid() != self._parent:
             return
-        # Unlike the end of its input, a signal does not wait for a command that is under way.
-        self._process.terminate()
+        process.ask_to_leave(self._process)
         try:
             self._process.wait(LEAVING_SECONDS)
         except subprocess.TimeoutExpired:
             self.kill()
-        with self._writing, contextlib.suppress(BrokenPipeError):
+        with self._writing, contextlib.suppress(OSError):
             self._input.close()
         self._reader.join()
 
@@ -135,7 +110,7 @@ class Connection:
 
     def _write(self, line: bytes) -> None:
         # If the process has gone, the reader fails the command with the reason.
-        with contextlib.suppress(BrokenPipeError):
+        with contextlib.suppress(OSError):
             try:
                 self._input.write(line)
             except KeyboardInterrupt:

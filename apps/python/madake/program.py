@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import signal
+import subprocess
 import sys
 from pathlib import Path
 
 from madake.errors import MadakeError
 
-BUNDLED = Path(__file__).parent / "bin" / "madake"
+BUNDLED = Path(__file__).parent / "bin" / ("madake.exe" if sys.platform == "win32" else "madake")
 
 
 def find() -> str:
@@ -21,4 +23,8 @@ def find() -> str:
 
 def run_bundled() -> None:
     """Becomes the wheel's own program. This is the wheel's `madake` command."""
+    if sys.platform == "win32":
+        # Windows cannot replace a process. The program gets Ctrl-C too, and is waited for.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        sys.exit(subprocess.call([BUNDLED, *sys.argv[1:]]))
     os.execv(BUNDLED, ["madake", *sys.argv[1:]])

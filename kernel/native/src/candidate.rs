@@ -1,7 +1,7 @@
 //! The checks of an approved module's library. Opening a library runs its code, so everything that can
 //! be checked is checked first.
 
-use crate::error::{LoadError, LoadFailure, TARGET};
+use crate::error::{LoadError, LoadFailure};
 use crate::{libraries::EntryPoint, system};
 use madake_module::kernel::ABI_VERSION;
 use madake_signing::{Approved, Digest, Library, Manifest};
@@ -11,7 +11,9 @@ use std::{fs::File, io};
 /// The manifest's library that this kernel can load, or none if the bundle has no code.
 pub fn library_for_this_machine(manifest: &Manifest) -> Result<Option<&Library>, LoadError> {
     let libraries = &manifest.libraries;
-    let cause = match manifest.library(TARGET, ABI_VERSION) {
+    let loadable =
+        system::LOADABLE_TARGETS.iter().filter_map(|target| manifest.library(target, ABI_VERSION));
+    let cause = match loadable.min_by_key(|library| library.abi != ABI_VERSION) {
         Some(library) if library.abi != ABI_VERSION => LoadFailure::Abi(library.abi),
         Some(library) => match library.glibc.zip(system::glibc_version()) {
             Some((needed, present)) if needed > present => LoadFailure::Glibc(needed, present),

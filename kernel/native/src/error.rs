@@ -2,7 +2,7 @@
 
 use madake_signing::ModuleName;
 
-/// The platform whose libraries this kernel loads, as a Rust target triple.
+/// The platform that this kernel is built for, as a Rust target triple.
 pub const TARGET: &str = env!("MADAKE_TARGET");
 
 /// Why a module did not load. Nothing that was started for it is left running.

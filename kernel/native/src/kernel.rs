@@ -1,7 +1,7 @@
 //! Loading modules from libraries, and the event loop that waits for their input and timers.
 
 use crate::error::{LoadError, LoadFailure};
-use crate::{candidate::Candidate, libraries::OpenLibraries, plan::Plan, system::SystemPlatform};
+use crate::{candidate::Candidate, libraries::OpenLibraries, plan::Plan, platform::SystemPlatform};
 use madake_kernel::{BundleIdentity, Kernel, Report};
 use madake_module::{ModuleId, Time};
 use std::collections::BTreeMap;

@@ -9,12 +9,19 @@ mod error;
 mod kernel;
 mod libraries;
 mod plan;
+mod platform;
+#[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
+#[cfg(unix)]
 use unix as system;
+#[cfg(windows)]
+use windows as system;
 
 pub use candidate::{Candidate, library_for_this_machine};
 pub use error::{LoadError, LoadFailure, TARGET};
 pub use kernel::NativeKernel;
 pub use plan::Plan;
-pub use system::glibc_version;
+pub use system::{LOADABLE_TARGETS, glibc_version};

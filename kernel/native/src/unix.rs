@@ -1,13 +1,18 @@
 //! All of the native kernel that depends on the operating system, for Unix.
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
-use madake_kernel::Platform;
-use madake_module::{Clock, NodeId, Result, Time, kernel::Descriptor};
+use madake_module::kernel::Descriptor;
+use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::task::{Context, Poll};
 use tokio::io::{Interest, unix::AsyncFd};
-use tokio::runtime::Handle;
+
+/// The targets whose libraries this kernel loads, in the order of preference.
+pub const LOADABLE_TARGETS: &[&str] = &[crate::error::TARGET];
+
+/// Timers are precise already.
+pub(crate) fn request_precise_timers() {}
 
 /// Opens a shared library. Every symbol is bound at once, so that a missing one is an error now and
 /// not a crash later, and no symbol is shared with other modules.
@@ -31,44 +36,20 @@ pub fn glibc_version() -> Option<[u32; 2]> {
     Some([numbers.next()??, numbers.next()??])
 }
 
-/// The system's monotonic clock, and the descriptors whose input wakes a callback.
-pub(crate) struct SystemPlatform {
-    clock: Clock,
-    runtime: Handle,
-    watched: Vec<(NodeId, AsyncFd<OwnedFd>)>,
-}
+/// A descriptor whose input the event loop waits for.
+pub(crate) struct WatchedSource(AsyncFd<OwnedFd>);
 
-impl SystemPlatform {
-    pub(crate) fn new(runtime: Handle) -> Self {
-        Self { clock: Clock::starting_at(Time::default()), runtime, watched: Vec::new() }
-    }
-}
-
-impl Platform for SystemPlatform {
-    fn now(&self) -> Time {
-        self.clock.now()
-    }
-
-    fn watch(&mut self, node: NodeId, source: Descriptor) -> Result<()> {
-        let _inside = self.runtime.enter();
+impl WatchedSource {
+    /// Call this inside the event loop's runtime.
+    pub(crate) fn register(source: Descriptor) -> io::Result<Self> {
         // SAFETY: an `OwnedFd` stays open, and the same, until it is dropped.
-        let source = unsafe { AsyncFd::register_with_interest(source.into(), Interest::READABLE) };
-        self.watched.push((node, source.map_err(std::io::Error::from)?));
-        Ok(())
+        Ok(Self(unsafe { AsyncFd::register_with_interest(source.into(), Interest::READABLE) }?))
     }
 
-    fn unwatch(&mut self, node: NodeId) {
-        self.watched.retain(|(watcher, _)| *watcher != node);
-    }
-
-    fn poll_input(&mut self, context: &mut Context<'_>, wake: &mut dyn FnMut(NodeId)) {
-        for (node, descriptor) in &self.watched {
-            if let Poll::Ready(Ok(mut readiness)) = descriptor.poll_read_ready(context) {
-                // Readiness is cleared before the callback reads, so that input which arrives
-                // meanwhile wakes the callback again.
-                readiness.clear_ready();
-                wake(*node);
-            }
-        }
+    /// Returns whether input has arrived since the last call. If not, `context` is woken when it does.
+    pub(crate) fn take_readiness(&self, context: &mut Context<'_>) -> bool {
+        let Poll::Ready(Ok(mut readiness)) = self.0.poll_read_ready(context) else { return false };
+        readiness.clear_ready();
+        true
     }
 }

@@ -122,6 +122,7 @@ fn a_root_fires_on_a_timer_a_descriptor_or_another_thread() {
     rig.host.wake_when_readable(socket, &udp).unwrap();
     udp.send_to(b"hello", udp.local_addr().unwrap()).unwrap();
     assert_eq!(rig.wait(), "socket");
+    assert_eq!(udp.recv(&mut [0; 8]).unwrap(), 5);
 
     let waker = rig.host.waker(thread);
     std::thread::spawn(move || waker.wake());

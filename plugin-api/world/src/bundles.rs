@@ -93,7 +93,9 @@ impl Files {
                     entries.filter(|entry| entry.file_name().to_str().is_some_and(is_match));
                 matches.map(|entry| entry.path()).min()
             };
-            let exact = found.join(step);
+            // On Windows, `join` would take a step such as `C:key` to be a whole path.
+            let mut exact = found.join("");
+            exact.as_mut_os_string().push(step);
             found = if exact.exists() { exact } else { in_any_case().unwrap_or(exact) };
         }
         found

@@ -80,7 +80,8 @@ impl Cache {
         if self.merge_into_existing(fresh, &path) {
             partial.discard();
         } else {
-            fs::rename(&partial.path, &path).map_err(FileError::of("write", &path))?;
+            madake_files::rename_over(&partial.path, &path)
+                .map_err(FileError::of("write", &path))?;
         }
         Ok(())
     }

@@ -97,7 +97,7 @@ pub(crate) fn restore_bundles(root: &Path, digest: Digest, cache: &Cache) {
             // The cache drops sealed files by their age. Two copies of one file keep one date.
             let now = SystemTime::now();
             for file in [&cached].into_iter().chain(is_same.then_some(&path)) {
-                File::open(file)?.set_modified(now)?;
+                File::options().write(true).open(file)?.set_modified(now)?;
             }
             Ok(())
         };

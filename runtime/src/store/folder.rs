@@ -1,10 +1,10 @@
 //! A kept session's folder: the names of its files, and what can be told of it without its key.
 
-use madake_files::{FileError, keep_private};
+use madake_files::{FileError, is_locked, keep_private};
 use madake_registry::SessionKey;
 use madake_signing::Digest;
 use madake_world::store::WorkStatus;
-use std::fs::{self, File, TryLockError};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -22,12 +22,6 @@ pub(super) const KEYRING_EXTENSION: &str = "keyring";
 
 pub(super) fn journal_extension(work: WorkStatus) -> &'static str {
     JOURNAL_EXTENSIONS[work as usize].1
-}
-
-/// Whether a running process holds the lock on this file.
-fn is_locked(path: &Path) -> bool {
-    File::open(path)
-        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
 fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {

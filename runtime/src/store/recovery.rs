@@ -42,7 +42,7 @@ impl RecoveredJournals {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(()),
             file => file?,
         };
-        let has_ended = !matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock));
+        let has_ended = !matches!(madake_files::try_lock(&file), Err(fs::TryLockError::WouldBlock));
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
         let mut contents =

@@ -83,7 +83,9 @@ impl SessionStore {
         // If the lock cannot be had, the writer soon reports the disk's problem.
         let lock_for_host = || {
             folder.create().ok()?;
-            open_private_file(&folder.host_lock()).ok().filter(|file| file.try_lock().is_ok())
+            open_private_file(&folder.host_lock())
+                .ok()
+                .filter(|file| madake_files::try_lock(file).is_ok())
         };
         let host_lock = record.as_ref().and_then(|_| lock_for_host());
 

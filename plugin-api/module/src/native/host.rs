@@ -177,7 +177,8 @@ impl<M: 'static> Host<M> {
 
     /// Wakes `node` whenever new input reaches the file descriptor `source`, until the node is
     /// pruned. Waking is edge-triggered: the callback must read until a read would block, or else
-    /// wake itself.
+    /// wake itself. On Windows, `source` must be a socket, and input that stays unread wakes the node
+    /// again.
     pub fn wake_when_readable(&self, node: NodeId, source: &impl Watchable) -> Result<()> {
         self.kernel.wake_when_readable(node, Descriptor::duplicate(source)?)
     }

@@ -4,11 +4,15 @@
 mod unix;
 #[cfg(target_family = "wasm")]
 mod wasm;
+#[cfg(windows)]
+mod windows;
 
 #[cfg(unix)]
 use unix as system;
 #[cfg(target_family = "wasm")]
 use wasm as system;
+#[cfg(windows)]
+use windows as system;
 
 pub use system::Descriptor;
 pub(crate) use system::Watchable;

@@ -22,6 +22,7 @@ mod reach;
 mod registries;
 mod relay_locator;
 mod relay_path;
+pub mod remedies;
 mod replay_window;
 mod reply_future;
 mod router;

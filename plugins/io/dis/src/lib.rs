@@ -136,7 +136,12 @@ impl Module for DisBridge {
 impl DisBridge {
     fn receive(&mut self) -> Result<()> {
         for _ in 0..MAX_DATAGRAMS_PER_RUN {
-            let Ok(length) = self.sockets.listener.recv(&mut self.buffer) else { return Ok(()) };
+            let Ok((length, from)) = self.sockets.listener.recv_from(&mut self.buffer) else {
+                return Ok(());
+            };
+            if !self.sockets.is_for_listener(from.ip()) {
+                continue;
+            }
             self.next_drop_check.get_or_insert(self.session.host.now() + DROP_CHECK_DELAY);
             for pdu in self.settings.exercise.read(&self.buffer[..length], self.session.host.now())
             {
@@ -246,9 +251,7 @@ impl DisBridge {
     fn warn_of_drops(&self) -> Result<()> {
         let size = receive_buffer_size(&self.sockets.listener)?;
         let remedy = if size < WANTED_RECEIVE_BUFFER {
-            format!(
-                "raise it with `sudo sysctl -w net.core.rmem_max={WANTED_RECEIVE_BUFFER}`, and start again"
-            )
+            format!("{}, and start again", madake_kit::remedies::RECEIVE_BUFFER)
         } else {
             "have the simulators spread their heartbeats".into()
         };

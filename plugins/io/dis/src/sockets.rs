@@ -1,18 +1,17 @@
 //! The UDP sockets of a DIS exercise, for unicast, broadcast and multicast alike.
 
 use crate::settings::DisSettings;
+use madake_kit::remedies;
 use madake_module::Result;
-use madake_udp::WANTED_RECEIVE_BUFFER;
-use socket2::{Domain, Socket, Type};
+use madake_udp::{bind_shared, open_socket};
+use socket2::Domain;
 use std::io;
-use std::net::{Ipv4Addr, SocketAddrV4, UdpSocket};
-
-/// The size of the send buffer, in bytes. It is large because the heartbeats of all entities go out
-/// in one burst.
-const SEND_BUFFER_SIZE: usize = 4 << 20;
+use std::net::{IpAddr, Ipv4Addr, SocketAddrV4, UdpSocket};
 
 pub(crate) struct DisSockets {
     pub(crate) listener: UdpSocket,
+    /// Whether the user has asked to listen on this machine alone.
+    is_local: bool,
     senders: Vec<(UdpSocket, SocketAddrV4)>,
 }
 
@@ -23,7 +22,13 @@ impl DisSockets {
             format!("cannot listen at {listen}: {why}; choose another with dis.listen")
         })?;
         let senders = settings.send.iter().map(|to| Ok((bind_sender(*to, interface)?, *to)));
-        Ok(Self { listener, senders: senders.collect::<Result<_>>()? })
+        let on = if listen.ip().is_multicast() { interface } else { *listen.ip() };
+        Ok(Self { listener, is_local: on.is_loopback(), senders: senders.collect::<Result<_>>()? })
+    }
+
+    /// Whether to take a datagram from `source`. On Windows, a shared port listens on every interface.
+    pub(crate) fn is_for_listener(&self, source: IpAddr) -> bool {
+        !cfg!(windows) || !self.is_local || source.is_loopback()
     }
 
     /// Sends `datagram` to every destination, and returns a warning for each send that has failed.
@@ -33,32 +38,23 @@ impl DisSockets {
             match socket.send_to(datagram, to) {
                 Ok(_) => {}
                 Err(why) if why.kind() == io::ErrorKind::WouldBlock => failures.push(format!(
-                    "DIS PDUs to {to} are lost, because the send buffer is full; raise net.core.wmem_max"
+                    "DIS PDUs to {to} are lost, because the send buffer is full; {}",
+                    remedies::SEND_BUFFER
                 )),
-                Err(why) => failures.push(format!("cannot send DIS to {to}: {why}; check dis.send")),
+                Err(why) => {
+                    failures.push(format!("cannot send DIS to {to}: {why}; check dis.send"))
+                }
             }
         }
         failures
     }
 }
 
-fn udp_socket() -> io::Result<Socket> {
-    let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
-    socket.set_nonblocking(true)?;
-    socket.set_recv_buffer_size(WANTED_RECEIVE_BUFFER)?;
-    socket.set_send_buffer_size(SEND_BUFFER_SIZE)?;
-    Ok(socket)
-}
-
 /// Binds the receiving socket with `SO_REUSEADDR`, because the simulators on one machine share the
 /// exercise's port.
 fn bind_listener(address: SocketAddrV4, interface: Ipv4Addr) -> io::Result<UdpSocket> {
-    let socket = udp_socket()?;
-    socket.set_reuse_address(true)?;
-    // By default, Linux also delivers the groups that other sockets have joined, on any interface.
-    #[cfg(target_os = "linux")]
-    socket.set_multicast_all_v4(false)?;
-    socket.bind(&address.into())?;
+    let socket = open_socket(Domain::IPV4)?;
+    bind_shared(&socket, address)?;
     if address.ip().is_multicast() {
         socket.join_multicast_v4(address.ip(), &interface)?;
     }
@@ -73,7 +69,7 @@ fn bind_sender(to: SocketAddrV4, interface: Ipv4Addr) -> io::Result<UdpSocket> {
         ip if ip.is_multicast() || ip.is_broadcast() => interface,
         _ => Ipv4Addr::UNSPECIFIED,
     };
-    let socket = udp_socket()?;
+    let socket = open_socket(Domain::IPV4)?;
     socket.set_broadcast(true)?;
     socket.set_multicast_if_v4(&interface)?;
     socket.bind(&SocketAddrV4::new(from, 0).into())?;

@@ -203,9 +203,9 @@ fn find_runtime() -> Result<xr::Instance> {
         )
     };
     // SAFETY: this is the system's loader, which conforms to OpenXR.
-    let entry = unsafe { xr::Entry::load(&()) }.or(Err(
-        "there is no OpenXR loader; install libopenxr-loader1, and a runtime such as Monado or SteamVR",
-    ))?;
+    let entry = unsafe { xr::Entry::load(&()) }.map_err(|_| {
+        format!("there is no OpenXR loader; {}", madake_kit::remedies::OPENXR_LOADER)
+    })?;
     let offered = entry.enumerate_extensions().map_err(no_runtime)?;
     let mut wanted = xr::ExtensionSet::default();
     wanted.khr_vulkan_enable = true;

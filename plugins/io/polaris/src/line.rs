@@ -126,8 +126,10 @@ impl FromStr for DeviceAddress {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let host = text.strip_prefix("tcp://").unwrap_or(text);
-        let is_com_port =
-            text.strip_prefix("COM").is_some_and(|number| number.parse::<u8>().is_ok());
+        let is_com_port = text
+            .to_uppercase()
+            .strip_prefix("COM")
+            .is_some_and(|number| number.parse::<u8>().is_ok());
         Ok(match host.trim_matches(['[', ']']).parse::<IpAddr>() {
             _ if host.is_empty() => return Err("give a serial port's path, or HOST or HOST:PORT"),
             _ if host.contains('/') || is_com_port => Self::Serial(text.into()),
@@ -151,7 +153,10 @@ impl DeviceAddress {
             Self::Serial(path) => {
                 Ok(Box::new(open_port(path).map_err(|why| match why.kind() {
                     ErrorKind::PermissionDenied => {
-                        format!("you may not use {path}; {}", platform::HOW_TO_GET_ACCESS)
+                        format!(
+                            "you may not use {path}; {}",
+                            madake_kit::remedies::SERIAL_PORT_ACCESS
+                        )
                     }
                     ErrorKind::ResourceBusy | ErrorKind::WouldBlock => {
                         format!("{path} is busy; close the program that is using it")

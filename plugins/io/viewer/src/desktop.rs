@@ -56,6 +56,12 @@ fn run_window(
     app.failure.map_or(Ok(()), Err)
 }
 
+/// Ends the event loop. On Windows it would otherwise first wait for one more event.
+fn exit(events: &ActiveEventLoop) {
+    events.set_control_flow(ControlFlow::Poll);
+    events.exit();
+}
+
 struct DesktopApp<'a> {
     display: &'a mut DisplayState,
     xr_session: &'a mut Option<XrSession>,
@@ -66,7 +72,7 @@ struct DesktopApp<'a> {
 impl DesktopApp<'_> {
     fn fail(&mut self, events: &ActiveEventLoop, why: Error) {
         self.failure = Some(format!("no window, because {why}").into());
-        events.exit();
+        exit(events);
     }
 }
 
@@ -102,7 +108,7 @@ impl ApplicationHandler for DesktopApp<'_> {
     fn about_to_wait(&mut self, events: &ActiveEventLoop) {
         let needs_redraw = self.display.drain_inbox() || self.xr_session.is_some();
         if self.display.has_stopped {
-            return events.exit();
+            return exit(events);
         }
         XrSession::step(self.xr_session, self.display);
         if self.xr_session.is_none() && self.display.drop_lost_gpu() {

@@ -3,7 +3,7 @@
 use crate::display::DisplayState;
 use crate::messages::DisplayMessage;
 use crate::user_command::{FileChoice, FilePurpose};
-use madake_kit::MODEL_EXTENSIONS;
+use madake_kit::{MODEL_EXTENSIONS, remedies};
 use madake_module::Result;
 use rfd::{AsyncFileDialog, FileHandle};
 use std::path::PathBuf;
@@ -12,7 +12,6 @@ use std::time::{Duration, Instant};
 const OTHER_EXTENSIONS: [&str; 6] = [".bar", ".dcm", ".nii", ".nii.gz", ".nrrd", ".zip"];
 /// rfd reports a dialog that cannot open as cancelled, and no person cancels this fast.
 const MIN_TIME_TO_CANCEL: Duration = Duration::from_millis(400);
-const NO_DIALOG: &str = "this desktop has no file dialog; install xdg-desktop-portal or zenity. Files can also be dropped on the window";
 
 /// Opens a dialog, whose result comes as [`DisplayMessage::FilesChosen`]. A file to be written is offered
 /// the name `stem` and must end in `extension`.
@@ -38,9 +37,11 @@ pub(crate) fn open(
             _ => ask_where_to_write(name, extension),
         };
         match &paths {
-            Ok(paths) if paths.is_empty() && began.elapsed() < MIN_TIME_TO_CANCEL => {
-                to_kernel.warn(NO_DIALOG)
-            }
+            Ok(paths) if paths.is_empty() && began.elapsed() < MIN_TIME_TO_CANCEL => to_kernel
+                .warn(format!(
+                    "no file dialog has opened; {}. Files can also be dropped on the window",
+                    remedies::FILE_DIALOG
+                )),
             Ok(_) => {}
             Err(why) => to_kernel.warn(why),
         }

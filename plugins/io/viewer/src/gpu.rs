@@ -44,11 +44,14 @@ pub(crate) struct Gpu {
 }
 
 impl Gpu {
-    pub(crate) const NO_ADAPTER: &str = if cfg!(target_family = "wasm") {
-        "this browser has no WebGL2; turn on its hardware acceleration, or try another browser"
-    } else {
-        "there is no graphics adapter (install mesa-vulkan-drivers, or your card's Vulkan driver)"
-    };
+    pub(crate) fn no_adapter() -> String {
+        if cfg!(target_family = "wasm") {
+            "this browser has no WebGL2; turn on its hardware acceleration, or try another browser"
+                .into()
+        } else {
+            format!("there is no graphics adapter ({})", madake_kit::remedies::GRAPHICS)
+        }
+    }
 
     pub(crate) fn instance() -> wgpu::Instance {
         let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
@@ -80,8 +83,8 @@ impl Gpu {
             power_preference,
             ..Default::default()
         };
-        let adapter =
-            pollster::block_on(instance.request_adapter(&options)).or(Err(Self::NO_ADAPTER))?;
+        let adapter = pollster::block_on(instance.request_adapter(&options))
+            .map_err(|_| Self::no_adapter())?;
         let (device, queue) =
             pollster::block_on(adapter.request_device(&Self::device_descriptor(&adapter)))
                 .map_err(Error::new)?;

@@ -1,12 +1,21 @@
 //! The sound devices of a native participant. The output and the microphone each have a thread.
 
 mod capture;
+#[cfg(not(target_os = "linux"))]
+mod cpal_devices;
 mod device;
 mod events;
 mod playback;
+#[cfg(target_os = "linux")]
 mod pulse;
+#[cfg(target_os = "linux")]
 mod pulse_connection;
 mod wav_files;
+
+#[cfg(not(target_os = "linux"))]
+use cpal_devices as system;
+#[cfg(target_os = "linux")]
+use pulse as system;
 
 use crate::audio_event::AudioEvent;
 use events::EventSender;
@@ -66,7 +75,7 @@ impl Audio {
 
     pub(crate) fn find_devices(&mut self) -> Result<()> {
         let search =
-            |events: &EventSender| _ = events.send(AudioEvent::Devices(pulse::find_devices()));
+            |events: &EventSender| _ = events.send(AudioEvent::Devices(system::find_devices()));
         self.device_search = Some(self.spawn("devices", search)?);
         Ok(())
     }

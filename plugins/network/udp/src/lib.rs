@@ -3,12 +3,13 @@
 mod delay_queue;
 mod impaired_line;
 mod offload;
-mod receive_buffer;
+mod platform;
 mod sockets;
 
 pub use delay_queue::DelayQueue;
 pub use impaired_line::Line;
-pub use receive_buffer::{WANTED_RECEIVE_BUFFER, dropped_packets, receive_buffer_size};
+pub use platform::{bind_shared, dropped_packets};
+pub use sockets::{WANTED_RECEIVE_BUFFER, open_socket, receive_buffer_size};
 
 use madake_module::abi::{ROption, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
@@ -135,22 +136,26 @@ impl UdpModule {
         } else {
             debug!(%address, "bound a socket");
         }
-        self.register(id, "unicast", socket, None, reader)
+        self.register(id, socket, address, None, reader)
     }
 
-    /// Makes `socket` the one with this id, and gives it a callback called `name` that reads it.
+    /// Makes `socket` the one with this id, and gives it a callback that reads it. A multicast socket's
+    /// `address` is its group.
     fn register(
         &mut self,
         id: SocketId,
-        name: &str,
         socket: UdpSocket,
+        address: SocketAddr,
         filtered_source: Option<Address>,
         reader: NodeId,
     ) -> Result<SocketId> {
         self.unregister(id);
-        let address = socket.local_addr()?.into();
+        let group = Some(address.ip()).filter(IpAddr::is_multicast);
+        let name = group.map_or("unicast".into(), |group| format!("group {group}"));
+        let address = address.into();
         let socket = OffloadSocket::new(socket)?;
-        let read_callback = self.host.add_callback(name, Place::Root, move |this| this.read(id))?;
+        let read_callback =
+            self.host.add_callback(&name, Place::Root, move |this| this.read(id))?;
         self.host.wake_when_readable(read_callback, &socket.socket)?;
         if let Some(source) = filtered_source {
             self.filtered_loopbacks.insert((source, address), 0);
@@ -173,7 +178,12 @@ impl UdpModule {
     fn read(&mut self, id: SocketId) -> Result<()> {
         let Some(open) = self.open.get_mut(&id) else { return Ok(()) };
         self.host.wake(open.reader);
-        let mut keep = |source, datagram: &[u8]| {
+        let is_local = self.interface.is_loopback();
+        let mut keep = |source: Address, datagram: &[u8]| {
+            // On Windows a group's socket listens on every interface.
+            if cfg!(windows) && is_local && !source.ip().is_loopback() {
+                return;
+            }
             if open.unread.size() < MAX_UNREAD {
                 open.unread.push(source, datagram);
                 return;
@@ -233,7 +243,7 @@ impl UdpModule {
         })?;
         debug!(%group, %interface, "joined a multicast group");
         let filtered_source = joined.filtered_source.map(Into::into);
-        self.register(id, &format!("group {}", group.ip()), joined.socket, filtered_source, reader)
+        self.register(id, joined.socket, group.into(), filtered_source, reader)
     }
 
     /// Sends the datagrams that `take` removes from the delay queue, and reschedules the release.

@@ -3,8 +3,9 @@
 //! A "train" is a run of datagrams that the system handles as one buffer. They have one destination
 //! and one length, except that the last may be shorter.
 
+use crate::platform::SocketIo;
 use madake_world::{Batch, udp::Address};
-use quinn_udp::{RecvMeta, Transmit, UdpSocketState};
+use quinn_udp::{RecvMeta, Transmit};
 use std::io::{self, IoSliceMut};
 use std::net::UdpSocket;
 
@@ -32,12 +33,12 @@ pub(crate) struct SendFailure {
 /// A non-blocking UDP socket that sends and receives many datagrams in each system call.
 pub(crate) struct OffloadSocket {
     pub(crate) socket: UdpSocket,
-    state: UdpSocketState,
+    io: SocketIo,
 }
 
 impl OffloadSocket {
     pub(crate) fn new(socket: UdpSocket) -> io::Result<Self> {
-        Ok(Self { state: UdpSocketState::new((&socket).into())?, socket })
+        Ok(Self { io: SocketIo::new(&socket)?, socket })
     }
 
     /// Sends `datagrams` in trains. `on_train` gets the destination and the outcome of each train.
@@ -50,7 +51,7 @@ impl OffloadSocket {
         let mut unsent_bytes = datagrams.bytes();
         while let Some((to, first)) = unsent.next() {
             let stride = first.len();
-            let max_length = (stride * self.state.max_gso_segments()).min(MAX_TRAIN_LENGTH);
+            let max_length = (stride * self.io.max_segments()).min(MAX_TRAIN_LENGTH);
             let mut length = stride;
             while let Some((_, next)) = unsent.next_if(|(next_to, next)| {
                 let fits = (1..=stride).contains(&next.len()) && length + stride <= max_length;
@@ -67,8 +68,9 @@ impl OffloadSocket {
                 ecn: None,
                 src_ip: None,
             };
-            let outcome = self.state.try_send((&self.socket).into(), &train).map_err(|error| {
-                SendFailure { datagram_count: length.div_ceil(stride.max(1)).max(1) as u64, error }
+            let outcome = self.io.send(&self.socket, &train).map_err(|error| SendFailure {
+                datagram_count: length.div_ceil(stride.max(1)).max(1) as u64,
+                error,
             });
             on_train(to, outcome);
         }
@@ -83,7 +85,7 @@ impl OffloadSocket {
     ) -> bool {
         let mut trains = [RecvMeta::default(); TRAINS_PER_READ];
         let mut slices = buffers.0.each_mut().map(|buffer| IoSliceMut::new(buffer));
-        let count = match self.state.recv((&self.socket).into(), &mut slices, &mut trains) {
+        let count = match self.io.receive(&self.socket, &mut slices, &mut trains) {
             Ok(count) => count,
             // An error other than `WouldBlock` reports that an earlier datagram was not delivered.
             Err(error) => return error.kind() != io::ErrorKind::WouldBlock,
@@ -124,7 +126,7 @@ mod tests {
             receiver.socket.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
             while received.len() < sent.len() {
                 receiver.socket.set_nonblocking(false).unwrap();
-                receiver.socket.peek_from(&mut [0; 1]).unwrap();
+                receiver.socket.peek_from(&mut [0; 2000]).unwrap();
                 receiver.socket.set_nonblocking(true).unwrap();
                 receiver.receive(&mut ReceiveBuffers::default(), |_, datagram| {
                     received.push(datagram.to_vec())

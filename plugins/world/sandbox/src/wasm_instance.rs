@@ -166,8 +166,7 @@ fn longest_function(code: &[u8]) -> usize {
 /// or the computer sleeps.
 #[cfg(not(target_family = "wasm"))]
 fn thread_cpu_milliseconds() -> i64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
-    time.tv_sec * 1000 + time.tv_nsec / 1_000_000
+    cpu_time::ThreadTime::try_now().map_or(0, |time| time.as_duration().as_millis() as i64)
 }
 
 /// A browser has no such clock, and by the wall clock a guest would be stopped for a tab that was frozen.

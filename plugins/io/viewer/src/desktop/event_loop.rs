@@ -1,19 +1,29 @@
 //! Creates winit's event loop, and tells the user what to install when that fails.
 
 use madake_module::{Error, Result, catch_panic};
-use winit::event_loop::EventLoop;
-
-const NO_DISPLAY: &str =
-    "no window, because there is no display (to make one on a server, install xvfb)";
+use winit::event_loop::{EventLoop, EventLoopBuilder};
 
 /// Connects to the window system. The error says whether a library or the display is missing.
 pub(super) fn create() -> Result<EventLoop<()>> {
     // winit panics when it cannot load its keyboard library, libxkbcommon.
-    match catch_panic(EventLoop::new) {
+    match catch_panic(|| builder().build()) {
         Ok(Ok(events)) => Ok(events),
-        Ok(Err(_)) => Err(x11_library_error().map_or(NO_DISPLAY.into(), missing_library)),
+        Ok(Err(_)) => Err(x11_library_error().map_or_else(no_display, missing_library)),
         Err(panic) => Err(missing_library(panic)),
     }
+}
+
+fn builder() -> EventLoopBuilder<()> {
+    #[cfg_attr(not(windows), expect(unused_mut))]
+    let mut builder = EventLoop::builder();
+    // On Windows, winit takes the thread that has loaded this library for the main thread.
+    #[cfg(windows)]
+    winit::platform::windows::EventLoopBuilderExtWindows::with_any_thread(&mut builder, true);
+    builder
+}
+
+fn no_display() -> Error {
+    format!("no window, because there is no display ({})", madake_kit::remedies::DISPLAY).into()
 }
 
 fn missing_library(cause: Error) -> Error {

@@ -35,7 +35,7 @@ impl WindowSurface {
         let window = Arc::new(events.create_window(attributes).map_err(Error::new)?);
         let instance =
             display.gpu.as_ref().map_or_else(Gpu::instance, |gpu| gpu.handles.instance.clone());
-        let surface = instance.create_surface(window.clone()).or(Err(Gpu::NO_ADAPTER))?;
+        let surface = instance.create_surface(window.clone()).map_err(|_| Gpu::no_adapter())?;
         let find = || Gpu::find(instance, Some(&surface));
         let gpu = Gpu::get_or_find(&mut display.gpu, &display.settings, &display.to_kernel, find)?;
         Ok(Self { window, surface, handles: gpu.handles.clone(), configured: None })
@@ -85,7 +85,7 @@ impl WindowSurface {
         let mut wanted = self
             .surface
             .get_default_config(adapter, size.width, size.height)
-            .ok_or(Gpu::NO_ADAPTER)?;
+            .ok_or_else(Gpu::no_adapter)?;
         let offered = self.surface.get_capabilities(adapter).formats;
         wanted.format =
             offered.into_iter().find(|format| format.is_srgb()).unwrap_or(wanted.format);

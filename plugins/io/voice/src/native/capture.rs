@@ -1,6 +1,6 @@
 //! The microphone's thread: it reads, cleans and encodes, until the module stops listening.
 
-use super::{device::InputDevice, events::EventSender, pulse::PulseInput, wav_files};
+use super::{device::InputDevice, events::EventSender, system::Microphone, wav_files};
 use crate::audio_event::AudioEvent;
 use madake_module::Result;
 use madake_sound::{Block, INPUT_RATE, Preprocessor, VoiceEncoder};
@@ -19,7 +19,7 @@ fn capture(id: &str, played: &Receiver<Block>, events: &EventSender) -> Result<(
     let mut device: Box<dyn InputDevice> = if wav_files::is_file(id) {
         Box::new(wav_files::FileInput::open(id)?)
     } else {
-        Box::new(PulseInput::open(id)?)
+        Box::new(Microphone::open(id)?)
     };
     let mut next_block = || -> Result<_> {
         let recorded = device.read()?;

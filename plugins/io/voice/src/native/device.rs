@@ -3,6 +3,8 @@
 use madake_module::Result;
 use madake_sound::{Block, InputBlock};
 
+pub(super) const UNPLUGGED: &str = "the device has been unplugged; plug it in, or choose another";
+
 pub(super) trait InputDevice {
     /// Waits until the next block has been recorded.
     fn read(&mut self) -> Result<InputBlock>;

@@ -1,6 +1,6 @@
 //! The output's thread. A device is open only while there is something to play, or an echo to cancel.
 
-use super::{device::OutputDevice, events::EventSender, pulse::PulseOutput, wav_files};
+use super::{device::OutputDevice, events::EventSender, system::Loudspeakers, wav_files};
 use crate::audio_event::AudioEvent;
 use madake_module::Result;
 use madake_sound::{Block, Mixer, MixerCommand};
@@ -56,7 +56,7 @@ impl Playback<'_> {
     }
 
     fn play_until_idle(&mut self, id: &str) -> Result<()> {
-        let mut device = PulseOutput::open(id)?;
+        let mut device = Loudspeakers::open(id)?;
         self.events.send(AudioEvent::OutputProblem(None));
         while (!self.mixer.is_idle() || self.echo_reference.is_some())
             && self.play_block(&mut device)?

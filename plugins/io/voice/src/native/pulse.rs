@@ -1,6 +1,6 @@
 //! The microphones and speakers of Linux. The sound server converts their rates and channels.
 
-use super::device::{InputDevice, OutputDevice, interleaved};
+use super::device::{InputDevice, OutputDevice, UNPLUGGED, interleaved};
 use super::pulse_connection::{PulseConnection, ServerMessage};
 use madake_module::Result;
 use madake_sound::{
@@ -26,7 +26,6 @@ const CALM_BLOCKS: u32 = 3000;
 const MAX_INPUT_BLOCKS: usize = 50;
 /// A source whose name ends so records what a sink plays.
 const MONITOR_SUFFIX: &[u8] = b".monitor";
-const UNPLUGGED: &str = "the device has been unplugged; plug it in, or choose another";
 
 pub(super) fn find_devices() -> Result<Vec<Device>> {
     let mut connection = PulseConnection::open()?;
@@ -59,12 +58,12 @@ fn stream_props(name: &CStr) -> Props {
     props
 }
 
-pub(super) struct PulseInput {
+pub(super) struct Microphone {
     connection: PulseConnection,
     unread: Vec<u8>,
 }
 
-impl PulseInput {
+impl Microphone {
     pub(super) fn open(id: &str) -> Result<Self> {
         let mut connection = PulseConnection::open()?;
         let source_name = device_name(id)?;
@@ -106,7 +105,7 @@ impl PulseInput {
     }
 }
 
-impl InputDevice for PulseInput {
+impl InputDevice for Microphone {
     fn read(&mut self) -> Result<InputBlock> {
         while self.unread.len() < INPUT_BLOCK_BYTES {
             match self.connection.receive()? {
@@ -130,7 +129,7 @@ impl InputDevice for PulseInput {
     }
 }
 
-pub(super) struct PulseOutput {
+pub(super) struct Loudspeakers {
     connection: PulseConnection,
     channel: u32,
     /// How many bytes the server has asked for and not been given.
@@ -148,7 +147,7 @@ fn output_buffer(latency_blocks: u32) -> BufferAttr {
     }
 }
 
-impl PulseOutput {
+impl Loudspeakers {
     pub(super) fn open(id: &str) -> Result<Self> {
         let mut connection = PulseConnection::open()?;
         let stream: CreatePlaybackStreamReply =
@@ -196,7 +195,7 @@ impl PulseOutput {
     }
 }
 
-impl OutputDevice for PulseOutput {
+impl OutputDevice for Loudspeakers {
     fn await_room(&mut self) -> Result<()> {
         while self.requested <= 0 {
             let ServerMessage::Command(command) = self.connection.receive()? else { continue };

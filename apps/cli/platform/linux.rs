@@ -1,16 +1,24 @@
-//! The entry in the desktop's menu, which also handles links and `.bar` files, by the freedesktop.org conventions.
+//! The user's folders, and the menu's entry that also opens links and `.bar` files, by the freedesktop.org conventions.
 
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 use madake_files::write_file;
+use madake_runtime::Home;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 const ENTRY: &str = "madake.desktop";
 const TYPES: [&str; 2] = ["application/x-bamboo-archive", "x-scheme-handler/madake"];
-const LAUNCHER: &str = include_str!("../../packaging/madake.desktop");
-const MIME_INFO: &str = include_str!("../../packaging/madake.xml");
-const ICON: &str = include_str!("../web/page/icon.svg");
+const LAUNCHER: &str = include_str!("../../../packaging/madake.desktop");
+const MIME_INFO: &str = include_str!("../../../packaging/madake.xml");
+const ICON: &str = include_str!("../../web/page/icon.svg");
+
+pub(crate) fn usual_home() -> Result<Home> {
+    let system = etcetera::choose_base_strategy()?;
+    let [config, data, cache] = [system.config_dir(), system.data_dir(), system.cache_dir()]
+        .map(|folder| folder.join("madake"));
+    Ok(Home::with_folders(&config, &data, &cache))
+}
 
 fn data_folder() -> Result<PathBuf> {
     Ok(etcetera::choose_base_strategy()?.data_dir())
@@ -28,7 +36,7 @@ pub(crate) fn is_registered() -> bool {
 
 /// Puts this program in the menu, and has it open `.bar` files and `madake:` links. Returns the entry's path, and the
 /// desktop's tools that could not be run.
-pub(crate) fn register() -> Result<(PathBuf, Vec<&'static str>)> {
+pub(crate) fn register() -> Result<(String, Vec<&'static str>)> {
     let data = data_folder()?;
     let applications = data.join("applications");
     let mime = data.join("mime");
@@ -51,7 +59,7 @@ pub(crate) fn register() -> Result<(PathBuf, Vec<&'static str>)> {
     };
     let failed =
         tools.iter_mut().filter_map(|(name, command)| has_failed(command).then_some(*name));
-    Ok((applications.join(ENTRY), failed.collect()))
+    Ok((applications.join(ENTRY).display().to_string(), failed.collect()))
 }
 
 /// Quotes one argument of a desktop entry's `Exec` key. It is escaped once for its quotes, and again as the key's value.

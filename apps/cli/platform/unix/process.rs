@@ -10,14 +10,14 @@ use std::ffi::OsString;
 use std::io::{self, PipeReader, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::{ffi::OsStringExt, process::CommandExt};
-use std::process::Command;
+use std::process::{Command, ExitCode};
 
 /// With a descriptor's number after it, this stands for the argument that is in that pipe.
 const PLACEHOLDER: &str = "hidden-in-fd-";
 /// The environment variable that switches off the Vulkan layer with which Mesa orders the GPUs.
 const NO_GPU_LAYER: &str = "NODEVICE_SELECT";
-/// The limit on open descriptors to ask for, which is enough for a full relay.
-const DESCRIPTORS: u64 = 65_536;
+/// The limit on open descriptors to ask for, which is enough for a full relay. macOS refuses so many.
+const DESCRIPTORS: u64 = if cfg!(target_os = "macos") { 10_240 } else { 65_536 };
 
 /// The command line as it was typed. Call it before any thread starts: if an argument holds a
 /// secret, or the environment must change, this returns only in the program that has taken this one's place.
@@ -37,13 +37,14 @@ pub(crate) fn arguments() -> Result<Vec<OsString>> {
 }
 
 /// Replaces this process with the same program, given other arguments. It returns only on failure.
-pub(crate) fn restart(words: &[OsString]) -> io::Result<()> {
+pub(crate) fn restart(words: &[OsString]) -> io::Result<ExitCode> {
     restart_without_secrets(&std::env::args_os().next().unwrap_or_default(), words)
 }
 
 /// With no runtime folder, Mesa's layer prints errors about Wayland although drawing works.
 fn is_gpu_layer_noisy() -> bool {
-    ["XDG_RUNTIME_DIR", NO_GPU_LAYER].iter().all(|name| std::env::var_os(name).is_none())
+    cfg!(target_os = "linux")
+        && ["XDG_RUNTIME_DIR", NO_GPU_LAYER].iter().all(|name| std::env::var_os(name).is_none())
 }
 
 /// Whether an argument may hold a link's key, the digest that admits to a session with no key, or a
@@ -55,7 +56,7 @@ fn holds_secret(word: &OsString) -> bool {
 }
 
 /// Replaces this process with one that has placeholders for the secrets. It returns only on failure.
-fn restart_without_secrets(program: &OsString, words: &[OsString]) -> io::Result<()> {
+fn restart_without_secrets(program: &OsString, words: &[OsString]) -> io::Result<ExitCode> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg0(program);
     if is_gpu_layer_noisy() {
