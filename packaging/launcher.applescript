@@ -1,7 +1,7 @@
 -- Madake.app, which `madake register` compiles on macOS. It starts the program for each link or set of files.
 
 on startMadake(operands)
-	set command to quoted form of "{program}" & " --"
+	set command to "MADAKE_NO_TERMINAL=1 " & quoted form of "{program}" & " --"
 	repeat with operand in operands
 		set command to command & " " & quoted form of (operand as text)
 	end repeat

@@ -30,6 +30,15 @@ fn a_server_takes_only_what_it_trusts_for_that_name_and_never_changes_a_version(
 }
 
 #[test]
+fn a_server_gives_out_no_bundle_from_outside_its_folder() {
+    let keeper = User::new();
+    let (_server, url) = keeper.serve_registry();
+    let secret = keeper.path(&keeper.make_data("acme/secret", "1.0.0", ""));
+    let path = secret.display().to_string().replace('\\', "/");
+    assert!(get(&format!("{url}{path}"), "*/*").starts_with(b"HTTP/1.0 404"));
+}
+
+#[test]
 fn publishing_overwrites_no_home_page() {
     let author = User::new();
     author.write("site/index.html", "Welcome");

@@ -42,10 +42,14 @@ fn the_archive_runs_the_demo_whose_drone_is_a_dll_and_keeps_its_files_private() 
     let demo = FinishedCommand::of(demo.env_remove("MADAKE_HOME"));
     assert!(demo.stderr.contains("downloaded, verified and loaded"), "{}", demo.stderr);
     assert_eq!(demo.code, Some(0));
-    // Wine turns an access list into a mode.
+    // Wine turns an access list into a mode, with the system as the group.
     for name in ["key", "cache"] {
-        assert_eq!(platform::mode(&windows.local_data().join("Madake").join(name)) & 0o077, 0);
+        assert_eq!(platform::mode(&windows.local_data().join("Madake").join(name)) & 0o007, 0);
     }
+
+    // With no window and no terminal, a session must not run on unseen.
+    let unseen = FinishedCommand::of(user.command(&["demo"]).env("MADAKE_NO_TERMINAL", "1"));
+    assert!(unseen.stderr.contains("error: no window can be opened"), "{}", unseen.stderr);
 
     let mut demo = user.start(&["demo"]);
     demo.await_object("drone", "state", "live");
@@ -103,6 +107,8 @@ fn the_desktop_opens_a_link_and_a_saved_session_until_madake_is_uninstalled() {
     windows.user.trust(&surgeon);
     let (mut host, link) = surgeon.host_jaw(&["--lan"]);
     host.tell(json!({ "do": "save", "path": windows.user.path("the plan.bar") }));
+    // Windows merges a user's classes with the machine's, and Wine does not.
+    windows.run_quietly(&["wine", "reg", "copy", r"HKCU\Software\Classes", "HKCR", "/s", "/f"]);
     for opened in [&format!("madake:{link}"), "the plan.bar"] {
         windows.run_quietly(&["wine", "start", "", opened]);
         await_jaw_on(&screen);
@@ -164,17 +170,15 @@ fn bundles_open_on_the_other_system_whatever_their_files_names() {
 }
 
 #[test]
-#[ignore = "needs root, Wine and the Windows packages, and Rust for Windows"]
+#[ignore = "needs root, Wine and the Windows packages, and Rust for Windows in WINEPATH"]
 fn an_object_from_new_and_pack_runs_natively_there_and_in_the_sandbox_on_linux() {
     let lan = Lan::of(2, "author");
     let windows = WindowsMachine::install(&lan, None);
     let author = &windows.user;
     author.succeed(&["new", "ball", "--name", "acme/ball"]);
-    let toolchain =
-        std::env::var("MADAKE_TEST_WINDOWS_RUST").expect("set MADAKE_TEST_WINDOWS_RUST");
     let crates = std::env::var("CARGO_HOME").unwrap();
     let mut pack = author.command(&["pack", "ball", "-o", "ball.bar"]);
-    pack.env("WINEPATH", format!("Z:{toolchain}/bin")).env("CARGO_HOME", format!("Z:{crates}"));
+    pack.env("CARGO_HOME", format!("Z:{crates}"));
     FinishedCommand::of(pack.env_remove("CARGO_TARGET_DIR").env_remove("CARGO")).success();
     author.succeed(&["sign", "ball.bar"]);
 

@@ -34,7 +34,7 @@ pub(crate) fn expand(mut words: Vec<OsString>, is_command: impl Fn(&str) -> bool
     }
     let word = words[first].to_string_lossy();
     let is_link = word.contains("://")
-        || word.starts_with("madake:")
+        || madake_registry::strip_desktop_scheme(&word).is_some()
         || word.contains(".bar#")
         || word.ends_with(".bar");
     words.insert(start, if is_link { "open" } else { "host" }.into());
@@ -54,6 +54,7 @@ mod tests {
             ("madake -- --lan", "madake host -- --lan"),
             ("madake plan.bar", "madake open plan.bar"),
             ("madake http://a/b.bar#key=1", "madake open http://a/b.bar#key=1"),
+            ("madake -- MADAKE:x jaw.stl", "madake open -- MADAKE:x jaw.stl"),
             ("madake --", "madake --"),
             ("madake host jaw.stl", "madake host jaw.stl"),
             ("madake hots jaw.stl", "madake hots jaw.stl"),

@@ -6,7 +6,7 @@ use std::{io, path::Path};
 /// Who may read a newly written file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReadPermission {
-    /// The file keeps the permissions of the file that it replaces, or else gets the usual ones. Use
+    /// The file gets the usual permissions, or on Unix those of the file that it replaces. Use
     /// this where a web server may have to read the file.
     Usual,
     /// Only the file's owner may read it.

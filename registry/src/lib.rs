@@ -33,7 +33,7 @@ pub use http::{HttpAccess, Progress, UpgradeError, open_websocket, put};
 pub use index::{Index, PICTURE_FILE, Release};
 pub use madake_bundle::{
     Bundle, BundleError, Content, Credentials, Draft, Link, LinkError, Login, PackError,
-    SessionKey, TransportName, local_path, participant_path, without_login,
+    SessionKey, TransportName, local_path, participant_path, strip_desktop_scheme, without_login,
 };
 pub use project::{PackTable, read_project};
 pub use registry_server::{UploadCheck, serve_registry};

@@ -62,7 +62,8 @@ async fn respond(State(service): State<Arc<RegistryService>>, request: Request) 
     let folder = &service.registry.folder;
     if request.method() == Method::POST {
         return receive(service, request).await.into_response();
-    } else if path.split('/').any(|step| step.starts_with('.')) || path.contains(['%', '\\']) {
+    } else if path.split('/').any(|step| step.starts_with('.')) || path.contains(['%', '\\', ':']) {
+        // On Windows, a path with a colon may name another drive.
         return StatusCode::NOT_FOUND.into_response();
     } else if path.ends_with(".bar") {
         return bundle_server::send_bundle(folder.join(path), request, pages::open_link_page).await;

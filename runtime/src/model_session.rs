@@ -151,6 +151,8 @@ impl ModelSession {
 
 /// The link of a module that the file `model` names, by URL or by a path relative to itself.
 fn link(source: &str, model: &Path) -> Result<Link> {
+    let is_on_a_server = source.replace('\\', "/").starts_with("//");
+    anyhow::ensure!(!is_on_a_server, "it is a file on another computer; copy it beside the model");
     let file = || Link::typed(&model.with_file_name(source).to_string_lossy());
     Ok(if source.contains("://") { source.parse() } else { file() }?)
 }

@@ -104,7 +104,9 @@ pub fn read_link(text: &str) -> String {
             ["http://", "https://", "madake:"].iter().any(|scheme| line.starts_with(scheme));
         (has_scheme || line.contains(".bar#")).then_some(line)
     };
-    if text.ends_with(".bar") { text.to_owned() } else { read().unwrap_or_else(|| text.to_owned()) }
+    let names_no_link_file =
+        text.ends_with(".bar") || madake_registry::strip_desktop_scheme(text).is_some();
+    if names_no_link_file { text.to_owned() } else { read().unwrap_or_else(|| text.to_owned()) }
 }
 
 /// The first line that is not blank. Nothing further is read, since a pipe may stay open and bring commands.

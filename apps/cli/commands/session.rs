@@ -1,10 +1,14 @@
 //! `open`, and the end of a session, which `host` and `demo` share.
 
 use crate::{session_options::SessionOptions, terminal::Terminal};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use madake_files::FileKind;
-use madake_runtime::{Options, Session, read_link};
+use madake_runtime::{Options, Session, View, read_link};
+use madake_world::viewer::Viewer;
 use std::sync::Arc;
+
+/// The launchers for Windows and macOS set this variable. With no window, nobody would see the session.
+const NO_TERMINAL: &str = "MADAKE_NO_TERMINAL";
 
 pub(super) fn open(text: &str, arguments: SessionOptions, terminal: &Arc<Terminal>) -> Result<()> {
     let link = read_link(text);
@@ -31,7 +35,17 @@ impl RunningSession {
             // The picture is taken at the end, when it would be too late to choose another name.
             FileKind::PNG.check(path.as_ref())?;
         }
-        let mut session = enter(&arguments.to_options(terminal)?)?;
+        let options = arguments.to_options(terminal)?;
+        let mut session = enter(&options)?;
+        if options.view == View::Window && std::env::var_os(NO_TERMINAL).is_some() {
+            let runtime = session.runtime();
+            let viewer: Viewer = runtime.service()?;
+            ensure!(
+                runtime.wait_for(|reply| viewer.has_window(reply))?,
+                "no window can be opened; {}",
+                madake_kit::remedies::GRAPHICS
+            );
+        }
         warn_of_unread_settings(&mut session, &arguments.local.settings);
         Ok(Self { session, arguments })
     }

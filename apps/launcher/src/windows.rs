@@ -24,6 +24,7 @@ pub(crate) fn launch() -> ExitCode {
 fn run() -> io::Result<Option<String>> {
     let mut madake = Command::new(std::env::current_exe()?.with_file_name("madake.exe"))
         .args(std::env::args_os().skip(1))
+        .env("MADAKE_NO_TERMINAL", "1")
         .creation_flags(CREATE_NO_WINDOW)
         .stdin(Stdio::null())
         .stdout(Stdio::null())

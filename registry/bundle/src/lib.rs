@@ -16,7 +16,7 @@ pub use bundle::{Bundle, BundleError, Proof, check_magic};
 pub use credentials::{Credentials, without_login};
 pub use link::{
     Link, LinkError, LinkRole, RoleKey, SessionKey, TransportName, is_participant_url,
-    participant_path, resolve_source,
+    participant_path, resolve_source, strip_desktop_scheme,
 };
 #[cfg(not(target_family = "wasm"))]
 pub use local_link::local_path;

@@ -225,9 +225,18 @@ pub fn is_participant_url(url: &Url) -> bool {
 }
 
 /// Resolves `source`, a URL in the manifest of the bundle at `base`. The result must be HTTP or
-/// HTTPS, except that a local bundle may also name a local file.
+/// HTTPS, except that a local bundle may also name a local file. A file on another server is not
+/// local, and Windows would give that server the user's credentials.
 pub fn resolve_source(base: &Url, source: &str) -> Option<Url> {
-    base.join(source).ok().filter(|url| ["http", "https", base.scheme()].contains(&url.scheme()))
+    let is_beside = |url: &Url| url.scheme() == base.scheme() && url.host() == base.host();
+    base.join(source).ok().filter(|url| ["http", "https"].contains(&url.scheme()) || is_beside(url))
+}
+
+/// What follows `madake:` in a link that a desktop has passed on. Any web page can have made it, so it
+/// must never be taken for a path.
+pub fn strip_desktop_scheme(text: &str) -> Option<&str> {
+    let (scheme, rest) = text.trim().split_once(':')?;
+    scheme.eq_ignore_ascii_case("madake").then_some(rest)
 }
 
 /// Only `http` and `https` links parse, so that a peer cannot name a local file.
@@ -235,8 +244,8 @@ impl FromStr for Link {
     type Err = LinkError;
 
     fn from_str(text: &str) -> Result<Self, LinkError> {
-        let mut url =
-            Url::parse(text.trim().trim_start_matches("madake:")).map_err(LinkError::Malformed)?;
+        let mut url = Url::parse(strip_desktop_scheme(text).unwrap_or(text.trim()))
+            .map_err(LinkError::Malformed)?;
         if !matches!(url.scheme(), "http" | "https") {
             return Err(LinkError::Scheme(url.scheme().into()));
         }
@@ -285,6 +294,19 @@ impl fmt::Display for Link {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn neither_a_page_nor_a_bundle_can_name_a_file_of_its_choice() {
+        for text in ["madake:x/../Cargo.toml", "MADAKE:x/../Cargo.toml", "madake:file:///a.bar"] {
+            let error = Link::typed(text).err().unwrap();
+            assert!(matches!(error, LinkError::Malformed(_) | LinkError::Scheme(_)), "{error}");
+        }
+        let base = "file:///C:/plans/a.bar".parse().unwrap();
+        assert!(resolve_source(&base, "b.bar").is_some());
+        for source in ["file://server/share/b.bar", "//server/share/b.bar"] {
+            assert_eq!(resolve_source(&base, source), None);
+        }
+    }
 
     fn link() -> Link {
         Link {

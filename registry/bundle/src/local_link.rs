@@ -1,6 +1,6 @@
 //! Links to the files of this machine.
 
-use crate::link::{Link, LinkError};
+use crate::link::{Link, LinkError, strip_desktop_scheme};
 use std::path::PathBuf;
 use url::Url;
 
@@ -9,7 +9,7 @@ impl Link {
     pub fn typed(text: &str) -> Result<Self, LinkError> {
         // A desktop's file manager passes a file as a `file:` URL.
         let file = Url::parse(text).ok().as_ref().and_then(local_path);
-        if file.is_none() && text.contains("://") {
+        if strip_desktop_scheme(text).is_some() || file.is_none() && text.contains("://") {
             return text.parse();
         }
         let (path, fragment) =

@@ -53,10 +53,19 @@ impl Gpu {
         }
     }
 
+    /// On Windows, Direct3D 12 serves only where Vulkan has no adapter, since it is the less tested.
     pub(crate) fn instance() -> wgpu::Instance {
-        let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
-        descriptor.flags = wgpu::InstanceFlags::empty();
-        wgpu::Instance::new(descriptor.with_env())
+        let with_backends = |backends| {
+            let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+            descriptor.flags = wgpu::InstanceFlags::empty();
+            descriptor.backends = backends;
+            wgpu::Instance::new(descriptor.with_env())
+        };
+        let has_adapter = |instance: &wgpu::Instance| {
+            !pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all())).is_empty()
+        };
+        let vulkan = cfg!(windows).then(|| with_backends(wgpu::Backends::VULKAN));
+        vulkan.filter(has_adapter).unwrap_or_else(|| with_backends(wgpu::Backends::all()))
     }
 
     /// Requests only what WebGL2 has, so that the same renderer can run in a browser. The exceptions

@@ -54,6 +54,8 @@ impl Window {
     /// Lets go of whatever the user is dragging.
     pub(crate) fn close(mut self, display: &mut DisplayState) {
         self.input.gestures.cancel(display);
+        // On Windows, only a running event loop would destroy it.
+        self.surface.window.set_visible(false);
     }
 
     /// After an error, the window is of no more use.

@@ -71,11 +71,11 @@ impl ConsistencyTracker {
 
     /// Records that a message which anybody could have forged has changed this instance.
     ///
-    /// A message that is older than the newest version does not postpone the discard. Otherwise an honest
-    /// stream of reliable messages would keep a forged version in force.
+    /// Only a message of the newest version postpones the discard. Otherwise a stream of honest messages
+    /// would keep a forged version in force.
     pub(crate) fn note_unsigned_change(&mut self, now: Time, version: Option<Version>) {
-        let is_stale = version.is_some() && version < self.newest;
-        if !is_stale || self.discard_at.is_none() {
+        let is_newest = version.is_some() && version >= self.newest;
+        if is_newest || self.discard_at.is_none() {
             self.discard_at = Some(now + RESYNC_DELAY);
         }
     }
@@ -230,6 +230,17 @@ mod tests {
             tracker.take_resync(at(3_000), saved.term, Some(saved.author))
                 && tracker.admit_state(saved)
         );
+    }
+
+    #[test]
+    fn honest_messages_do_not_keep_a_forged_version_in_force() {
+        let mut tracker = ConsistencyTracker::default();
+        let forged = version(1, 1_000_000);
+        tracker.admit_message(forged, false);
+        tracker.note_unsigned_change(at(0), Some(forged));
+        tracker.note_unsigned_change(at(1000), Some(version(1, 1000)));
+        tracker.note_unsigned_change(at(2000), None);
+        assert!(tracker.has_stream_stopped(at(3000)));
     }
 
     #[test]

@@ -13,7 +13,8 @@ pub(crate) fn lock(port: &SerialPort) -> io::Result<()> {
 /// Opens a new pseudo-terminal. Returns the master side, for the emulator, and the path of the
 /// slave side, which a host opens.
 pub(crate) fn pseudo_terminal() -> io::Result<(SerialPort, String)> {
-    let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
+    let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+    rustix::io::fcntl_setfd(&master, rustix::io::FdFlags::CLOEXEC)?;
     grantpt(&master)?;
     unlockpt(&master)?;
     rustix::io::ioctl_fionbio(&master, true)?;

@@ -14,11 +14,14 @@ pub(super) fn create() -> Result<EventLoop<()>> {
 }
 
 fn builder() -> EventLoopBuilder<()> {
-    #[cfg_attr(not(windows), expect(unused_mut))]
+    #[cfg_attr(target_os = "linux", expect(unused_mut))]
     let mut builder = EventLoop::builder();
     // On Windows, winit takes the thread that has loaded this library for the main thread.
     #[cfg(windows)]
     winit::platform::windows::EventLoopBuilderExtWindows::with_any_thread(&mut builder, true);
+    // The Quit in winit's own menu would end the process without leaving the session.
+    #[cfg(target_os = "macos")]
+    winit::platform::macos::EventLoopBuilderExtMacOS::with_default_menu(&mut builder, false);
     builder
 }
 

@@ -90,9 +90,9 @@ impl TalkBar {
         self.microphone_button(ui, takes_keys, display);
         let has_problem = display.conversation.voice.output_problem.is_some();
         let options = if has_problem {
-            RichText::new("⚙").color(style::WARNING)
+            RichText::new("…").color(style::WARNING)
         } else {
-            RichText::new("⚙")
+            RichText::new("…")
         };
         let options = ui.selectable_label(self.card == Some(Card::SoundOptions), options);
         if options.on_hover_text("Devices, volumes and push to talk").clicked() {

@@ -24,7 +24,9 @@ pub(super) struct InputRouter {
 
 impl InputRouter {
     pub(super) fn is_quit_shortcut(&self, key: &KeyEvent) -> bool {
-        self.modifiers.control_key() && key.state.is_pressed() && key.logical_key == "q"
+        let modifier =
+            if cfg!(target_os = "macos") { ModifiersState::SUPER } else { ModifiersState::CONTROL };
+        self.modifiers.contains(modifier) && key.state.is_pressed() && key.logical_key == "q"
     }
 
     /// Applies an event to the scene, and returns it for the GUI, with any pointer position made

@@ -114,6 +114,7 @@ impl SampleQueue {
 }
 
 pub(super) struct Microphone {
+    id: String,
     _stream: Stream,
     /// Holds one channel, at the device's rate.
     queue: Arc<SampleQueue>,
@@ -141,18 +142,28 @@ impl Microphone {
             device.build_input_stream(config, record, queue.error_callback(), Some(TIMEOUT));
         let stream = stream.and_then(|stream| stream.play().map(|()| stream)).map_err(describe)?;
         let resampler = PushSincResampler::new(frames, INPUT_BLOCK_SAMPLES);
-        Ok(Self { _stream: stream, queue, frames, resampler })
+        Ok(Self { id: id.into(), _stream: stream, queue, frames, resampler })
     }
-}
 
-impl InputDevice for Microphone {
-    fn read(&mut self) -> Result<InputBlock> {
+    fn read_stream(&mut self) -> Result<InputBlock> {
         let mut state = self.queue.wait_until(|state| state.samples.len() >= self.frames)?;
         let recorded = Vec::from_iter(state.samples.drain(..self.frames));
         drop(state);
         let mut block = [0.0; INPUT_BLOCK_SAMPLES];
         self.resampler.resample(&recorded, &mut block);
         Ok(block)
+    }
+}
+
+impl InputDevice for Microphone {
+    /// Windows ends a stream when the user's default device changes, so that one is opened again.
+    fn read(&mut self) -> Result<InputBlock> {
+        let block = self.read_stream();
+        if block.is_ok() || self.id != DEFAULT_DEVICE {
+            return block;
+        }
+        *self = Self::open(DEFAULT_DEVICE)?;
+        self.read_stream()
     }
 }
 
