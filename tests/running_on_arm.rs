@@ -12,7 +12,9 @@ fn arm_joins_a_session_moves_a_model_and_runs_a_sandboxed_object() {
     colleague.madake =
         ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "./madake"].map(String::from).into();
     let (mut host, link) = surgeon.host_jaw(&[]);
-    let mut guest = colleague.join(&link);
+    // With a link among its arguments, Madake would run itself again, and not through qemu.
+    colleague.write("link.txt", link);
+    let mut guest = colleague.join("link.txt");
     guest.await_live(&["jaw"]);
     guest.place("jaw", 1.0);
     host.await_place("jaw", 1.0);
