@@ -97,10 +97,9 @@ fn remove_if_abandoned(path: &Path) -> io::Result<()> {
     if is_empty && found.modified()?.elapsed().unwrap_or_default() < LOCKING_GRACE_PERIOD {
         return Ok(());
     }
-    let file =
-        if found.is_dir() { platform::open_folder_lock(path)? } else { fs::File::open(path)? };
-    platform::try_lock(&file)?;
-    drop(file);
+    // The file is closed again, because Windows may not delete a folder that has an open file.
+    let file = if found.is_dir() { platform::open_folder_lock(path) } else { fs::File::open(path) };
+    file.and_then(|file| Ok(platform::try_lock(&file)?))?;
     if found.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
 }
 
