@@ -55,7 +55,7 @@ pub(crate) fn guests_that_exceed_limits() -> Vec<BadGuest> {
         |count, effect: fn(u32) -> Effect<'static>| doing(&Vec::from_iter((0..count).map(effect)));
     let busy =
         "(loop (br_if 0 (i32.lt_u (local.tee $count (i32.add (local.get $count) (i32.const 1)))
-                (i32.const 5000000)))) (call $act)";
+                (i32.const 50000000)))) (call $act)";
     let wide = format!("(func $wide (local {}))", "i64 ".repeat(25_000));
     let unwinding = format!(
         "(func $down (param i32) (if (local.get 0) (then (call $down (i32.sub (local.get 0) (i32.const 1))))) {})",
