@@ -4,7 +4,7 @@ use crate::support::{User, guests::greeter, package};
 use serde_json::json;
 
 #[test]
-#[ignore = "needs qemu-user, Debian's C library for Arm, and the Arm archive"]
+#[ignore = "needs qemu-user 10, Debian's C library for Arm, and the Arm archive"]
 fn arm_joins_a_session_moves_a_model_and_runs_a_sandboxed_object() {
     let [surgeon, mut colleague] = [(); 2].map(|()| User::new());
     colleague

@@ -246,7 +246,7 @@ fn damaged_messages_change_nobodys_rights() {
 }
 
 #[test]
-fn keys_and_messages_are_as_specified() {
+fn keys_and_messages_are_as_released() {
     let mut session = TestSession::new(&[Role::Viewer], 0.0);
     session.set_role(1, Role::Editor);
     let last_of = |tag: u8| {
