@@ -1,5 +1,6 @@
-//! Turns Ctrl-C and SIGTERM into a request to leave the session.
+//! Turns Ctrl-C, SIGTERM and the closing of the terminal into a request to leave the session.
 
+use crate::platform::process;
 use madake_runtime::Interrupt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -14,7 +15,7 @@ pub(crate) struct Signals {
 
 impl Signals {
     /// From now on a signal requests the interrupt, and does not end the process at once.
-    pub(crate) fn start_handling(self: &Arc<Self>) -> Result<(), ctrlc::Error> {
+    pub(crate) fn start_handling(self: &Arc<Self>) -> anyhow::Result<()> {
         if self.is_handling.swap(true, Ordering::SeqCst) {
             return Ok(());
         }
@@ -25,7 +26,9 @@ impl Signals {
                 std::process::exit(1);
             }
             signals.interrupt.request();
-        })
+        })?;
+        let interrupt = self.interrupt.clone();
+        Ok(process::on_console_closed(move || interrupt.request())?)
     }
 
     /// Whether a signal has ever come.

@@ -4,7 +4,6 @@ use crate::{frontend::Verbosity, session_options::LocalOptions, terminal::Termin
 use anyhow::{Result, ensure};
 use madake_kit::{RecentSession, StartChoice, ViewerUi};
 use madake_runtime::{Interrupted, Runtime};
-use madake_world::viewer::Viewer;
 use std::sync::Arc;
 
 const SIZE: &str = "720x600";
@@ -25,9 +24,8 @@ pub(crate) fn run(terminal: &Arc<Terminal>) -> Result<Option<Vec<String>>> {
 
     let mut runtime = Runtime::start(&options)?;
     runtime.load_standard("madake/viewer")?;
-    let viewer: Viewer = runtime.service()?;
     ensure!(
-        runtime.wait_for(|reply| viewer.has_window(reply))?,
+        runtime.has_window()?,
         "no window can be opened; `madake doctor` says why, and `madake --help` lists the commands"
     );
     let ui: ViewerUi = runtime.service()?;

@@ -25,6 +25,7 @@ pub fn replace_file<T, E: From<FileError>>(
     let mut file =
         temporary::temporary_file_in(create_parent_folder(&target)?, readers).map_err(&failed)?;
     if let (Ok(old), ReadPermission::Usual) = (target.metadata(), readers) {
+        platform::copy_access_list(&target, file.path());
         file.as_file().set_permissions(old.permissions()).map_err(&failed)?;
     }
     let written = write(&mut file)?;

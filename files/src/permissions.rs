@@ -6,7 +6,7 @@ use std::{io, path::Path};
 /// Who may read a newly written file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReadPermission {
-    /// The file gets the usual permissions, or on Unix those of the file that it replaces. Use
+    /// The file gets the usual permissions, or those of the file that it replaces. Use
     /// this where a web server may have to read the file.
     Usual,
     /// Only the file's owner may read it.

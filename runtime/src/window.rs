@@ -9,9 +9,16 @@ use std::sync::Arc;
 /// Starts the viewer, and returns once its window, if it has one, can take questions.
 pub(crate) fn start_viewer(runtime: &mut Runtime) -> Result<()> {
     runtime.load_standard("madake/viewer")?;
-    let viewer: Viewer = runtime.service()?;
-    runtime.wait_for(|reply| viewer.has_window(reply))?;
+    runtime.has_window()?;
     Ok(())
+}
+
+impl Runtime {
+    /// Whether there is a viewer with a window. It waits until the viewer has tried to open one.
+    pub fn has_window(&mut self) -> Result<bool> {
+        let Ok(viewer) = self.service::<Viewer>() else { return Ok(false) };
+        self.wait_for(|reply| viewer.has_window(reply))
+    }
 }
 
 /// Shows an error in the runtime's window, if it has one, until the user closes the window.

@@ -4,10 +4,9 @@ use crate::{session_options::SessionOptions, terminal::Terminal};
 use anyhow::{Result, ensure};
 use madake_files::FileKind;
 use madake_runtime::{Options, Session, View, read_link};
-use madake_world::viewer::Viewer;
 use std::sync::Arc;
 
-/// The launchers for Windows and macOS set this variable. With no window, nobody would see the session.
+/// Each desktop's launcher sets this variable. With no window, nobody would see the session.
 const NO_TERMINAL: &str = "MADAKE_NO_TERMINAL";
 
 pub(super) fn open(text: &str, arguments: SessionOptions, terminal: &Arc<Terminal>) -> Result<()> {
@@ -38,10 +37,8 @@ impl RunningSession {
         let options = arguments.to_options(terminal)?;
         let mut session = enter(&options)?;
         if options.view == View::Window && std::env::var_os(NO_TERMINAL).is_some() {
-            let runtime = session.runtime();
-            let viewer: Viewer = runtime.service()?;
             ensure!(
-                runtime.wait_for(|reply| viewer.has_window(reply))?,
+                session.runtime().has_window()?,
                 "no window can be opened; {}",
                 madake_kit::remedies::GRAPHICS
             );

@@ -43,7 +43,7 @@ pub(crate) fn register() -> Result<(String, Vec<&'static str>)> {
     let program = std::env::current_exe()?;
     let program = program.to_str().filter(|path| !path.contains(char::is_control));
     let program = quote(program.context("move this program to a path of plain text")?);
-    let entry = LAUNCHER.replace("Exec=madake", &format!("Exec={program}"));
+    let entry = LAUNCHER.replace(" madake --", &format!(" {program} --"));
     write_file(&applications.join(ENTRY), entry.as_bytes())?;
     write_file(&data.join("icons/hicolor/scalable/apps/madake.svg"), ICON.as_bytes())?;
     write_file(&mime.join("packages/madake.xml"), MIME_INFO.as_bytes())?;

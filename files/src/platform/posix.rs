@@ -20,6 +20,9 @@ pub(crate) fn let_everyone_read(path: &Path) -> io::Result<()> {
     set_mode(path, if path.is_dir() { 0o755 } else { 0o644 })
 }
 
+/// A file's mode is all that is kept here, and the standard library copies that.
+pub(crate) fn copy_access_list(_from: &Path, _to: &Path) {}
+
 #[cfg(unix)]
 fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode))

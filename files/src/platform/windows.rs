@@ -8,11 +8,12 @@ use std::os::windows::io::{AsRawHandle, HandleOrInvalid, OwnedHandle};
 use std::path::Path;
 use std::{io, ptr, time::Duration};
 use windows_sys::Win32::Foundation::{
-    ERROR_ACCESS_DENIED, ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION, GENERIC_READ,
-    GENERIC_WRITE, HANDLE, LocalFree,
+    ERROR_ACCESS_DENIED, ERROR_LOCK_VIOLATION, ERROR_SHARING_VIOLATION, ERROR_SUCCESS,
+    GENERIC_READ, GENERIC_WRITE, HANDLE, LocalFree,
 };
 use windows_sys::Win32::Security::Authorization::{
-    ConvertSidToStringSidW, ConvertStringSecurityDescriptorToSecurityDescriptorW, SDDL_REVISION_1,
+    ConvertSidToStringSidW, ConvertStringSecurityDescriptorToSecurityDescriptorW,
+    GetNamedSecurityInfoW, SDDL_REVISION_1, SE_FILE_OBJECT,
 };
 use windows_sys::Win32::Security::{
     DACL_SECURITY_INFORMATION, GetTokenInformation, SECURITY_ATTRIBUTES, SetFileSecurityW,
@@ -98,6 +99,28 @@ fn private_descriptor() -> io::Result<LocalAllocation> {
     security_descriptor(&format!("D:P(A;OICI;FA;;;{})(A;OICI;FA;;;SY)", user_sid()?))
 }
 
+fn access_list(path: &Path) -> io::Result<LocalAllocation> {
+    let path = wide_path(path)?;
+    let mut descriptor = ptr::null_mut();
+    // SAFETY: the path ends in a zero, and the pointers to the descriptor's parts are optional.
+    let code = unsafe {
+        GetNamedSecurityInfoW(
+            path.as_ptr(),
+            SE_FILE_OBJECT,
+            DACL_SECURITY_INFORMATION,
+            ptr::null_mut(),
+            ptr::null_mut(),
+            ptr::null_mut(),
+            ptr::null_mut(),
+            &mut descriptor,
+        )
+    };
+    match code {
+        ERROR_SUCCESS => Ok(LocalAllocation(descriptor)),
+        code => Err(io::Error::from_raw_os_error(code as i32)),
+    }
+}
+
 fn set_access_list(path: &Path, descriptor: &LocalAllocation) -> io::Result<()> {
     let path = wide_path(path)?;
     // SAFETY: the path ends in a zero, and the descriptor is valid.
@@ -137,6 +160,11 @@ pub(crate) fn keep_private(path: &Path) -> io::Result<()> {
 
 pub(crate) fn let_everyone_read(path: &Path) -> io::Result<()> {
     set_access_list(path, &security_descriptor(READABLE_BY_EVERYONE)?)
+}
+
+/// Where there are no access lists, or a file server lets users set none, `to` keeps its folder's.
+pub(crate) fn copy_access_list(from: &Path, to: &Path) {
+    let _ = access_list(from).and_then(|descriptor| set_access_list(to, &descriptor));
 }
 
 /// Locks one byte far beyond the file's end. The standard library locks every byte, and then no other handle

@@ -10,7 +10,7 @@ use madake_registry::{Content, Draft};
 use madake_runtime::Home;
 use madake_runtime::standard::{self, EmbeddedModule};
 use madake_signing::Digest;
-use madake_world::{environment::Event, viewer::Viewer};
+use madake_world::environment::Event;
 use std::path::{Path, PathBuf};
 use std::{sync::Arc, time::Duration};
 
@@ -72,11 +72,7 @@ impl Demo<'_> {
         options.local.settings.insert(0, ("store.keep".into(), "false".into()));
         let HostedSession { mut running, link } =
             host::start(&[source], &HostOptions::default(), options, self.terminal)?;
-        let runtime = running.session.runtime();
-        let has_window = match runtime.service::<Viewer>() {
-            Ok(viewer) => runtime.wait_for(|reply| viewer.has_window(reply))?,
-            Err(_) => false,
-        };
+        let has_window = running.session.runtime().has_window()?;
         Ok(DemoSession { running, link, has_window })
     }
 

@@ -104,3 +104,8 @@ pub(crate) fn raise_descriptor_limit() {
         let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
     }
 }
+
+/// A terminal that is closed sends SIGHUP, which is handled like Ctrl-C.
+pub(crate) fn on_console_closed(_leave: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    Ok(())
+}

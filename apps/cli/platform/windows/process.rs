@@ -17,3 +17,14 @@ pub(crate) fn restart(words: &[OsString]) -> io::Result<ExitCode> {
 
 /// Windows has no such limit.
 pub(crate) fn raise_descriptor_limit() {}
+
+/// Has `leave` called when the console is closed. Windows ends the process as soon as its handler of that
+/// event returns, or after five seconds; tokio's handler never returns. The last one registered is asked first.
+pub(crate) fn on_console_closed(leave: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let mut closings = tokio::signal::windows::ctrl_close()?;
+    std::thread::Builder::new().spawn(move || {
+        pollster::block_on(closings.recv());
+        leave();
+    })?;
+    Ok(())
+}

@@ -20,7 +20,7 @@ mod sockets;
 
 use local_entities::LocalEntities;
 use madake_module::{Host, Module, NodeId, Place, Result, Time, abi::RVec};
-use madake_udp::{WANTED_RECEIVE_BUFFER, dropped_packets, receive_buffer_size};
+use madake_udp::{WANTED_RECEIVE_BUFFER, dropped_packets, is_for_interface, receive_buffer_size};
 use madake_world::PeerId;
 use madake_world::counters::{Count, Counters, CountersProvider};
 use pdu::{ReceivedPdu, SkipReason};
@@ -139,7 +139,7 @@ impl DisBridge {
             let Ok((length, from)) = self.sockets.listener.recv_from(&mut self.buffer) else {
                 return Ok(());
             };
-            if !self.sockets.is_for_listener(from.ip()) {
+            if !is_for_interface(self.sockets.interface, from.ip()) {
                 continue;
             }
             self.next_drop_check.get_or_insert(self.session.host.now() + DROP_CHECK_DELAY);

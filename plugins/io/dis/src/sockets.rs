@@ -10,8 +10,8 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddrV4, UdpSocket};
 
 pub(crate) struct DisSockets {
     pub(crate) listener: UdpSocket,
-    /// Whether the user has asked to listen on this machine alone.
-    is_local: bool,
+    /// The interface on which the user has asked to listen.
+    pub(crate) interface: IpAddr,
     senders: Vec<(UdpSocket, SocketAddrV4)>,
 }
 
@@ -23,12 +23,7 @@ impl DisSockets {
         })?;
         let senders = settings.send.iter().map(|to| Ok((bind_sender(*to, interface)?, *to)));
         let on = if listen.ip().is_multicast() { interface } else { *listen.ip() };
-        Ok(Self { listener, is_local: on.is_loopback(), senders: senders.collect::<Result<_>>()? })
-    }
-
-    /// Whether to take a datagram from `source`. On Windows, a shared port listens on every interface.
-    pub(crate) fn is_for_listener(&self, source: IpAddr) -> bool {
-        !cfg!(windows) || !self.is_local || source.is_loopback()
+        Ok(Self { listener, interface: on.into(), senders: senders.collect::<Result<_>>()? })
     }
 
     /// Sends `datagram` to every destination, and returns a warning for each send that has failed.

@@ -105,6 +105,14 @@ impl ApplicationHandler for DesktopApp<'_> {
         }
     }
 
+    /// After the Dock's Quit, macOS ends the process as soon as this returns. So the session is left first.
+    fn exiting(&mut self, _: &ActiveEventLoop) {
+        if cfg!(target_os = "macos") && self.failure.is_none() && !self.display.has_stopped {
+            self.display.to_kernel.send(KernelMessage::Quit);
+            self.display.run_headless();
+        }
+    }
+
     fn about_to_wait(&mut self, events: &ActiveEventLoop) {
         let needs_redraw = self.display.drain_inbox() || self.xr_session.is_some();
         if self.display.has_stopped {

@@ -113,7 +113,7 @@ impl DisplayState {
     }
 
     #[cfg(not(target_family = "wasm"))]
-    pub(crate) fn run_headless(mut self) {
+    pub(crate) fn run_headless(&mut self) {
         self.is_on_screen = false;
         while !self.has_stopped {
             self.notifications = Notifications::default();

@@ -64,7 +64,8 @@ impl Gpu {
         let has_adapter = |instance: &wgpu::Instance| {
             !pollster::block_on(instance.enumerate_adapters(wgpu::Backends::all())).is_empty()
         };
-        let vulkan = cfg!(windows).then(|| with_backends(wgpu::Backends::VULKAN));
+        let prefers_vulkan = cfg!(windows) && wgpu::Backends::from_env().is_none();
+        let vulkan = prefers_vulkan.then(|| with_backends(wgpu::Backends::VULKAN));
         vulkan.filter(has_adapter).unwrap_or_else(|| with_backends(wgpu::Backends::all()))
     }
 

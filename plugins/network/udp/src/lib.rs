@@ -9,7 +9,7 @@ mod sockets;
 pub use delay_queue::DelayQueue;
 pub use impaired_line::Line;
 pub use platform::{bind_shared, dropped_packets};
-pub use sockets::{WANTED_RECEIVE_BUFFER, open_socket, receive_buffer_size};
+pub use sockets::{WANTED_RECEIVE_BUFFER, is_for_interface, open_socket, receive_buffer_size};
 
 use madake_module::abi::{ROption, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
@@ -178,10 +178,8 @@ impl UdpModule {
     fn read(&mut self, id: SocketId) -> Result<()> {
         let Some(open) = self.open.get_mut(&id) else { return Ok(()) };
         self.host.wake(open.reader);
-        let is_local = self.interface.is_loopback();
         let mut keep = |source: Address, datagram: &[u8]| {
-            // On Windows a group's socket listens on every interface.
-            if cfg!(windows) && is_local && !source.ip().is_loopback() {
+            if !is_for_interface(self.interface, source.ip()) {
                 return;
             }
             if open.unread.size() < MAX_UNREAD {

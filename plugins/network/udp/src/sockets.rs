@@ -68,3 +68,9 @@ pub(crate) fn join_group(
     socket.join_multicast_v4(group.ip(), &interface)?;
     Ok(GroupSocket { socket: socket.into(), filtered_source: own.filter(|_| is_filtered) })
 }
+
+/// Whether a socket that was meant for `interface` should take a datagram from `source`. On Windows a
+/// shared port listens on every interface, and other machines must not reach a session on loopback.
+pub fn is_for_interface(interface: IpAddr, source: IpAddr) -> bool {
+    !cfg!(windows) || !interface.is_loopback() || source.is_loopback()
+}
