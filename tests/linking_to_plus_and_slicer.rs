@@ -1,34 +1,16 @@
 //! The OpenIGTLink bridge on real sockets, against mocks of a PLUS server and of 3D Slicer.
 
+use crate::support::openigtlink::{Peer, Received, field, floats};
 use crate::support::participant::{Participant, pose};
 use crate::support::patients::{JAW, flipped, in_world};
 use crate::support::trackers::distance;
 use crate::support::{User, WAIT_TIMEOUT, eventually};
 use madake_world::Pose;
 use serde_json::{Value, json};
-use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::time::{Duration, Instant};
 
 const IDENTITY: [f32; 12] = [1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0];
-
-/// The mock of PLUS or Slicer at the other end of the connection.
-struct Peer(TcpStream);
-
-struct Received {
-    version: u8,
-    kind: String,
-    name: String,
-    body: Vec<u8>,
-}
-
-fn field(text: &str, width: usize) -> Vec<u8> {
-    text.bytes().chain(std::iter::repeat(0)).take(width).collect()
-}
-
-fn floats(numbers: &[f32]) -> Vec<u8> {
-    numbers.iter().flat_map(|number| number.to_be_bytes()).collect()
-}
 
 /// The content of a TRANSFORM message that translates by `millimetres` along X.
 fn shifted(millimetres: f32) -> Vec<u8> {
@@ -40,44 +22,6 @@ fn shifted(millimetres: f32) -> Vec<u8> {
 /// The element for one tool in a TDATA message.
 fn element(name: &str, millimetres: f32) -> Vec<u8> {
     [field(name, 20), vec![2, 0], shifted(millimetres)].concat()
-}
-
-impl Peer {
-    /// Sends a message, with header version 2 if there is metadata and version 1 otherwise.
-    fn send(&mut self, kind: &str, name: &str, content: &[u8], metadata: &[(&str, &str)]) {
-        let mut version = 1;
-        let mut body = content.to_vec();
-        if !metadata.is_empty() {
-            let mut index = vec![0, metadata.len() as u8];
-            let mut texts = Vec::new();
-            for (key, value) in metadata {
-                index.extend([0, key.len() as u8, 0, 3, 0, 0, 0, value.len() as u8]);
-                texts.extend(format!("{key}{value}").bytes());
-            }
-            let sizes = [0, 12, 0, index.len() as u8];
-            let texts_size = (texts.len() as u32).to_be_bytes();
-            version = 2;
-            body = [&sizes[..], &texts_size, &[0; 4], content, &index, &texts].concat();
-        }
-        // The timestamp and the CRC are left at zero.
-        let numbers = [0, body.len() as u64, 0].map(u64::to_be_bytes).concat();
-        let message = [vec![0, version], field(kind, 12), field(name, 20), numbers, body];
-        self.0.write_all(&message.concat()).unwrap();
-    }
-
-    fn receive(&mut self) -> Received {
-        let mut header = [0; 58];
-        self.0.read_exact(&mut header).unwrap();
-        let mut body = vec![0; u64::from_be_bytes(header[42..50].try_into().unwrap()) as usize];
-        self.0.read_exact(&mut body).unwrap();
-        let text = |bytes| str::from_utf8(bytes).unwrap().trim_end_matches('\0').to_owned();
-        Received {
-            version: header[1],
-            kind: text(&header[2..14]),
-            name: text(&header[14..34]),
-            body,
-        }
-    }
 }
 
 /// Hosts the named models and connects the session to a mock server. The tool `Probe` holds the

@@ -2,6 +2,7 @@
 //! user's situation; they are one program so that they are linked once.
 
 mod breathing_together;
+mod calibrating_a_display;
 mod calibrating_tools;
 mod changing_networks;
 mod chatting;

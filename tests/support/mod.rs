@@ -14,6 +14,7 @@ pub(crate) mod home_network;
 pub(crate) mod keeping;
 mod model_files;
 pub(crate) mod modules;
+pub(crate) mod openigtlink;
 pub(crate) mod participant;
 mod paths;
 pub(crate) mod patients;

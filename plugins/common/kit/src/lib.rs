@@ -28,6 +28,7 @@ mod reply_future;
 mod router;
 mod rulers;
 mod scans;
+mod see_through;
 mod sizes;
 mod stereo;
 mod stopwatch;
@@ -65,6 +66,10 @@ pub use rulers::{NoLength, RulerEnd, angle_degrees, polyline_length, ruler_lengt
 pub use scans::{
     FACE_NOTE, SURFACE_FILE, ScanConfig, SurfaceConfig, group_scans, is_scan, is_volume_file,
     patient_to_world,
+};
+pub use see_through::{
+    CalibratedEye, Cross, DisplayLayout, Prompt, SeeThroughDisplay, SeeThroughDisplayProvider,
+    SeeThroughView, TrackedEyes,
 };
 pub use sizes::{describe_model, describe_size, follows_example, has_known_unit, is_plausible};
 pub use stereo::Stereo;

@@ -1,4 +1,4 @@
-//! Runs pivot calibrations and registrations on the tools' readings, confirms old registrations, and
+//! Runs calibrations on the tools' readings, confirms old registrations, and
 //! saves the results.
 
 use crate::procedure::{CalibrationProcedure, CalibrationResult, millimetres};
@@ -81,10 +81,18 @@ impl Calibrator {
         calibration: &Calibration,
         done: Reply<f64>,
     ) -> Result<()> {
-        let procedure = plan_procedure(state, tool, calibration)?;
+        self.run(plan_procedure(state, tool, calibration)?, done);
+        Ok(())
+    }
+
+    /// Starts `procedure`, and cancels any other calibration.
+    pub(crate) fn run(&mut self, procedure: CalibrationProcedure, done: Reply<f64>) {
         self.cancel();
         self.active = Some(ActiveCalibration { procedure, done });
-        Ok(())
+    }
+
+    pub(crate) fn procedure(&mut self) -> Option<&mut CalibrationProcedure> {
+        self.active.as_mut().map(|active| &mut active.procedure)
     }
 
     /// Starts to collect poses, because the user says that the tool is as the guidance asks.
@@ -232,6 +240,23 @@ impl Calibrator {
                     SaveReason::Calibration { summary, residual, done },
                 );
             }
+            CalibrationResult::Display(calibration) => {
+                let head = frame.unwrap_or_default();
+                let pixels =
+                    calibration.eyes.iter().map(|eye| format!("{:.1}", eye.residual_pixels));
+                let pixels = Vec::from_iter(pixels).join(" and ");
+                let summary = format!("The display on {head} is calibrated to {pixels} pixels");
+                let residual = calibration.residual();
+                let change = move |stored: &mut Calibrations| {
+                    stored.displays.insert(head, calibration);
+                };
+                self.save(
+                    host,
+                    &mut state.store,
+                    change,
+                    SaveReason::Calibration { summary, residual, done },
+                );
+            }
             CalibrationResult::Registration(object, solution) => {
                 let fingerprint = match state.fingerprint(&object) {
                     Some(Ok(fingerprint)) => fingerprint,
@@ -334,7 +359,7 @@ fn plan_procedure(
         .session
         .as_ref()
         .ok_or("the pins are in a session; give its link or file with --session")?;
-    let tip = state.tip(tool).unwrap_or_default();
+    let tip = state.tip(tool);
     let fiducials = session.fiducials(object)?;
     let mut procedure =
         CalibrationProcedure::registration(tool, frame.map(Into::into), object, tip, fiducials)?;

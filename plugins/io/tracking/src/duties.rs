@@ -1,11 +1,12 @@
 //! Carries out the tools' duties: turns each tool's pose into the motion of an object, a stylus or
 //! the viewer's head.
 
-use crate::procedure::millimetres;
 use crate::session::SessionObjects;
 use crate::state::TrackingState;
 use crate::store::Registration;
 use crate::tools::DutyState;
+use crate::{display_alignments::DisplayCalibration, procedure::millimetres};
+use madake_kit::{Prompt, SeeThroughDisplay, SeeThroughView, TrackedEyes};
 use madake_module::abi::{RNone, RSome};
 use madake_module::{Host, NodeId, Result, Ticket};
 use madake_world::directory::Grip;
@@ -76,7 +77,10 @@ impl<M: 'static> DutyRunner<'_, M> {
             self.warn_once(duty_state, hint);
         }
         let outcome = match (duty, &self.state.session) {
-            (Duty::Head, _) => self.move_head(tool, duty_state),
+            (Duty::Head, _) => match self.state.store.calibrations.displays.get(tool) {
+                Some(calibration) => self.move_display(tool, calibration, duty_state),
+                None => self.move_head(tool, duty_state),
+            },
             (Duty::Pointer | Duty::Object(_), Some(session)) => {
                 self.move_object(session, tool, duty_state)
             }
@@ -94,6 +98,8 @@ impl<M: 'static> DutyRunner<'_, M> {
             (Duty::Pointer, Some((session, id))) => session.environment.remove(id),
             (Duty::Object(_), Some((session, id))) => session.environment.act(id, Action::Release),
             (Duty::Head, _) => {
+                let display = self.host.find::<SeeThroughDisplay>();
+                let _ = display.map(|display| display.show(SeeThroughView::Off));
                 self.host.find::<Viewer>().map_or(Ok(()), |viewer| viewer.set_head(RNone))
             }
             _ => Ok(()),
@@ -104,6 +110,14 @@ impl<M: 'static> DutyRunner<'_, M> {
         if !duty_state.reported.contains(&text) {
             self.host.warn(&text);
             duty_state.reported.push(text);
+        }
+    }
+
+    fn warn_of_unused_registrations(&self, duty_state: &mut DutyState) {
+        for registration in &self.state.store.calibrations.registrations {
+            if let Some(why) = self.state.why_unregistered(&registration.object) {
+                self.warn_once(duty_state, why);
+            }
         }
     }
 
@@ -122,6 +136,52 @@ impl<M: 'static> DutyRunner<'_, M> {
         self.host.find::<Viewer>().ok_or("there is no viewer")?.set_head(RSome(head))
     }
 
+    /// Has the viewer draw from the eyes behind the see-through display that carries `tool`.
+    fn move_display(
+        &self,
+        tool: &str,
+        calibration: &DisplayCalibration,
+        duty_state: &mut DutyState,
+    ) -> Result<()> {
+        let (Some(session), Some(display)) =
+            (&self.state.session, self.host.find::<SeeThroughDisplay>())
+        else {
+            return Ok(());
+        };
+        let prompt = |text: String| {
+            display.show(SeeThroughView::Prompt(Prompt {
+                text: text.into(),
+                cross: RNone,
+                awaits_capture: false,
+            }))
+        };
+        let layout = display.layout()?;
+        if layout != calibration.layout {
+            return prompt(format!(
+                "The display on {tool} was calibrated at {}, and this window has {layout}. Move the window there and press F11, or calibrate again.",
+                calibration.layout
+            ));
+        }
+        let now = self.host.now();
+        let reference = self.state.tools.with_duty(&Duty::Reference);
+        if let Some(lost) =
+            reference.into_iter().chain([tool]).find(|name| self.state.tools.is_lost(name, now))
+        {
+            return prompt(format!("Bring {lost} into the tracker's view"));
+        }
+        if self.state.awaits_fingerprints() {
+            return prompt("Reading the registered model".into());
+        }
+        self.warn_of_unused_registrations(duty_state);
+        let Some(measured) = self.state.tools.relative_pose(tool, reference) else { return Ok(()) };
+        let to_world = self.tracker_to_world(session, tool, reference, duty_state);
+        display.show(SeeThroughView::Scene(TrackedEyes {
+            eyes: calibration.eyes.iter().map(|result| result.eye).collect(),
+            pose: to_world.place(duty_state.filter.smooth(now, measured, self.settings.smoothing)),
+            scale: to_world.scale.unwrap_or(1.0),
+        }))
+    }
+
     fn move_object(
         &self,
         session: &SessionObjects,
@@ -134,11 +194,7 @@ impl<M: 'static> DutyRunner<'_, M> {
         if !session.environment.has_joined()? || self.state.awaits_fingerprints() {
             return Ok(());
         }
-        for registration in &self.state.store.calibrations.registrations {
-            if let Some(why) = self.state.why_unregistered(&registration.object) {
-                self.warn_once(duty_state, why);
-            }
-        }
+        self.warn_of_unused_registrations(duty_state);
         if let Duty::Object(name) = &tool_state.duty {
             duty_state.object = Some(
                 *session

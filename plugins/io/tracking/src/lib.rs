@@ -1,14 +1,17 @@
 //! Connects tracked tools to the session. A tool can hold an object, act as a pointer or follow the
-//! user's head, and can be calibrated by pivoting or by point-based registration.
+//! user's head, and serves to calibrate tips, registrations and see-through displays.
 
+mod calibration_window;
 mod calibrator;
 mod command;
+mod display_alignments;
 mod duties;
 mod fingerprints;
 mod jitter_filter;
 mod procedure;
 mod session;
 mod solvers;
+mod spaam;
 mod state;
 mod store;
 mod tools;
@@ -165,9 +168,12 @@ impl TrackingModule {
     fn update(&mut self) -> Result<()> {
         self.last_update = self.host.now();
         self.calibrator.advance(&self.host, &mut self.state);
+        let is_window_taken = self.command.as_ref().is_some_and(RunningCommand::uses_window);
         for name in Vec::from_iter(self.state.tools.by_name.keys().cloned()) {
             let mut duty_state = std::mem::take(&mut self.state.tools.entry(&name).duty_state);
-            self.duty_runner().perform_duty(&name, &mut duty_state);
+            if !is_window_taken {
+                self.duty_runner().perform_duty(&name, &mut duty_state);
+            }
             let tool = self.state.tools.entry(&name);
             tool.duty_state = duty_state;
             tool.has_new_reading = false;

@@ -1,7 +1,8 @@
-//! The steps of a pivot calibration and of a point-based registration: collects a tool's poses, and
-//! tells the user what to do next.
+//! The steps of a calibration: collects a tool's poses, and tells the user what to do next.
 
+use crate::display_alignments::{DisplayAlignments, DisplayCalibration};
 use crate::solvers::{self, Point, Solution};
+use madake_kit::{Cross, DisplayLayout};
 use madake_module::Result;
 use madake_world::{Pose, directory::ObjectId, tracking::Guidance};
 
@@ -12,6 +13,10 @@ const TOUCH_SAMPLES: usize = 30;
 /// The greatest RMS spread of the tip, in metres, while it touches a fiducial. With more, the tip
 /// has slipped.
 const MAX_TOUCH_SPREAD: f64 = 0.001;
+/// How many poses are averaged for each alignment with a display's cross. Nobody holds one for long.
+const ALIGNMENT_SAMPLES: usize = 10;
+/// The greatest RMS spread of the tip, in metres, while it is lined up with the cross.
+const MAX_ALIGNMENT_SPREAD: f64 = 0.005;
 /// The greatest RMS residual of a pivot calibration, in metres. A greater residual comes from a
 /// mistake, and not from noise.
 const MAX_PIVOT_RESIDUAL: f64 = 0.002;
@@ -35,17 +40,14 @@ pub(crate) enum CalibrationResult {
     Tip(Solution<Point>),
     /// The registered object's name, and the pose of its body in the procedure's frame.
     Registration(String, Solution<Pose>),
+    /// The calibration of the display that carries the procedure's frame.
+    Display(DisplayCalibration),
 }
 
 enum ProcedureKind {
     Pivot,
-    Registration {
-        object: String,
-        tip: [f64; 3],
-        fiducials: Vec<Fiducial>,
-        touched: Vec<Point>,
-        has_slipped: bool,
-    },
+    Registration { object: String, fiducials: Vec<Fiducial>, touched: Vec<Point> },
+    Display(DisplayAlignments),
 }
 
 pub(crate) struct CalibrationProcedure {
@@ -56,6 +58,10 @@ pub(crate) struct CalibrationProcedure {
     /// is detected.
     pub(crate) edition: Option<(ObjectId, u32)>,
     kind: ProcedureKind,
+    /// The tool's calibrated tip. Without one, its origin serves.
+    tip: Option<[f64; 3]>,
+    /// Whether the tip moved during the last step, which is therefore asked for again.
+    has_slipped: bool,
     /// The poses that have been collected for the present step. None until the user says that the
     /// tool is ready.
     samples: Option<Vec<Pose>>,
@@ -78,32 +84,70 @@ fn check_residual<T>(
 }
 
 impl CalibrationProcedure {
+    fn new(tool: &str, frame: Option<String>, tip: Option<[f64; 3]>, kind: ProcedureKind) -> Self {
+        Self {
+            tool: tool.into(),
+            frame,
+            edition: None,
+            kind,
+            tip,
+            has_slipped: false,
+            samples: None,
+        }
+    }
+
     pub(crate) fn pivot(tool: &str, frame: Option<String>) -> Self {
-        Self { tool: tool.into(), frame, edition: None, kind: ProcedureKind::Pivot, samples: None }
+        Self::new(tool, frame, None, ProcedureKind::Pivot)
     }
 
     pub(crate) fn registration(
         tool: &str,
         frame: Option<String>,
         object: &str,
-        tip: [f64; 3],
+        tip: Option<[f64; 3]>,
         fiducials: Vec<Fiducial>,
     ) -> Result<Self> {
         solvers::check_fiducials(&positions(&fiducials), &format!("pins on {object}"))?;
-        let kind = ProcedureKind::Registration {
-            object: object.into(),
+        let kind =
+            ProcedureKind::Registration { object: object.into(), fiducials, touched: Vec::new() };
+        Ok(Self::new(tool, frame, tip, kind))
+    }
+
+    /// Calibrates the display that carries the tool `head`, with the tip of `tool`.
+    pub(crate) fn display(
+        tool: &str,
+        head: &str,
+        tip: Option<[f64; 3]>,
+        layout: DisplayLayout,
+    ) -> Self {
+        Self::new(
+            tool,
+            Some(head.into()),
             tip,
-            fiducials,
-            touched: Vec::new(),
-            has_slipped: false,
-        };
-        Ok(Self { tool: tool.into(), frame, edition: None, kind, samples: None })
+            ProcedureKind::Display(DisplayAlignments::new(layout)),
+        )
+    }
+
+    /// The cross to show, if a display is being calibrated.
+    pub(crate) fn cross(&self) -> Option<Cross> {
+        let ProcedureKind::Display(alignments) = &self.kind else { return None };
+        Some(alignments.cross())
+    }
+
+    /// Starts a display's calibration again if its window no longer has the same layout.
+    pub(crate) fn follow_layout(&mut self, layout: DisplayLayout) {
+        if let ProcedureKind::Display(alignments) = &mut self.kind
+            && alignments.layout() != layout
+        {
+            *alignments = DisplayAlignments::new(layout);
+            self.samples = None;
+        }
     }
 
     /// The name of the object that is being registered.
     pub(crate) fn object(&self) -> Option<&str> {
         match &self.kind {
-            ProcedureKind::Pivot => None,
+            ProcedureKind::Pivot | ProcedureKind::Display(_) => None,
             ProcedureKind::Registration { object, .. } => Some(object),
         }
     }
@@ -111,21 +155,25 @@ impl CalibrationProcedure {
     pub(crate) fn guidance(&self) -> Guidance {
         let tool = &self.tool;
         let awaits_capture = self.samples.is_none();
+        let again = if self.has_slipped { "It moved. " } else { "" };
         let text = match (&self.kind, awaits_capture) {
             (ProcedureKind::Pivot, true) => {
                 format!("Rest the tip of {tool} in a dent, and swivel it in a wide cone")
             }
             (ProcedureKind::Pivot, false) => "Go on swivelling".into(),
-            (ProcedureKind::Registration { fiducials, touched, has_slipped, .. }, true) => {
+            (ProcedureKind::Registration { fiducials, touched, .. }, true) => {
                 let name = &fiducials[touched.len()].label;
-                let again = if *has_slipped { "It moved. " } else { "" };
                 format!(
                     "{again}Touch {name:?} with {tool} ({} of {})",
                     touched.len() + 1,
                     fiducials.len()
                 )
             }
-            (ProcedureKind::Registration { .. }, false) => "Hold still".into(),
+            (ProcedureKind::Display(alignments), true) => {
+                let point = if self.tip.is_some() { "tip" } else { "origin" };
+                format!("{again}{}", alignments.instruction(&format!("the {point} of {tool}")))
+            }
+            (_, false) => "Hold still".into(),
         };
         Guidance { text: text.into(), awaits_capture }
     }
@@ -138,31 +186,40 @@ impl CalibrationProcedure {
     /// after which the procedure must not be used again.
     pub(crate) fn add_sample(&mut self, pose: Pose) -> Option<Result<CalibrationResult>> {
         self.samples.as_mut()?.push(pose);
-        let needed =
-            if let ProcedureKind::Pivot = self.kind { PIVOT_SAMPLES } else { TOUCH_SAMPLES };
-        let poses = self.samples.take_if(|samples| samples.len() >= needed)?;
-        let ProcedureKind::Registration { object, tip, fiducials, touched, has_slipped } =
-            &mut self.kind
-        else {
-            let solution = solvers::pivot_calibration(&poses).and_then(|solution| {
-                check_residual(solution, MAX_PIVOT_RESIDUAL, "keep the tip from sliding")
-            });
-            return Some(solution.map(CalibrationResult::Tip));
+        let (needed, max_spread) = match self.kind {
+            ProcedureKind::Pivot => (PIVOT_SAMPLES, f64::INFINITY),
+            ProcedureKind::Registration { .. } => (TOUCH_SAMPLES, MAX_TOUCH_SPREAD),
+            ProcedureKind::Display(_) => (ALIGNMENT_SAMPLES, MAX_ALIGNMENT_SPREAD),
         };
-        let tips = Vec::from_iter(poses.iter().map(|pose| pose.place(*tip).into()));
-        *has_slipped = solvers::rms_spread(&tips) > MAX_TOUCH_SPREAD;
-        if !*has_slipped {
-            touched.push(solvers::mean(&tips));
+        let poses = self.samples.take_if(|samples| samples.len() >= needed)?;
+        let tips = Vec::from_iter(
+            poses.iter().map(|pose| pose.place(self.tip.unwrap_or_default()).into()),
+        );
+        self.has_slipped = solvers::rms_spread(&tips) > max_spread;
+        if self.has_slipped {
+            return None;
         }
-        (touched.len() == fiducials.len()).then(|| {
-            let advice = "touch the pins in the order asked for, with a calibrated tip";
-            let solution = check_residual(
-                solvers::rigid_registration(&positions(fiducials), touched)?,
-                MAX_REGISTRATION_RESIDUAL,
-                advice,
-            )?;
-            Ok(CalibrationResult::Registration(object.clone(), solution))
-        })
+        match &mut self.kind {
+            ProcedureKind::Pivot => {
+                let solution = solvers::pivot_calibration(&poses).and_then(|solution| {
+                    check_residual(solution, MAX_PIVOT_RESIDUAL, "keep the tip from sliding")
+                });
+                Some(solution.map(CalibrationResult::Tip))
+            }
+            ProcedureKind::Registration { object, fiducials, touched } => {
+                touched.push(solvers::mean(&tips));
+                (touched.len() == fiducials.len()).then(|| {
+                    let advice = "touch the pins in the order asked for, with a calibrated tip";
+                    let solution = solvers::rigid_registration(&positions(fiducials), touched)?;
+                    let solution = check_residual(solution, MAX_REGISTRATION_RESIDUAL, advice)?;
+                    Ok(CalibrationResult::Registration(object.clone(), solution))
+                })
+            }
+            ProcedureKind::Display(alignments) => {
+                let outcome = alignments.add(solvers::mean(&tips)).transpose()?;
+                Some(outcome.map(CalibrationResult::Display))
+            }
+        }
     }
 }
 
@@ -177,8 +234,7 @@ mod tests {
             .into_iter()
             .zip(PINS)
             .map(|(label, pin)| Fiducial { label: label.into(), position: pin.into() });
-        CalibrationProcedure::registration("probe", None, "jaw", [0.0; 3], fiducials.collect())
-            .unwrap()
+        CalibrationProcedure::registration("probe", None, "jaw", None, fiducials.collect()).unwrap()
     }
 
     fn touch(

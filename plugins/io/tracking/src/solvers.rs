@@ -33,7 +33,7 @@ pub(crate) fn rms_spread(points: &[Point]) -> f64 {
     covariance(points, points).trace().sqrt()
 }
 
-fn covariance(these: &[Point], those: &[Point]) -> Matrix3<f64> {
+pub(crate) fn covariance(these: &[Point], those: &[Point]) -> Matrix3<f64> {
     let this = mean(these);
     let that = mean(those);
     let products = these.iter().zip(those).map(|(a, b)| (a - this) * (b - that).transpose());

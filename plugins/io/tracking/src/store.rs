@@ -1,5 +1,6 @@
-//! Reads and saves the user's tip calibrations and registrations, in `calibrations.toml`.
+//! Reads and saves the user's calibrations, in `calibrations.toml`.
 
+use crate::display_alignments::DisplayCalibration;
 use crate::fingerprints::ModelFingerprint;
 use madake_module::{Error, Reply, Result};
 use madake_world::{Axes, Pose};
@@ -73,6 +74,9 @@ pub(crate) struct Calibrations {
     /// The registrations, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) registrations: Vec<Registration>,
+    /// The see-through displays, by the tool that each carries.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) displays: BTreeMap<String, DisplayCalibration>,
 }
 
 fn describe_damage(why: impl std::fmt::Display) -> String {
@@ -105,6 +109,11 @@ impl Calibrations {
         let registered = all.registrations.iter().map(|registration| registration.pose);
         if !tips.chain(registered).all(Pose::is_valid) {
             return Err(describe_damage("a number is not finite, or a rotation is zero"));
+        }
+        if let Some((head, _)) = all.displays.iter().find(|(_, display)| !display.is_valid()) {
+            return Err(describe_damage(format!(
+                "the display on {head:?} lacks an eye, or has an impossible one"
+            )));
         }
         Ok(all)
     }
@@ -214,7 +223,15 @@ mod tests {
         frame = "reference"
         residual = 0.0003
         date = "2026-01-02T03:04:05Z"
-        pose = { position = [0.1, 0.2, 0.3], rotation = [0.0, 0.0, 0.0, 1.0] }"#;
+        pose = { position = [0.1, 0.2, 0.3], rotation = [0.0, 0.0, 0.0, 1.0] }
+        [displays.glasses]
+        layout = { is_stereo = false, pixels = [1280, 720] }
+        [[displays.glasses.eyes]]
+        residual = 0.001
+        residual_pixels = 2.5
+        eye.pose = { position = [0.0, -0.1, 0.0], rotation = [0.0, 0.0, 0.0, 1.0] }
+        eye.fov_tangents = [-0.4, 0.4, -0.2, 0.2]
+        eye.distortion = 0.05"#;
 
     #[test]
     fn damaged_calibrations_are_refused_or_valid_and_can_be_saved_again() {
@@ -222,6 +239,7 @@ mod tests {
             let Ok(all) = Calibrations::parse(text) else { return false };
             assert!(all.tips.values().flat_map(|tip| tip.position).all(f64::is_finite));
             assert!(all.registrations.iter().all(|registration| registration.pose.is_valid()));
+            assert!(all.displays.values().all(DisplayCalibration::is_valid));
             let again = Calibrations::parse(&toml::to_string(&all).unwrap()).unwrap();
             assert!(again.tips.keys().eq(all.tips.keys()));
             true

@@ -7,6 +7,7 @@
 //!
 //! Pointer positions and drags are in pixels, with Y down.
 
+use crate::calibrated_eyes::CalibratedEyes;
 use crate::geometry::{Ray, Sphere};
 use crate::view::{Eye, NEAR_PLANE, RenderView};
 use madake_world::viewer::Size;
@@ -62,6 +63,8 @@ pub(crate) struct Camera {
     pub(crate) is_orthographic: bool,
     /// What an orthographic view must hold in depth, in world space.
     pub(crate) scene_bounds: Option<Sphere>,
+    /// The eyes behind a see-through display, which take the place of the orbit.
+    calibrated: Option<CalibratedEyes>,
     target: Point3<f64>,
     distance: f64,
     yaw: f64,
@@ -81,10 +84,24 @@ impl Camera {
             screen,
             is_orthographic: false,
             scene_bounds: None,
+            calibrated: None,
             target,
             distance,
             yaw: 0.75,
             pitch: 0.26,
+        }
+    }
+
+    /// Looks through a see-through display, or with `None` orbits again.
+    pub(crate) fn look_through(&mut self, calibrated: Option<CalibratedEyes>) {
+        self.calibrated = calibrated;
+        if let Some(CalibratedEyes { to_world, .. }) = calibrated {
+            self.head = None;
+            self.is_orthographic = false;
+            self.aim(
+                to_world * Point3::new(0.0, 0.0, self.screen.distance),
+                to_world * Point3::origin(),
+            );
         }
     }
 
@@ -206,11 +223,9 @@ impl Camera {
     }
 
     pub(crate) fn to_world(self) -> Similarity3<f64> {
-        Similarity3::from_parts(
-            self.target.into(),
-            self.orientation(),
-            self.distance / self.screen.distance,
-        )
+        let scale = self.distance / self.screen.distance;
+        let orbit = Similarity3::from_parts(self.target.into(), self.orientation(), scale);
+        self.calibrated.map_or(orbit, |calibrated| calibrated.to_world)
     }
 
     pub(crate) fn to_room(self) -> Similarity3<f64> {
@@ -222,6 +237,7 @@ impl Camera {
         RenderView {
             eyes: sides.iter().map(|side| self.eye(*side)).collect(),
             size: self.size,
+            distortion: self.calibrated.map_or([0.0; 2], |calibrated| calibrated.distortion),
             to_room: self.to_room(),
             pixels_per_point,
         }
@@ -230,6 +246,9 @@ impl Camera {
     /// The off-axis frustum from one eye through the screen's edges. `side` is -1 for the left eye,
     /// 1 for the right eye, or 0 for mono.
     fn eye(&self, side: f64) -> Eye {
+        if let Some(calibrated) = self.calibrated {
+            return calibrated.eyes[usize::from(side > 0.0)];
+        }
         let at = self.eye_position(side);
         let [left, right, bottom, top] = self.screen_edges();
         Eye {
@@ -289,7 +308,8 @@ impl Camera {
     }
 
     fn orientation(&self) -> UnitQuaternion<f64> {
-        UnitQuaternion::from_euler_angles(-self.pitch, self.yaw, 0.0)
+        let orbit = UnitQuaternion::from_euler_angles(-self.pitch, self.yaw, 0.0);
+        self.calibrated.map_or(orbit, |calibrated| calibrated.to_world.isometry.rotation)
     }
 }
 

@@ -5,7 +5,7 @@ mod event_loop;
 mod xr_session;
 
 use crate::display::DisplayState;
-use crate::messages::KernelMessage;
+use crate::messages::{DisplayMessage, KernelMessage};
 use crate::notifications::Notifications;
 use crate::window::Window;
 use madake_kit::Stereo;
@@ -21,6 +21,15 @@ use xr_session::XrSession;
 pub(crate) fn run(mut display: DisplayState, window_waker: &OnceLock<Waker>) {
     let wants_headset = display.settings.stereo == Stereo::Xr;
     let mut xr_session = if wants_headset { XrSession::begin(&mut display) } else { None };
+    if !display.settings.window && xr_session.is_none() {
+        display.to_kernel.send(KernelMessage::HasWindow(false));
+        let Some(reply) = display.run_until_window_is_wanted() else { return };
+        // The request is answered when it is next handled: by the window, or after that has failed.
+        display.to_display.send(DisplayMessage::OpenWindow(reply));
+        display.settings.window = true;
+        display.settings.may_run_without_window = true;
+        display.is_on_screen = true;
+    }
     if display.settings.window
         && let Err(why) = run_window(&mut display, &mut xr_session, window_waker)
         && !display.settings.may_run_without_window
@@ -114,6 +123,9 @@ impl ApplicationHandler for DesktopApp<'_> {
     }
 
     fn about_to_wait(&mut self, events: &ActiveEventLoop) {
+        if self.failure.is_some() {
+            return;
+        }
         let needs_redraw = self.display.drain_inbox() || self.xr_session.is_some();
         if self.display.has_stopped {
             return exit(events);

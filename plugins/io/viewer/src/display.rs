@@ -17,10 +17,10 @@ use crate::page_dialogs::PageRequest;
 use crate::scene_graph::{self, NodeShape, SceneGraph};
 use crate::selection::Selection;
 use crate::session_summary::SessionSummary;
-use crate::settings::Settings;
+use crate::settings::{Background, Settings};
 use crate::user_command::LinkUse;
 use crate::view::RenderView;
-use madake_kit::Stereo;
+use madake_kit::{SeeThroughView, Stereo};
 use madake_module::abi::RVec;
 use madake_module::{Clock, Result, Time};
 use madake_world::viewer::{Aim, Outlook};
@@ -33,6 +33,8 @@ struct RenderInputs {
     scene_revision: u64,
     view: RenderView,
     highlights: Highlights,
+    background: Background,
+    is_scene_hidden: bool,
 }
 
 pub(crate) struct DisplayState {
@@ -71,7 +73,7 @@ pub(crate) struct DisplayState {
     triangles: u64,
     offscreen_jobs: Vec<OffscreenJob>,
     posture: Option<Posture>,
-    is_on_screen: bool,
+    pub(crate) is_on_screen: bool,
 }
 
 impl DisplayState {
@@ -112,13 +114,24 @@ impl DisplayState {
         }
     }
 
+    /// Handles messages until the viewer stops, or until a window is asked for.
     #[cfg(not(target_family = "wasm"))]
-    pub(crate) fn run_headless(&mut self) {
+    pub(crate) fn run_until_window_is_wanted(&mut self) -> Option<madake_module::Reply<bool>> {
         self.is_on_screen = false;
         while !self.has_stopped {
             self.notifications = Notifications::default();
-            let Ok(message) = self.inbox.recv() else { return };
-            self.handle_message(message);
+            match self.inbox.recv().ok()? {
+                DisplayMessage::OpenWindow(reply) => return Some(reply),
+                message => self.handle_message(message),
+            };
+        }
+        None
+    }
+
+    #[cfg(not(target_family = "wasm"))]
+    pub(crate) fn run_headless(&mut self) {
+        while let Some(reply) = self.run_until_window_is_wanted() {
+            reply.send(Ok(false));
         }
     }
 
@@ -181,6 +194,11 @@ impl DisplayState {
                 self.conversation.arrivals.extend(arrivals);
             }
             DisplayMessage::HeadPose(head) => self.navigation.head = head.map(|motion| *motion),
+            DisplayMessage::SeeThrough(view) if *view == self.navigation.see_through => {
+                return false;
+            }
+            DisplayMessage::SeeThrough(view) => self.navigation.see_through = *view,
+            DisplayMessage::OpenWindow(reply) => reply.send(Ok(self.is_on_screen)),
             DisplayMessage::Console(word) => self.notifications.receive(word),
             DisplayMessage::Link(link, LinkUse::Clipboard) if self.settings.is_in_page => {
                 self.to_kernel.send(KernelMessage::Page(PageRequest::CopyLink(link)));
@@ -343,7 +361,18 @@ impl DisplayState {
         }
         let find = || Gpu::find(Gpu::instance(), None);
         let gpu = Gpu::get_or_find(&mut self.gpu, &self.settings, &self.to_kernel, find)?;
-        let wanted = RenderInputs { scene_revision: self.scene.revision, view, highlights };
+        let see_through = &self.navigation.see_through;
+        let wanted = RenderInputs {
+            scene_revision: self.scene.revision,
+            view,
+            highlights,
+            background: if *see_through == SeeThroughView::Off {
+                self.settings.background
+            } else {
+                Background::Black
+            },
+            is_scene_hidden: matches!(see_through, SeeThroughView::Prompt(_)),
+        };
         if self.last_rendered.as_ref() != Some(&wanted) {
             let scene = &self.scene;
             let view = &wanted.view;
@@ -356,10 +385,12 @@ impl DisplayState {
                 scan_items: Vec::new(),
                 labels: Vec::new(),
             };
-            builder.add_scene(&wanted.highlights);
+            if !wanted.is_scene_hidden {
+                builder.add_scene(&wanted.highlights);
+            }
             let DrawListBuilder { mut draw_items, scan_items, labels, .. } = builder;
             draw_items.extend(self.label_cache.lay_out(labels, view, covered));
-            let background = self.settings.background;
+            let background = wanted.background;
             let extent = scene.extent;
             let revision = scene.revision;
             self.triangles = gpu.render(&DrawList {

@@ -152,6 +152,7 @@ impl Gpu {
 
     /// Renders the eye images, and returns the number of triangles that passed frustum culling.
     pub(crate) fn render(&mut self, draw_list: &DrawList) -> u64 {
+        self.compositor.set_distortion(draw_list.view.distortion);
         self.renderer.draw(draw_list, self.has_multiview)
     }
 

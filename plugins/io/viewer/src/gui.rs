@@ -19,6 +19,7 @@ mod presenter;
 mod question;
 mod registry_dialog;
 mod scan_controls;
+mod see_through_prompt;
 mod series_dialog;
 mod slice_marks;
 mod slice_pane;
@@ -41,6 +42,7 @@ use crate::user_command::UserCommand;
 use dialogs::Dialogs;
 use egui::{Order, Rect, ViewportId};
 use inspector::Inspector;
+use madake_kit::SeeThroughView;
 use madake_module::Level;
 use nalgebra::{Point2, Vector2};
 use scan_controls::ScanControls;
@@ -72,6 +74,9 @@ pub(crate) struct Gui {
     /// What the panel covers at the right and at the bottom, in UI points.
     covered: egui::Vec2,
     has_dialog: bool,
+    /// Whether the window is on a see-through display. A drag there could move the model to which the view is
+    /// fixed, unseen by the wearer, so the mouse does not reach the scene.
+    is_see_through: bool,
     /// Whether a pointer button was down in the last frame.
     is_in_gesture: bool,
 }
@@ -93,6 +98,7 @@ impl Gui {
             scene_rect: Rect::EVERYTHING,
             covered: egui::Vec2::ZERO,
             has_dialog: false,
+            is_see_through: false,
             is_in_gesture: false,
         }
     }
@@ -135,7 +141,7 @@ impl Gui {
         let point = egui::pos2(pixel.x as f32, pixel.y as f32) / context.pixels_per_point();
         let is_on_widget =
             context.layer_id_at(point).is_some_and(|layer| layer.order != Order::Background);
-        self.has_dialog || is_on_widget || !self.scene_rect.contains(point)
+        self.has_dialog || self.is_see_through || is_on_widget || !self.scene_rect.contains(point)
     }
 
     /// The pixels that the panel covers at the right and at the bottom.
@@ -168,8 +174,13 @@ impl Gui {
         self.input.handle_platform_output(window, output.platform_output);
         let delay =
             output.viewport_output.get(&ViewportId::ROOT).map(|viewport| viewport.repaint_delay);
+        let only_eye = match &display.navigation.see_through {
+            SeeThroughView::Prompt(prompt) => prompt.cross.map(|cross| cross.eye).into(),
+            _ => None,
+        };
         let overlay = GuiOverlay {
             size,
+            only_eye,
             pixels_per_point: output.pixels_per_point,
             shapes: context.tessellate(output.shapes, output.pixels_per_point),
             textures: output.textures_delta,
@@ -183,6 +194,14 @@ impl Gui {
         display: &mut DisplayState,
         gestures: &mut MouseGestures,
     ) {
+        self.is_see_through = display.navigation.see_through != SeeThroughView::Off;
+        if let SeeThroughView::Prompt(prompt) = &display.navigation.see_through {
+            see_through_prompt::show(ui, prompt, !self.has_dialog, display);
+            if prompt.cross.is_some() {
+                self.has_dialog = self.dialogs.show(ui, display);
+                return;
+            }
+        }
         let is_in_session = !display.summary.participants.is_empty();
         // A field may take its last keys and lose the focus in one frame.
         let was_typing = ui.egui_wants_keyboard_input();
@@ -190,8 +209,9 @@ impl Gui {
         if is_pressed && !self.is_in_gesture {
             display.to_kernel.send_command(UserCommand::SetGesture(true));
         }
-        let has_panel = is_in_session
-            && self.wants_panel.unwrap_or(ui.available_width() >= MIN_WIDTH_FOR_PANEL);
+        // On a see-through display, the panel would hide the real world.
+        let has_room = ui.available_width() >= MIN_WIDTH_FOR_PANEL && !self.is_see_through;
+        let has_panel = is_in_session && self.wants_panel.unwrap_or(has_room);
         let whole = ui.available_size();
         if has_panel {
             let is_sheet = whole.x < MIN_WIDTH_FOR_SIDE_PANEL;
@@ -222,7 +242,9 @@ impl Gui {
         }
         self.has_dialog = self.dialogs.show(ui, display);
         if is_in_session {
-            overlay::show(ui, self.scene_rect, display, gestures);
+            if !self.is_see_through {
+                overlay::show(ui, self.scene_rect, display, gestures);
+            }
             let is_typing =
                 was_typing || ui.egui_wants_keyboard_input() || self.talk_bar.awaits_text();
             let takes_keys = !self.has_dialog && !is_typing;

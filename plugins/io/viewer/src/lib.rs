@@ -7,6 +7,7 @@
 mod axes;
 #[cfg(target_family = "wasm")]
 mod browser;
+mod calibrated_eyes;
 mod camera;
 mod command_runner;
 mod conversation;
@@ -64,7 +65,8 @@ use command_runner::CommandRunner;
 use desktop as main_loop;
 use display::DisplayState;
 use madake_kit::{
-    RecentSession, StartChoice, Stopwatch, StopwatchProvider, Timing, ViewerUi, ViewerUiProvider,
+    DisplayLayout, RecentSession, SeeThroughDisplay, SeeThroughDisplayProvider, SeeThroughView,
+    StartChoice, Stereo, Stopwatch, StopwatchProvider, Timing, ViewerUi, ViewerUiProvider,
 };
 use madake_module::abi::{ROption, RStr, RVec};
 use madake_module::{Host, Module, NodeId, Place, Remote, Reply, Result};
@@ -116,6 +118,8 @@ struct ViewerModule {
     controls_revision: u64,
     posture: Option<Posture>,
     posture_throttle: Throttle,
+    /// The user's settings, with the window's present size.
+    settings: Settings,
     has_window: Option<bool>,
     has_window_replies: Vec<Reply<bool>>,
 }
@@ -155,6 +159,7 @@ impl Module for ViewerModule {
         }))?;
         host.offer::<Viewer>()?;
         host.offer::<ViewerUi>()?;
+        host.offer::<SeeThroughDisplay>()?;
         host.offer::<Stopwatch>()?;
         Ok(Self {
             models: host.service()?,
@@ -180,6 +185,7 @@ impl Module for ViewerModule {
             summary: SessionSummary::default(),
             controls_revision: 0,
             posture: None,
+            settings,
             has_window: None,
             has_window_replies: Vec::new(),
         })
@@ -337,6 +343,14 @@ impl ViewerModule {
                 self.has_window = Some(has_window);
                 self.console.attend(has_window.then_some(forward_to_display).into())?;
             }
+            KernelMessage::Resized(size) => self.settings.size = size,
+            // These fail only if the calibration has just ended.
+            KernelMessage::CaptureAlignment => {
+                _ = self.host.find::<Tracking>().map(|tracking| tracking.capture())
+            }
+            KernelMessage::CancelAlignment => {
+                _ = self.host.find::<Tracking>().map(|tracking| tracking.cancel())
+            }
             KernelMessage::Command(command) => {
                 if let Some(environment) = &self.environment {
                     self.commands.run(&self.host, environment, *command);
@@ -477,6 +491,26 @@ impl ViewerUiProvider for ViewerModule {
 
     fn set_hidden(&mut self, object: ObjectId, is_hidden: bool) -> Result<()> {
         self.to_display.send(DisplayMessage::SetHidden(object, is_hidden));
+        Ok(())
+    }
+}
+
+impl SeeThroughDisplayProvider for ViewerModule {
+    fn open_window(&mut self, reply: Reply<bool>) -> Result<()> {
+        self.to_display.send(DisplayMessage::OpenWindow(reply));
+        Ok(())
+    }
+
+    fn layout(&mut self) -> Result<DisplayLayout> {
+        if let stereo @ (Stereo::Anaglyph | Stereo::Xr) = self.settings.stereo {
+            return Err(format!("a see-through display cannot use {stereo}; set viewer.stereo to off, side-by-side or top-bottom").into());
+        }
+        let Size { width, height } = self.settings.eye_size();
+        Ok(DisplayLayout { is_stereo: self.settings.has_two_eyes(), pixels: [width, height] })
+    }
+
+    fn show(&mut self, view: SeeThroughView) -> Result<()> {
+        self.to_display.send(DisplayMessage::SeeThrough(view.into()));
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use crate::render_model::RenderModel;
 use crate::session_summary::SessionSummary;
 use crate::user_command::{FilePurpose, LinkUse, UserCommand};
 use crate::volume::Volume;
-use madake_kit::{OfferedObject, RecentSession, StartChoice, Timing};
+use madake_kit::{OfferedObject, RecentSession, SeeThroughView, StartChoice, Timing};
 use madake_module::abi::{RArc, RVec};
 use madake_module::{Reply, Result, Waker};
 use madake_world::scene::{ModelFile, Piece};
@@ -32,6 +32,9 @@ pub(crate) enum DisplayMessage {
     /// All the chat's messages, and those that others have just written.
     Chat(RVec<ChatMessage>, Vec<ChatMessage>),
     HeadPose(Option<Box<Motion>>),
+    SeeThrough(Box<SeeThroughView>),
+    /// Asks a display that began with no window to open one. The reply says whether there is one.
+    OpenWindow(Reply<bool>),
     Console(Word),
     /// The session's link, for which the user has asked.
     Link(String, LinkUse),
@@ -73,6 +76,9 @@ pub(crate) enum KernelMessage {
     /// Begins or ends bringing everyone to the user's view.
     Present(bool),
     HasWindow(bool),
+    Resized(Size),
+    CaptureAlignment,
+    CancelAlignment,
     Command(Box<UserCommand>),
     Page(PageRequest),
     Posture(Box<Posture>),

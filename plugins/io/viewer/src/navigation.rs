@@ -1,7 +1,9 @@
-//! Decides what drives the camera: automatic framing, the user, or a participant being followed.
+//! Decides what drives the camera: automatic framing, the user, a participant being followed, or a
+//! see-through display.
 
-use crate::camera::Camera;
 use crate::scene_graph::SceneGraph;
+use crate::{calibrated_eyes::CalibratedEyes, camera::Camera};
+use madake_kit::SeeThroughView;
 use madake_module::{Result, Time};
 use madake_world::{Motion, PeerId, viewer::Aim};
 
@@ -18,12 +20,19 @@ pub(crate) struct Navigation {
     pub(crate) mode: NavigationMode,
     /// The motion of the user's tracked head, in room space.
     pub(crate) head: Option<Motion>,
+    pub(crate) see_through: SeeThroughView,
     pub(crate) presenter: Option<PeerId>,
 }
 
 impl Navigation {
     pub(crate) fn new(camera: Camera) -> Self {
-        Self { camera, mode: NavigationMode::AutoFit, head: None, presenter: None }
+        Self {
+            camera,
+            mode: NavigationMode::AutoFit,
+            head: None,
+            see_through: SeeThroughView::Off,
+            presenter: None,
+        }
     }
 
     /// Switches to [`NavigationMode::Free`], and returns the camera for the user's input to move.
@@ -63,6 +72,15 @@ impl Navigation {
     pub(crate) fn advance(&mut self, scene: &SceneGraph, time: Time) {
         self.camera.head = self.head.map(|head| crate::geometry::isometry(head.at(time)));
         self.camera.scene_bounds = scene.extent.map(|extent| extent.bounds);
+        match &self.see_through {
+            SeeThroughView::Off => self.camera.look_through(None),
+            SeeThroughView::Prompt(_) => return,
+            SeeThroughView::Scene(tracked) => {
+                return self
+                    .camera
+                    .look_through(CalibratedEyes::new(tracked, self.camera.screen.distance));
+            }
+        }
         match self.mode {
             NavigationMode::AutoFit => match scene.viewpoint() {
                 Some((side, bounds)) => {

@@ -82,6 +82,8 @@ pub(crate) struct RenderView {
     pub(crate) eyes: Vec<Eye>,
     /// The size of each eye's image, in pixels.
     pub(crate) size: Size,
+    /// Each eye's [radial distortion](madake_kit::CalibratedEye::distortion), which compositing cancels.
+    pub(crate) distortion: [f64; 2],
     pub(crate) to_room: Similarity3<f64>,
     /// The number of pixels in a UI point, the unit of whatever keeps its size on the screen.
     pub(crate) pixels_per_point: f64,

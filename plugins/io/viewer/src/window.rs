@@ -14,7 +14,8 @@ use web_time::{Duration, Instant};
 use wgpu::PresentMode;
 use winit::event::{Touch, TouchPhase, WindowEvent};
 use winit::event_loop::{ActiveEventLoop, ControlFlow};
-use winit::window::WindowAttributes;
+use winit::keyboard::NamedKey;
+use winit::window::{Fullscreen, WindowAttributes};
 
 /// The minimum time between frames. Where presenting does not wait for vsync, this keeps a moving
 /// scene from occupying every core.
@@ -70,6 +71,16 @@ impl Window {
                 if self.input.is_quit_shortcut(&event) && !display.settings.is_in_page =>
             {
                 display.to_kernel.send(KernelMessage::Quit)
+            }
+            WindowEvent::KeyboardInput { event, .. }
+                if event.logical_key == NamedKey::F11 && !display.settings.is_in_page =>
+            {
+                if event.state.is_pressed() && !event.repeat {
+                    let window = &self.surface.window;
+                    window.set_fullscreen(
+                        window.fullscreen().is_none().then_some(Fullscreen::Borderless(None)),
+                    );
+                }
             }
             WindowEvent::Destroyed => return Err("another program has destroyed it".into()),
             WindowEvent::RedrawRequested => self.draw(display)?,
@@ -163,7 +174,9 @@ impl Window {
             }
             AcquiredFrame::Hidden => return Ok(()),
         };
-        display.settings.size = size;
+        if std::mem::replace(&mut display.settings.size, size) != size {
+            display.to_kernel.send(KernelMessage::Resized(size));
+        }
         let now = display.clock.now();
         if !self.is_mirror {
             display.navigation.camera.size = display.settings.eye_size();

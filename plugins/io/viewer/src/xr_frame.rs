@@ -41,8 +41,13 @@ pub(crate) fn render<'a>(
     let pointer = input.update(controllers, display);
 
     let camera = display.navigation.camera;
-    let mut view =
-        RenderView { eyes: eyes.into(), size, to_room: camera.to_room(), pixels_per_point: 1.0 };
+    let mut view = RenderView {
+        eyes: eyes.into(),
+        size,
+        distortion: [0.0; 2],
+        to_room: camera.to_room(),
+        pixels_per_point: 1.0,
+    };
     view.pixels_per_point = RADIANS_PER_POINT / view.pixel_size()[1];
     display.publish_posture(
         Similarity3::from_isometry(view.head().isometry, camera.avatar_head().scaling()),

@@ -1,6 +1,6 @@
 //! Composites the eye images and the GUI onto a window, a headset's swapchain or a screenshot.
 
-use super::descriptors::{self, COLOUR_TEXTURE, PassTargets, PipelineSpec, SAMPLER};
+use super::descriptors::{self, COLOUR_TEXTURE, PassTargets, PipelineSpec, SAMPLER, UNIFORM};
 use crate::stereo_layout::StereoLayout;
 use madake_world::viewer::Size;
 use std::collections::HashMap;
@@ -17,6 +17,8 @@ const WITH_OVERLAY: u32 = 4;
 /// so the GUI appears in the plane of the screen.
 pub(crate) struct GuiOverlay {
     pub(crate) size: Size,
+    /// If only one eye is to see the GUI, its index.
+    pub(crate) only_eye: Option<u32>,
     pub(crate) pixels_per_point: f32,
     pub(crate) shapes: Vec<egui::ClippedPrimitive>,
     pub(crate) textures: egui::TexturesDelta,
@@ -40,6 +42,8 @@ pub(super) struct Compositor {
     /// A 1×1 texture that replaces the eye images until there are any, as when the window shows a
     /// dialog before a headset's first frame.
     blank: TextureView,
+    /// A uniform with the radial distortion of the left and the right eye image.
+    distortion: wgpu::Buffer,
 }
 
 impl Compositor {
@@ -50,14 +54,27 @@ impl Compositor {
             queue: queue.clone(),
             layout: descriptors::layout(
                 device,
-                &[COLOUR_TEXTURE, COLOUR_TEXTURE, COLOUR_TEXTURE, SAMPLER],
+                &[COLOUR_TEXTURE, COLOUR_TEXTURE, COLOUR_TEXTURE, SAMPLER, UNIFORM],
             ),
             sampler: device.create_sampler(&descriptors::linear_sampler()),
             pipelines: HashMap::new(),
             egui_renderer: egui_wgpu::Renderer::new(device, OVERLAY_FORMAT, Default::default()),
             overlay: (one_pixel, descriptors::render_texture(device, one_pixel, OVERLAY_FORMAT)),
             blank: descriptors::render_texture(device, one_pixel, OVERLAY_FORMAT),
+            distortion: descriptors::empty_buffer(
+                device,
+                wgpu::BufferUsages::UNIFORM,
+                size_of::<[f32; 4]>() as u64,
+            ),
         }
+    }
+
+    pub(super) fn set_distortion(&self, [left, right]: [f64; 2]) {
+        self.queue.write_buffer(
+            &self.distortion,
+            0,
+            bytemuck::bytes_of(&[left as f32, right as f32]),
+        );
     }
 
     pub(super) fn compose(
@@ -93,7 +110,13 @@ impl Compositor {
         let inputs = descriptors::bind(
             &self.device,
             &self.layout,
-            [left, right, panel, BindingResource::Sampler(&self.sampler)],
+            [
+                left,
+                right,
+                panel,
+                BindingResource::Sampler(&self.sampler),
+                self.distortion.as_entire_binding(),
+            ],
         );
 
         let whole = Size { width: target.width(), height: target.height() };
@@ -110,7 +133,9 @@ impl Compositor {
         pass.set_pipeline(pipeline);
         pass.set_bind_group(0, &inputs, &[]);
         for (what, [left, top]) in viewports {
-            let mode = what | overlay.map_or(0, |_| WITH_OVERLAY);
+            let has_overlay =
+                overlay.is_some_and(|overlay| overlay.only_eye.is_none_or(|eye| eye == what));
+            let mode = if has_overlay { what | WITH_OVERLAY } else { what };
             pass.set_viewport(
                 left as f32,
                 top as f32,

@@ -9,6 +9,8 @@ const WITH_OVERLAY = 4u;
 // The GUI, sRGB-encoded and with premultiplied alpha.
 @group(0) @binding(2) var overlay: texture_2d<f32>;
 @group(0) @binding(3) var linear_sampler: sampler;
+// In x and y, the coefficient of radial distortion of the optics before the left and the right eye.
+@group(0) @binding(4) var<uniform> distortion: vec4f;
 
 struct VertexOutput {
     @builtin(position) clip: vec4f,
@@ -25,8 +27,17 @@ fn vs_main(@builtin(vertex_index) corner: u32, @builtin(instance_index) mode: u3
     return VertexOutput(vec4(fullscreen_triangle(corner), 0.0, 1.0), to_uv(fullscreen_triangle(corner)), to_uv(fullscreen_triangle(corner) * crop), mode);
 }
 
+// The place in an eye's image at which the optics make `uv` appear. Where they magnify the corners, the image
+// has been rendered with that much overscan.
+fn distorted(uv: vec2f, coefficient: f32) -> vec2f {
+    let size = vec2f(textureDimensions(left));
+    let radius = length((2.0 * uv - 1.0) * size) / length(size);
+    return uv + (uv - 0.5) * ((1.0 + coefficient * radius * radius) / (1.0 + max(coefficient, 0.0)) - 1.0);
+}
+
 fn sample_eye(in: VertexOutput, eye: texture_2d<f32>) -> vec3f {
-    let scene = textureSampleLevel(eye, linear_sampler, in.on_eye, 0.0).rgb;
+    let coefficient = select(distortion.x, distortion.y, (in.mode & 1u) != 0u);
+    let scene = textureSampleLevel(eye, linear_sampler, distorted(in.on_eye, coefficient), 0.0).rgb;
     let panel = textureSampleLevel(overlay, linear_sampler, in.on_overlay, 0.0);
     if (in.mode & WITH_OVERLAY) == 0u || panel.a == 0.0 {
         return scene;
