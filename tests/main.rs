@@ -80,6 +80,7 @@ mod taking_turns;
 mod talking;
 mod talking_in_a_browser;
 mod talking_to_other_programs;
+mod testing_acuity;
 mod trying_a_strangers_object;
 mod undoing_changes;
 mod upgrading_madake;

@@ -62,3 +62,14 @@ fn the_trainee_of_the_lung_demo_goes_too_far_and_comes_back() {
         assert!(ran.stderr.contains(words), "{}", ran.stderr);
     }
 }
+
+#[test]
+fn the_acuity_demo_shows_a_chart_that_can_be_started() {
+    let user = User::new();
+    let mut demo = user.start(&["demo", "acuity"]);
+    demo.link();
+    demo.await_live(&["acuity"]);
+    demo.tell(json!({ "do": "set", "object": "acuity", "control": "test acuity" }));
+    demo.await_text("acuity", "1 of 40");
+    demo.quit();
+}

@@ -12,7 +12,7 @@ const TARGET: &str = "wasm32-unknown-unknown";
 /// The packages of the page's WebAssembly modules, each with the name of its files.
 const PAGE_MODULES: [(&str, &str); 3] =
     [("madake-web", "madake"), ("madake-web-scans", "scans"), ("madake-web-sound", "sound")];
-const EXAMPLES: [&str; 4] = ["breath", "drone", "handball", "lung"];
+const EXAMPLES: [&str; 5] = ["acuity", "breath", "drone", "handball", "lung"];
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 const HOW_TO_BUILD: &str = "This Madake was built without its page for browsers. To have it, run `rustup target add wasm32-unknown-unknown`, and build Madake again.";
 const FAILED: &str = "the page did not build. Offline, first run `cargo fetch` in apps/web too. MADAKE_BUILD_PAGE=no leaves the page out";

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 fn example_url(name: &str) -> String {
     static WEB: LazyLock<Web> = LazyLock::new(|| {
         let (stranger, web) = (User::new(), Web::start());
-        for name in ["breath", "handball", "lung"] {
+        for name in ["acuity", "breath", "handball", "lung"] {
             let file = format!("{name}.bar");
             std::fs::copy(prebuilt(name), stranger.path(&file)).unwrap();
             stranger.succeed(&["sign", &file]);

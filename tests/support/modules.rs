@@ -19,6 +19,7 @@ macro_rules! embed {
 }
 
 static TEST_MODULES: &[EmbeddedModule] = &[
+    embed!("examples", acuity),
     embed!("examples", breath),
     embed!("examples", drone),
     embed!("examples", handball),

@@ -1,5 +1,6 @@
 //! `demo`: hosts a built-in session, and starts other processes that open its link as strangers would.
 
+mod acuity;
 mod examples;
 mod guest;
 mod handball;
@@ -21,6 +22,8 @@ enum DemoName {
     Handball,
     /// A trainee puts a tube into breathing lungs
     Lung,
+    /// Test how small and how faint a ring you can see on this display
+    Acuity,
 }
 
 #[derive(clap::Args)]
@@ -44,5 +47,6 @@ pub(super) fn run(options: Options, terminal: &Arc<Terminal>) -> Result<()> {
         DemoName::Jaw => jaw::run(&setup, session),
         DemoName::Handball => handball::run(&setup, session, bots.unwrap_or(1)),
         DemoName::Lung => lung::run(&setup, session),
+        DemoName::Acuity => acuity::run(&setup, session),
     }
 }

@@ -3,6 +3,10 @@
 use madake_embed::shared_library;
 use madake_runtime::standard::EmbeddedModule;
 
+pub(super) static ACUITY: EmbeddedModule = EmbeddedModule::new(
+    include_str!("../../../../examples/acuity/madake.toml"),
+    shared_library!(acuity),
+);
 pub(super) static BREATH: EmbeddedModule = EmbeddedModule::new(
     include_str!("../../../../examples/breath/madake.toml"),
     shared_library!(breath),

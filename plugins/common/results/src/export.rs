@@ -5,6 +5,7 @@ use crate::{glb, markups, placed_model::ModelReader, snapshot::SceneSnapshot, st
 use madake_files::{FileKind, write_private_file};
 use madake_kit::{Page, has_extension};
 use madake_module::{Error, Host, NodeId, Result, Ticket, abi::RSome};
+use madake_world::controls::{ControlKind, Controls};
 use madake_world::{Part, directory::ObjectId, environment::Environment};
 use madake_world::{models::Elements, scene::Shape};
 use std::{collections::BTreeMap, path::PathBuf};
@@ -87,6 +88,7 @@ impl Export {
                 let scene = SceneSnapshot::take(host, environment)?;
                 if self.format == Format::Table {
                     rows.extend(movements(&scene));
+                    rows.extend(readouts(host, &scene)?);
                 }
                 let rotation = scene.space().rotation_from_world();
                 for point in rows.iter_mut().flat_map(|row| &mut row.points) {
@@ -175,4 +177,23 @@ fn movements(scene: &SceneSnapshot) -> impl Iterator<Item = Measurement> {
             degrees: Some(radians.to_degrees()),
         })
     })
+}
+
+/// A row for each readout among the objects' controls, which is how an object reports a result.
+fn readouts<M: 'static>(host: &Host<M>, scene: &SceneSnapshot) -> Result<Vec<Measurement>> {
+    let Some(controls) = host.find::<Controls>() else { return Ok(Vec::new()) };
+    let rows = controls.list()?.into_iter().filter_map(|control| {
+        let ControlKind::Readout(text) = control.kind else { return None };
+        Some(Measurement {
+            id: control.object.to_string(),
+            name: control.name.into(),
+            kind: "readout",
+            text: text.into(),
+            objects: vec![scene.names.get(&control.object).cloned()],
+            points: Vec::new(),
+            metres: None,
+            degrees: None,
+        })
+    });
+    Ok(rows.collect())
 }

@@ -1,4 +1,4 @@
-//! Writes marks and movements as a CSV table.
+//! Writes marks, movements and readouts as a CSV table.
 
 use crate::measurements::Measurement;
 use madake_files::FileKind;

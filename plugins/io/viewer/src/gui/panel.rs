@@ -103,7 +103,7 @@ fn export_menu(ui: &mut Ui, files: &mut FileDialogs, display: &mut DisplayState)
         );
     }
     for (text, purpose, stem, extension) in [
-        ("Marks and movements, as CSV…", FilePurpose::Export(None), "marks", ".csv"),
+        ("Marks and results, as CSV…", FilePurpose::Export(None), "marks", ".csv"),
         ("Marks, for 3D Slicer…", FilePurpose::Export(None), "marks", ".mrk.json"),
         ("The scene, as GLB…", FilePurpose::Export(None), "scene", ".glb"),
         ("A picture…", FilePurpose::Picture, "picture", ".png"),
