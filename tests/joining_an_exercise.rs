@@ -1,5 +1,6 @@
 //! The DIS bridge: sessions and simulators that share an exercise.
 
+use crate::support::bridges::await_names;
 use crate::support::participant::{Participant, pose};
 use crate::support::platform;
 use crate::support::systems::{Lan, Tshark};
@@ -47,17 +48,6 @@ fn count(bridge: &mut Participant, what: &str) -> u64 {
 #[track_caller]
 fn await_count(bridge: &mut Participant, what: &str, wanted: u64) {
     eventually(&format!("{what} is {wanted}"), || (count(bridge, what) == wanted).then_some(()));
-}
-
-#[track_caller]
-fn await_names(participant: &mut Participant, wanted: &[&str]) {
-    eventually(&format!("the objects are {wanted:?}"), || {
-        let reply = participant.tell(json!({ "do": "objects" }));
-        let objects = reply["objects"].as_array().unwrap().iter();
-        let mut names = Vec::from_iter(objects.map(|object| object["name"].as_str().unwrap()));
-        names.sort();
-        (names == wanted).then_some(())
-    });
 }
 
 /// The errors in position (metres) and orientation (degrees) between `pose` and `theirs`, which has

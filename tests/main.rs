@@ -23,6 +23,8 @@ mod hosting_through_a_relay;
 mod installing_a_command;
 mod installing_a_release;
 mod inviting_later;
+mod joining_a_federation;
+mod joining_a_real_federation;
 mod joining_an_exercise;
 mod joining_from_anywhere;
 mod joining_in_a_browser;

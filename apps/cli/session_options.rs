@@ -268,7 +268,7 @@ fn setting(text: &str) -> Result<(String, String), String> {
     let mut ours = standard::modules()
         .iter()
         .map(|module| module.name().short())
-        .chain(["bundles", "relay", "store"]);
+        .chain(["bundles", "hla", "relay", "store"]);
     let module = key.split('.').next().unwrap_or_default();
     if !key.contains('/') && !ours.any(|name| name == module) {
         return Err(format!("there is no module {module}; write somebody else's as OWNER/NAME"));

@@ -1,5 +1,6 @@
 //! Helpers that the situation tests and the benchmarks share.
 
+pub(crate) mod bridges;
 pub(crate) mod browser;
 pub(crate) mod browser_session;
 pub(crate) mod bundles;
@@ -22,6 +23,7 @@ pub(crate) mod pictures;
 pub(crate) mod platform;
 pub(crate) mod reader;
 pub(crate) mod relays;
+pub(crate) mod rti_server;
 mod scans;
 pub(crate) mod screen;
 pub(crate) mod sound;

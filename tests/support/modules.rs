@@ -27,6 +27,7 @@ static TEST_MODULES: &[EmbeddedModule] = &[
     embed!("tests", alarm),
     embed!("tests", counter),
     embed!("tests", probe),
+    embed!("tests", rti),
     embed!("tests", ticker),
 ];
 

@@ -1,44 +1,24 @@
 //! A bridge between a session and an exercise of Distributed Interactive Simulation (DIS, IEEE
 //! 1278.1). Remote entities become objects, and the session's own objects become entities.
-//!
-//! An object that came from DIS is never sent back, so bridges cannot form a loop. If two bridges
-//! of one session join the same exercise, the participant with the lower id is active and the other
-//! stands by.
 
-mod dead_reckoning;
-mod dynamic_protocol;
-mod fallback_shapes;
-mod local_entities;
-mod module_leases;
-mod origin;
+mod heard_entities;
 mod pdu;
-mod records;
-mod remote_entities;
-mod session;
 mod settings;
 mod sockets;
 
-use local_entities::LocalEntities;
+use heard_entities::HeardEntities;
+use madake_entities::{Bridge, EntityIdentifier, EntityUpdate, SimulationAddress};
 use madake_module::{Host, Module, NodeId, Place, Result, Time, abi::RVec};
 use madake_udp::{WANTED_RECEIVE_BUFFER, dropped_packets, is_for_interface, receive_buffer_size};
-use madake_world::PeerId;
 use madake_world::counters::{Count, Counters, CountersProvider};
 use pdu::{ReceivedPdu, SkipReason};
-use records::{EntityIdentifier, SimulationAddress};
-use remote_entities::RemoteEntities;
-use session::{ClassifiedObjects, SessionServices};
 use settings::DisSettings;
 use sockets::DisSockets;
-use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 /// The most datagrams that one run of the receive callback reads, so that the rest of the session
 /// is not kept waiting.
 const MAX_DATAGRAMS_PER_RUN: usize = 256;
-/// How often the objects' motions are checked against the dead reckoning thresholds.
-const TICK_INTERVAL: Duration = Duration::from_millis(50);
-/// The shortest time between two listings of the session's objects.
-const CLASSIFY_INTERVAL: Duration = Duration::from_millis(250);
 /// How long after a datagram arrives the socket is asked whether it has dropped any others.
 const DROP_CHECK_DELAY: Duration = Duration::from_secs(2);
 
@@ -57,52 +37,38 @@ struct PduCounts {
 }
 
 struct DisBridge {
-    session: SessionServices<Self>,
+    bridge: Bridge<Self>,
     settings: DisSettings,
     sockets: DisSockets,
     receive_node: NodeId,
     buffer: Vec<u8>,
-    remote_entities: RemoteEntities,
-    local_entities: LocalEntities,
+    heard_entities: HeardEntities,
     pdu_counts: PduCounts,
-    /// Each participant, by the simulation address that its bridge has or would have. It tells which
-    /// PDUs come from this session's own bridges.
-    addresses: BTreeMap<SimulationAddress, PeerId>,
-    /// Another participant whose bridge sends the session's objects in our place, and when its last
-    /// Entity State PDU arrived. None if this bridge is the active one.
-    active_bridge: Option<(PeerId, Time)>,
-    /// A cached copy of [`ClassifiedObjects::imported_by_others`].
-    imported_by_others: HashSet<String>,
-    /// Whether the session's objects or its active bridge may have changed since the objects were
-    /// last classified.
-    needs_classifying: bool,
-    next_classification: Time,
-    next_tick: Time,
+    /// Another bridge that sends the session's objects in our place, and when its last Entity State PDU
+    /// arrived.
+    active_bridge: Option<(SimulationAddress, Time)>,
     /// When to ask the socket about dropped datagrams. None while no datagrams arrive.
     next_drop_check: Option<Time>,
 }
 
+impl AsMut<Bridge<Self>> for DisBridge {
+    fn as_mut(&mut self) -> &mut Bridge<Self> {
+        &mut self.bridge
+    }
+}
+
 impl Module for DisBridge {
     fn start(host: Host<Self>) -> Result<Self> {
-        let settings = DisSettings::read(&host)?;
+        let bridge = Bridge::new(host, "DIS", Self::tick)?;
+        let host = bridge.host();
+        let settings = DisSettings::read(host, bridge.settings())?;
         let sockets = DisSockets::open(&settings)?;
         let receive_node = host.add_callback("receive", Place::Root, Self::receive)?;
         host.wake_when_readable(receive_node, &sockets.listener)?;
-        let tick_node = host.add_callback("tend", Place::Root, Self::tick)?;
-        host.wake(tick_node);
         host.offer::<Counters>()?;
-        let session = SessionServices::new(host, tick_node)?;
-        session.host.add_callback(
-            "objects",
-            Place::After(session.environment.node()?),
-            |this| {
-                this.needs_classifying = true;
-                Ok(())
-            },
-        )?;
 
         let destinations = Vec::from_iter(settings.send.iter().map(ToString::to_string));
-        session.host.info(format!(
+        host.info(format!(
             "DIS exercise {} listens at {}, and sends to {}",
             settings.exercise.number,
             sockets.listener.local_addr()?,
@@ -112,22 +78,15 @@ impl Module for DisBridge {
                 destinations.join(", ")
             },
         ));
-        let address = settings.address_of(session.me);
         Ok(Self {
-            addresses: [(address, session.me)].into(),
-            session,
+            bridge,
             settings,
             sockets,
             receive_node,
             buffer: vec![0; usize::from(u16::MAX)],
-            remote_entities: RemoteEntities::default(),
-            local_entities: LocalEntities::new(address),
+            heard_entities: HeardEntities::default(),
             pdu_counts: PduCounts::default(),
             active_bridge: None,
-            imported_by_others: HashSet::new(),
-            needs_classifying: true,
-            next_classification: Time::default(),
-            next_tick: Time::default(),
             next_drop_check: None,
         })
     }
@@ -142,8 +101,8 @@ impl DisBridge {
             if !is_for_interface(self.sockets.interface, from.ip()) {
                 continue;
             }
-            self.next_drop_check.get_or_insert(self.session.host.now() + DROP_CHECK_DELAY);
-            for pdu in self.settings.exercise.read(&self.buffer[..length], self.session.host.now())
+            self.next_drop_check.get_or_insert(self.bridge.host().now() + DROP_CHECK_DELAY);
+            for pdu in self.settings.exercise.read(&self.buffer[..length], self.bridge.host().now())
             {
                 match pdu {
                     Ok((id, received)) => self.handle_pdu(id, received),
@@ -151,94 +110,46 @@ impl DisBridge {
                 }
             }
         }
-        self.session.host.wake(self.receive_node);
+        self.bridge.host().wake(self.receive_node);
         Ok(())
     }
 
     fn handle_pdu(&mut self, id: EntityIdentifier, received: ReceivedPdu) {
-        let Some(&peer) = self.addresses.get(&id.address) else {
+        if !self.bridge.is_of_session(id.address) {
             self.pdu_counts.taken += 1;
-            return self.remote_entities.handle_pdu(&self.session, &self.settings, id, received);
-        };
+            return self.heard_entities.handle_pdu(&mut self.bridge, &self.settings, id, received);
+        }
         self.pdu_counts.echoes += 1;
-        if peer < self.session.me && matches!(received, ReceivedPdu::EntityState(_)) {
-            if self.active_bridge.is_none() {
-                self.needs_classifying = true;
-            }
-            self.active_bridge = Some((peer, self.session.host.now()));
+        if self.bridge.has_priority(id.address) && matches!(received, ReceivedPdu::EntityState(_)) {
+            self.active_bridge = Some((id.address, self.bridge.host().now()));
         }
     }
 
-    /// Keeps the objects of remote entities up to date, and sends the PDUs that are due.
     fn tick(&mut self) -> Result<()> {
-        let now = self.session.host.now();
-        if self.session.environment.has_joined()? {
-            if let Some((_, last_heard)) = self.active_bridge
-                && now >= last_heard + self.settings.entity_timeout
-            {
-                self.active_bridge = None;
-                self.needs_classifying = true;
-            }
-            if self.needs_classifying && now >= self.next_classification {
-                self.needs_classifying = false;
-                self.next_classification = now + CLASSIFY_INTERVAL;
-                self.classify_objects()?;
-            }
-            let is_shown_elsewhere = |id: EntityIdentifier| {
-                self.addresses.contains_key(&id.address)
-                    || !self.imported_by_others.is_empty()
-                        && self
-                            .imported_by_others
-                            .contains(&remote_entities::foreign_id(&self.settings, id))
-            };
-            self.remote_entities.sync_objects(&self.session, &self.settings, is_shown_elsewhere);
-        }
+        let now = self.bridge.host().now();
+        let is_standing_by = self.active_bridge.is_some_and(|(address, last_heard)| {
+            self.bridge.has_priority(address) && now < last_heard + self.settings.entity_timeout
+        });
+        self.bridge.refresh(!is_standing_by && !self.settings.send.is_empty())?;
+        self.heard_entities.expire(&mut self.bridge, &self.settings);
+        let updates = self.bridge.tick()?;
+        self.send(&updates);
         if self.next_drop_check.take_if(|time| now >= *time).is_some() && self.dropped() > 0 {
             self.warn_of_drops()?;
         }
-        if now >= self.next_tick {
-            self.next_tick = now + TICK_INTERVAL;
-            self.local_entities.queue_due_pdus(&self.session, &self.settings)?;
-            self.send();
-        }
-        self.session.host.wake_at(self.session.tick_node, Some(self.next_tick));
         Ok(())
     }
 
-    /// Refreshes the participants' simulation addresses, and decides which objects are sent as
-    /// entities.
-    fn classify_objects(&mut self) -> Result<()> {
-        let others = Vec::from_iter(self.session.channels.peers()?.iter().map(|peer| peer.id));
-        if self.active_bridge.is_some_and(|(peer, _)| !others.contains(&peer)) {
-            self.active_bridge = None;
-        }
-        // Our own entry is inserted last, so it wins if the settings assign every participant the
-        // same address.
-        let everyone = others.into_iter().chain([self.session.me]);
-        self.addresses = everyone.map(|peer| (self.settings.address_of(peer), peer)).collect();
-        self.remote_entities.forget_echoes(|id| self.addresses.contains_key(&id.address));
-
-        let ClassifiedObjects { exportable, imported_by_others } =
-            self.session.classify_objects()?;
-        let is_active = self.active_bridge.is_none() && !self.settings.send.is_empty();
-        self.local_entities.set_objects(
-            &self.session,
-            &self.settings,
-            if is_active { &exportable } else { &[] },
-        );
-        self.imported_by_others = imported_by_others;
-        Ok(())
-    }
-
-    fn send(&mut self) {
-        for pdu in self.local_entities.pdus.drain(..) {
+    fn send(&mut self, updates: &[EntityUpdate]) {
+        let now = self.bridge.host().now();
+        for pdu in updates.iter().flat_map(|update| self.settings.exercise.write(update, now)) {
             let failures = self.sockets.send(&pdu);
             if failures.is_empty() {
                 self.pdu_counts.sent += 1;
             }
             for why in failures {
                 self.pdu_counts.failed_sends += 1;
-                self.session.warn_once(why);
+                self.bridge.warn_once(why);
             }
         }
     }
@@ -255,7 +166,7 @@ impl DisBridge {
         } else {
             "have the simulators spread their heartbeats".into()
         };
-        self.session.warn_once(format!(
+        self.bridge.warn_once(format!(
             "DIS datagrams were dropped, because the receive buffer of {size} bytes was full; {remedy}"
         ));
         Ok(())
@@ -266,8 +177,6 @@ impl CountersProvider for DisBridge {
     fn counts(&mut self) -> Result<RVec<Count>> {
         let PduCounts { sent, failed_sends, taken, echoes, skipped } = self.pdu_counts;
         let counts = [
-            ("entities_in", self.remote_entities.count() as u64),
-            ("entities_out", self.local_entities.count() as u64),
             ("sent", sent),
             ("taken", taken),
             ("echoes", echoes),
@@ -279,15 +188,15 @@ impl CountersProvider for DisBridge {
             ("failed_sends", failed_sends),
             ("receive_buffer", receive_buffer_size(&self.sockets.listener)? as u64),
         ];
-        Ok(counts.into_iter().map(|(name, value)| Count { name: name.into(), value }).collect())
+        let counts = self.bridge.entity_counts().into_iter().chain(counts);
+        Ok(counts.map(|(name, value)| Count { name: name.into(), value }).collect())
     }
 }
 
 impl Drop for DisBridge {
     fn drop(&mut self) {
-        self.remote_entities.remove_all_objects(&self.session);
-        self.local_entities.set_objects(&self.session, &self.settings, &[]);
-        self.send();
+        let removals = self.bridge.close();
+        self.send(&removals);
         // Print the counts, for a user who has no control stream and wonders why no entity
         // appeared.
         let counts = self.counts().into_iter().flatten().filter(|count| count.value > 0);
@@ -296,8 +205,8 @@ impl Drop for DisBridge {
         let counts =
             counts.map(|count| format!("{} {}", count.name.replace('_', " "), count.value));
         let summary = Vec::from_iter(counts).join(", ");
-        self.session
-            .host
+        self.bridge
+            .host()
             .info(format!("DIS PDUs: {}", if summary.is_empty() { "none" } else { &summary }));
     }
 }

@@ -1,24 +1,21 @@
 //! Decodes and encodes the DIS PDUs that the bridge uses: Entity State, Entity State Update, and
 //! the Data PDU that serves as the Dynamic Protocol PDU.
 
-use crate::dead_reckoning::{self, DeadReckoningModel};
-use crate::dynamic_protocol::{DatumError, EntityModule};
-use crate::origin::GeodeticOrigin;
-use crate::records::{EntityIdentifier, EntityIdentity, MARKING_LENGTH, PduTimestamp, marking_for};
 use bytes::BytesMut;
 use dis_rs::data::model::Data;
 use dis_rs::entity_state::model::{DrParameters, EntityAppearance, EntityMarking, EntityState};
 use dis_rs::entity_state_update::model::EntityStateUpdate;
 use dis_rs::enumerations::PduType;
-use dis_rs::model::{EntityType, Pdu, PduBody, PduHeader, VariableDatum};
+use dis_rs::model::{
+    EntityId, EntityType, Location, Orientation, Pdu, PduBody, PduHeader, VariableDatum, VectorF32,
+};
+use madake_entities::{
+    Algorithm, DatumError, DeadReckoningModel, EntityIdentifier, EntityIdentity, EntityModule,
+    EntityUpdate, GeodeticOrigin, MARKING_LENGTH, Spatial, Timestamp, UpdateKind, read_marking,
+};
 use madake_module::Time;
-use madake_world::Motion;
 
 const HEADER_SIZE: usize = 12;
-/// The longest Dynamic Protocol PDU, in bytes.
-const MAX_PDU_SIZE: usize = 8192;
-/// The longest datum value that fits in a Dynamic Protocol PDU, in bytes.
-const MAX_DATUM_SIZE: usize = MAX_PDU_SIZE - 48;
 /// The offset of the marking's characters in an Entity State PDU.
 const MARKING_OFFSET: usize = 129;
 /// The ID of the variable datum that makes a Data PDU a Dynamic Protocol PDU.
@@ -42,19 +39,19 @@ pub(crate) struct Exercise {
 pub(crate) struct EntityReport {
     pub(crate) identity: EntityIdentity,
     pub(crate) dr_model: DeadReckoningModel,
-    pub(crate) timestamp: PduTimestamp,
+    pub(crate) timestamp: Timestamp,
     /// The protocol version of the latest PDU.
     version: u8,
-    /// The dead reckoning parameters of the last Entity State PDU. An Entity State Update PDU
-    /// carries none.
-    dr_parameters: DrParameters,
+    /// The last Entity State PDU's spatial state, for its dead reckoning parameters. An Entity State Update
+    /// PDU carries none.
+    spatial: Spatial,
 }
 
 /// An Entity State Update PDU. It does not say what the entity is, so it can only amend an
 /// [`EntityReport`].
 #[derive(Debug)]
 pub(crate) struct StateUpdate {
-    pub(crate) timestamp: PduTimestamp,
+    timestamp: Timestamp,
     version: u8,
     body: EntityStateUpdate,
 }
@@ -74,15 +71,14 @@ impl EntityReport {
         now: Time,
     ) -> Option<Self> {
         let StateUpdate { timestamp, version, body } = update;
-        let state = EntityState {
-            entity_location: body.entity_location,
-            entity_orientation: body.entity_orientation,
-            entity_linear_velocity: body.entity_linear_velocity,
-            dead_reckoning_parameters: self.dr_parameters.clone(),
-            ..EntityState::default()
+        let spatial = Spatial {
+            is_frozen: u32::from(&body.entity_appearance) & APPEARANCE_FROZEN != 0,
+            location: location_of(body.entity_location),
+            orientation: angles_of(body.entity_orientation),
+            velocity: components_of(body.entity_linear_velocity),
+            ..self.spatial
         };
-        let is_frozen = u32::from(&body.entity_appearance) & APPEARANCE_FROZEN != 0;
-        let dr_model = DeadReckoningModel::from_entity_state(&state, is_frozen, origin, now)?;
+        let dr_model = DeadReckoningModel::new(&spatial, origin, now)?;
         Some(Self { dr_model, timestamp, version, ..self.clone() })
     }
 }
@@ -94,7 +90,7 @@ pub(crate) enum ReceivedPdu {
     EntityStateUpdate(Box<StateUpdate>),
     /// An Entity State or Entity State Update PDU whose appearance says that the entity is
     /// deactivated.
-    Deactivation(PduTimestamp),
+    Deactivation(Timestamp),
     DynamicProtocol(EntityModule),
 }
 
@@ -153,17 +149,17 @@ impl Exercise {
         let parsed = dis_rs::parse(pdu).ok().and_then(|pdus| pdus.into_iter().next());
         let Pdu { header, body } = parsed.ok_or(SkipReason::Malformed)?;
         let version = pdu[0];
-        let timestamp = PduTimestamp(header.timestamp.into());
+        let timestamp = Timestamp(header.timestamp.into());
         match body {
             PduBody::EntityState(state) => {
                 // Read the marking from the raw bytes, because `dis_rs` strips trailing punctuation.
-                let marking = String::from_utf8_lossy(&pdu[MARKING_OFFSET..][..MARKING_LENGTH]);
+                let marking = read_marking(&pdu[MARKING_OFFSET..][..MARKING_LENGTH]);
                 let received =
-                    self.interpret_entity_state(&state, &marking, version, timestamp, now);
-                Ok((state.entity_id.into(), received.ok_or(SkipReason::Malformed)?))
+                    self.interpret_entity_state(&state, marking, version, timestamp, now);
+                Ok((identifier_of(state.entity_id), received.ok_or(SkipReason::Malformed)?))
             }
             PduBody::EntityStateUpdate(body) => {
-                let id = body.entity_id.into();
+                let id = identifier_of(body.entity_id);
                 if u32::from(&body.entity_appearance) & APPEARANCE_DEACTIVATED != 0 {
                     return Ok((id, ReceivedPdu::Deactivation(timestamp)));
                 }
@@ -175,11 +171,8 @@ impl Exercise {
                 let ours =
                     datums.find(|datum| u32::from(datum.datum_id) == DYNAMIC_PROTOCOL_DATUM_ID);
                 let value = &ours.ok_or(SkipReason::OtherType)?.datum_value;
-                if value.len() > MAX_DATUM_SIZE {
-                    return Err(SkipReason::Malformed);
-                }
                 Ok((
-                    data.originating_id.into(),
+                    identifier_of(data.originating_id),
                     ReceivedPdu::DynamicProtocol(EntityModule::decode(value)?),
                 ))
             }
@@ -191,80 +184,88 @@ impl Exercise {
     fn interpret_entity_state(
         &self,
         state: &EntityState,
-        marking: &str,
+        marking: Option<String>,
         version: u8,
-        timestamp: PduTimestamp,
+        timestamp: Timestamp,
         now: Time,
     ) -> Option<ReceivedPdu> {
         let appearance = u32::from(&state.entity_appearance);
         if appearance & APPEARANCE_DEACTIVATED != 0 {
             return Some(ReceivedPdu::Deactivation(timestamp));
         }
-        let is_frozen = appearance & APPEARANCE_FROZEN != 0;
-        let dr_model = DeadReckoningModel::from_entity_state(state, is_frozen, &self.origin, now)?;
-        let marking = marking.split(char::is_control).next()?.trim();
+        let parameters = &state.dead_reckoning_parameters;
+        let spatial = Spatial {
+            algorithm: Algorithm(parameters.algorithm.into()),
+            is_frozen: appearance & APPEARANCE_FROZEN != 0,
+            location: location_of(state.entity_location),
+            orientation: angles_of(state.entity_orientation),
+            velocity: components_of(state.entity_linear_velocity),
+            acceleration: components_of(parameters.linear_acceleration),
+            angular_velocity: components_of(parameters.angular_velocity),
+        };
+        let dr_model = DeadReckoningModel::new(&spatial, &self.origin, now)?;
         let identity = EntityIdentity {
-            marking: if marking.is_empty() {
-                EntityIdentifier::from(state.entity_id).to_string()
-            } else {
-                marking.into()
-            },
+            marking: marking.unwrap_or_else(|| identifier_of(state.entity_id).to_string()),
             kind: state.entity_type.kind.into(),
             domain: state.entity_type.domain.into(),
             force: state.force_id.into(),
         };
-        let dr_parameters = state.dead_reckoning_parameters.clone();
         Some(ReceivedPdu::EntityState(Box::new(EntityReport {
             identity,
             dr_model,
             timestamp,
             version,
-            dr_parameters,
+            spatial,
         })))
     }
 
-    /// Encodes an Entity State PDU. `motion` must be a [`dead_reckoning::tangent`].
-    pub(crate) fn encode_entity_state(
-        &self,
-        id: EntityIdentifier,
-        identity: &EntityIdentity,
-        motion: &Motion,
-        is_deactivated: bool,
-    ) -> BytesMut {
+    /// The Entity State PDU for `update`, after a Dynamic Protocol PDU if it names a module.
+    pub(crate) fn write(&self, update: &EntityUpdate, now: Time) -> Vec<BytesMut> {
+        let mut pdus = Vec::new();
+        if let UpdateKind::Description(Some(datum)) = &update.kind {
+            pdus.push(self.encode_data(update.id, datum.clone(), now));
+        }
+        pdus.push(self.encode_entity_state(update, now));
+        pdus
+    }
+
+    fn encode_entity_state(&self, update: &EntityUpdate, now: Time) -> BytesMut {
+        let EntityUpdate { id, identity, spatial, .. } = update;
         // The standard pads a marking with zeros, and `dis_rs` would pad it with spaces.
-        let marking = format!("{:\0<MARKING_LENGTH$}", marking_for(&identity.marking, ""));
+        let marking = String::from_iter(identity.marking_bytes().map(char::from));
+        let [x, y, z] = spatial.location;
+        let [psi, theta, phi] = spatial.orientation;
+        let vector = |[x, y, z]: [f32; 3]| VectorF32::new(x, y, z);
+        let is_deactivated = matches!(update.kind, UpdateKind::Removal);
         let kind = identity.kind.into();
         let domain = identity.domain.into();
         let entity_type = EntityType { kind, domain, ..EntityType::default() };
         let appearance = if is_deactivated { APPEARANCE_DEACTIVATED } else { 0 };
         let state = EntityState {
-            entity_id: id.into(),
+            entity_id: entity_id_of(*id),
             force_id: identity.force.into(),
             entity_type,
             alternative_entity_type: entity_type,
             entity_appearance: EntityAppearance::Unspecified(appearance.to_be_bytes()),
             entity_marking: EntityMarking::new_ascii(marking),
-            ..dead_reckoning::to_entity_state(motion, &self.origin)
+            entity_location: Location::new(x, y, z),
+            entity_orientation: Orientation::new(psi, theta, phi),
+            entity_linear_velocity: vector(spatial.velocity),
+            dead_reckoning_parameters: DrParameters {
+                algorithm: spatial.algorithm.0.into(),
+                linear_acceleration: vector(spatial.acceleration),
+                angular_velocity: vector(spatial.angular_velocity),
+                ..DrParameters::default()
+            },
+            ..EntityState::default()
         };
-        self.encode(PduBody::EntityState(state), motion.since)
-    }
-
-    /// Encodes a Dynamic Protocol PDU. None if the module's URLs and config do not fit in one.
-    pub(crate) fn encode_dynamic_protocol(
-        &self,
-        id: EntityIdentifier,
-        module: &EntityModule,
-        now: Time,
-    ) -> Option<BytesMut> {
-        let value = module.encode();
-        (value.len() <= MAX_DATUM_SIZE).then(|| self.encode_data(id, value, now))
+        self.encode(PduBody::EntityState(state), now)
     }
 
     fn encode_data(&self, id: EntityIdentifier, value: Vec<u8>, now: Time) -> BytesMut {
         let data = Data {
-            originating_id: id.into(),
-            receiving_id: EntityIdentifier { address: [ALL_ENTITIES; 2], number: ALL_ENTITIES }
-                .into(),
+            originating_id: entity_id_of(id),
+            receiving_id: EntityId::new(ALL_ENTITIES, ALL_ENTITIES, ALL_ENTITIES),
             variable_datum_records: vec![VariableDatum::new(
                 DYNAMIC_PROTOCOL_DATUM_ID.into(),
                 value,
@@ -275,13 +276,36 @@ impl Exercise {
     }
 
     fn encode(&self, body: PduBody, now: Time) -> BytesMut {
-        let PduTimestamp(timestamp) = PduTimestamp::relative(now);
+        let Timestamp(timestamp) = Timestamp::relative(now);
         let header = PduHeader::new(self.version.into(), self.number, PduType::Other);
         let pdu = Pdu::finalize_from_parts(header, body, timestamp.into());
         let mut bytes = BytesMut::with_capacity(pdu.pdu_length().into());
         pdu.serialize(&mut bytes).expect("there is room");
         bytes
     }
+}
+
+fn identifier_of(EntityId { simulation_address, entity_id }: EntityId) -> EntityIdentifier {
+    let address = [simulation_address.site_id, simulation_address.application_id];
+    EntityIdentifier { address, number: entity_id }
+}
+
+fn entity_id_of(
+    EntityIdentifier { address: [site, application], number }: EntityIdentifier,
+) -> EntityId {
+    EntityId::new(site, application, number)
+}
+
+fn location_of(location: Location) -> [f64; 3] {
+    [location.x_coordinate, location.y_coordinate, location.z_coordinate]
+}
+
+fn angles_of(Orientation { psi, theta, phi }: Orientation) -> [f32; 3] {
+    [psi, theta, phi]
+}
+
+fn components_of(vector: VectorF32) -> [f32; 3] {
+    [vector.first_vector_component, vector.second_vector_component, vector.third_vector_component]
 }
 
 /// Where the body of an Entity State, Entity State Update or Data PDU ends, going by the PDU's own
@@ -322,10 +346,14 @@ mod tests {
         Exercise { version, number, origin: GeodeticOrigin::at(1.0, 2.0, 3.0) }
     }
 
-    fn state(version: u8, number: u8, marking: &str) -> Vec<u8> {
+    fn update(marking: &str, spatial: Spatial) -> EntityUpdate {
         let identity = EntityIdentity { marking: marking.into(), ..EntityIdentity::default() };
+        EntityUpdate { id: ID, identity, spatial, kind: UpdateKind::Motion }
+    }
+
+    fn state(version: u8, number: u8, marking: &str) -> Vec<u8> {
         exercise(version, number)
-            .encode_entity_state(ID, &identity, &Motion::default(), false)
+            .encode_entity_state(&update(marking, Spatial::default()), Time::default())
             .into()
     }
 
@@ -341,13 +369,8 @@ mod tests {
         let pin =
             Pin { name: name.into(), url: "http://example.org/a.bar".into(), digest: [7; 32] };
         let module = Reference { name: name.into(), pins: vec![pin].into() };
-        exercise(7, 1)
-            .encode_dynamic_protocol(
-                ID,
-                &EntityModule { reference: module, config: config.into() },
-                Time::default(),
-            )
-            .map(Into::into)
+        let datum = EntityModule { reference: module, config: config.into() }.encode()?;
+        Some(exercise(7, 1).encode_data(ID, datum, Time::default()).into())
     }
 
     fn read(datagram: &[u8]) -> Vec<Result<String, SkipReason>> {
@@ -394,9 +417,9 @@ mod tests {
             dynamic_protocol("a/b", &format!(r#"{{"a":"{}"}}"#, "x".repeat(length)))
         };
         let bits = u32::from_be_bytes(*sent(0).unwrap()[44..].first_chunk().unwrap());
-        let room = MAX_DATUM_SIZE - bits as usize / 8;
+        let room = EntityModule::MAX_DATUM_SIZE - bits as usize / 8;
         let longest = sent(room).unwrap();
-        assert_eq!((longest.len(), sent(room + 1)), (MAX_PDU_SIZE, None));
+        assert_eq!((longest.len(), sent(room + 1)), (8192, None));
         assert!(read(&longest)[0].is_ok());
 
         let padded = [&longest[48..], b" "].concat();
@@ -421,10 +444,15 @@ mod tests {
         let exercise = exercise(7, 1);
         let now = Time::default();
         let rates = [1.0, 2.0, 3.0];
-        let motion =
-            Motion { velocity: rates, acceleration: rates, spin: rates, ..Motion::default() };
-        let straight =
-            Vec::from(exercise.encode_entity_state(ID, &EntityIdentity::default(), &motion, false));
+        let spatial = Spatial {
+            algorithm: Algorithm(4),
+            location: [6.4e6, 1.0, 2.0],
+            velocity: rates,
+            acceleration: rates,
+            angular_velocity: rates,
+            ..Spatial::default()
+        };
+        let straight = Vec::from(exercise.encode_entity_state(&update("", spatial), now));
         let mut curved = straight.clone();
         // Algorithm 8, DRM(R,V,B), dead reckons in body coordinates.
         curved[88] = 8;
@@ -444,7 +472,7 @@ mod tests {
                             identity: EntityIdentity { marking, .. }, dr_model, ..
                         } = &*report;
                         assert!(!marking.is_empty() && !marking.contains(char::is_control));
-                        assert!(dr_model.is_curved || dr_model.motion(now).is_valid());
+                        assert!(dr_model.is_curved() || dr_model.motion(now).is_valid());
                         let later = now + std::time::Duration::from_secs(12);
                         assert!(
                             [now, later]

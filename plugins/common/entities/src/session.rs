@@ -1,4 +1,4 @@
-//! The services through which the DIS bridge reads and changes the session.
+//! The services through which a bridge reads and changes the session.
 
 use madake_module::{Host, NodeId, Reply, Result, Ticket};
 use madake_world::directory::{Description, Directory, ObjectId};
@@ -11,6 +11,8 @@ const MAX_WARNINGS: usize = 100;
 
 pub(crate) struct SessionServices<M> {
     pub(crate) host: Host<M>,
+    /// The protocol's name, such as `DIS`, for messages.
+    pub(crate) protocol: &'static str,
     pub(crate) environment: Environment,
     pub(crate) directory: Directory,
     pub(crate) channels: Channels,
@@ -34,7 +36,7 @@ pub(crate) struct ClassifiedObjects {
 }
 
 impl<M: 'static> SessionServices<M> {
-    pub(crate) fn new(host: Host<M>, tick_node: NodeId) -> Result<Self> {
+    pub(crate) fn new(host: Host<M>, protocol: &'static str, tick_node: NodeId) -> Result<Self> {
         let channels: Channels = host.service()?;
         Ok(Self {
             environment: host.service()?,
@@ -45,8 +47,14 @@ impl<M: 'static> SessionServices<M> {
             warnings: RefCell::default(),
             channels,
             host,
+            protocol,
             tick_node,
         })
+    }
+
+    /// The full name of one of the bridge's settings, for messages.
+    pub(crate) fn setting_key(&self, name: &str) -> String {
+        format!("{}.{name}", self.protocol.to_lowercase())
     }
 
     /// Starts a slow request, whose answer wakes the tick callback.

@@ -1,4 +1,4 @@
-//! Loads the modules that remote entities name in their Dynamic Protocol PDUs. Each module is
+//! Loads the modules that remote entities name. Each module is
 //! downloaded and approved once, for all the entities that name it.
 
 use crate::session::SessionServices;
@@ -56,7 +56,8 @@ impl ModuleLeases {
                 );
             } else if !self.states.contains_key(module) {
                 session.warn_once(format!(
-                    "DIS entities name over {MAX_MODULES} modules; the rest are shown plain"
+                    "{} entities name over {MAX_MODULES} modules; the rest are shown plain",
+                    session.protocol
                 ));
             }
         }
@@ -93,7 +94,7 @@ impl LeaseState {
     }
 
     fn failed<M: 'static>(session: &SessionServices<M>, why: &Error) -> Self {
-        session.warn_once(format!("{why}. Its DIS entities are shown plain."));
+        session.warn_once(format!("{why}. Its {} entities are shown plain.", session.protocol));
         Self::Failed(why.is_temporary().then(|| session.host.now() + RETRY_DELAY))
     }
 }

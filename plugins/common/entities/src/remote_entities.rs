@@ -1,28 +1,22 @@
-//! Other simulators' DIS entities, shown as objects that belong to this participant.
+//! Other simulators' entities, shown as objects that belong to this participant.
 
 use crate::module_leases::{ModuleAvailability, ModuleLeases};
-use crate::pdu::{EntityReport, ReceivedPdu};
-use crate::records::{EntityIdentifier, EntityIdentity, PduTimestamp};
-use crate::settings::{DisSettings, DynamicProtocolMode};
-use crate::{dynamic_protocol::EntityModule, fallback_shapes, session::SessionServices};
+use crate::{dead_reckoning::DeadReckoningModel, entity_module::EntityModule, fallback_shapes};
+use crate::{origin::GeodeticOrigin, records::EntityIdentity, session::SessionServices};
 use madake_module::{Ticket, Time};
 use madake_world::environment::{Action, Addition, Source, Tenure};
 use madake_world::{Motion, Part, Pose, directory::ObjectId};
-use std::collections::{BTreeMap, btree_map::Entry};
-use std::{rc::Rc, time::Duration};
+use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
 
 /// The most entities that are tracked at once.
-const MAX_REMOTE_ENTITIES: usize = 10_000;
+pub const MAX_REMOTE_ENTITIES: usize = 10_000;
 /// The most objects that are being added at once. Each addition takes a thread.
 const MAX_PENDING_ADDITIONS: usize = 16;
-/// How long a deactivated entity is remembered, so that a delayed Entity State PDU cannot revive
-/// it.
-const TOMBSTONE_LIFETIME: Duration = Duration::from_secs(1);
 /// How far, in metres, an object may deviate from its entity's curved path before it is given a new
 /// motion.
 const CURVE_TOLERANCE: f64 = 0.005;
-/// If the first entity is more than this many metres away, a warning says that `dis.origin` is
-/// probably wrong.
+/// If the first entity is more than this many metres away, a warning says that the origin is probably wrong.
 const ORIGIN_WARNING_DISTANCE: f64 = 200e3;
 
 /// Everything from which an entity's object is built. When the spec changes, the object is
@@ -46,14 +40,10 @@ enum EntityObject {
 
 #[derive(Default)]
 struct RemoteEntity {
-    /// The entity's latest state. None while only its Dynamic Protocol PDU has arrived, and after
-    /// it has been deactivated or has timed out.
-    report: Option<Box<EntityReport>>,
-    /// The module that the entity's Dynamic Protocol PDU names.
+    /// What the entity is, and how it moves. None while only its module is known, and after its removal.
+    state: Option<Box<(EntityIdentity, DeadReckoningModel)>>,
+    /// The module that the entity names.
     module: Option<Rc<EntityModule>>,
-    last_heard: Time,
-    /// The timestamp of the entity's newest state, or of its deactivation.
-    timestamp: Option<PduTimestamp>,
     object: EntityObject,
     /// The last spec with fallback shapes whose object failed. That spec is not tried again.
     failed_fallback: Option<ObjectSpec>,
@@ -64,99 +54,59 @@ struct RemoteEntity {
 /// The entities that other simulators own.
 #[derive(Default)]
 pub(crate) struct RemoteEntities {
-    entities: BTreeMap<EntityIdentifier, RemoteEntity>,
+    /// Each entity, by the foreign id by which every bridge in a session recognises its object.
+    entities: BTreeMap<String, RemoteEntity>,
     leases: ModuleLeases,
     has_checked_origin: bool,
 }
 
-/// The id by which every bridge in a session recognises the object of an entity.
-pub(crate) fn foreign_id(settings: &DisSettings, id: EntityIdentifier) -> String {
-    format!("DIS {} {id}", settings.exercise.number)
-}
-
 impl RemoteEntities {
     pub(crate) fn count(&self) -> usize {
-        self.entities.values().filter(|entity| entity.report.is_some()).count()
+        self.entities.values().filter(|entity| entity.state.is_some()).count()
     }
 
-    pub(crate) fn handle_pdu<M: 'static>(
+    pub(crate) fn set_state<M: 'static>(
         &mut self,
         session: &SessionServices<M>,
-        settings: &DisSettings,
-        id: EntityIdentifier,
-        received: ReceivedPdu,
+        origin: &GeodeticOrigin,
+        foreign_id: String,
+        identity: EntityIdentity,
+        model: DeadReckoningModel,
     ) {
-        if matches!(received, ReceivedPdu::EntityStateUpdate(_)) && !self.entities.contains_key(&id)
-        {
-            return;
+        let motion = model.motion(session.host.now());
+        if !std::mem::replace(&mut self.has_checked_origin, true) {
+            check_origin(session, origin, &identity, motion.pose);
         }
-        let is_full = self.entities.len() >= MAX_REMOTE_ENTITIES;
-        let entity = match self.entities.entry(id) {
-            Entry::Vacant(_) if is_full => {
-                return session.warn_once(format!(
-                    "DIS has over {MAX_REMOTE_ENTITIES} entities; the rest are left out"
-                ));
-            }
-            entry => entry.or_default(),
-        };
-        let now = session.host.now();
-        match received {
-            ReceivedPdu::EntityState(report) => {
-                if entity.is_out_of_order(report.timestamp) {
-                    return;
-                }
-                if !self.has_checked_origin {
-                    self.has_checked_origin = true;
-                    let pose = report.dr_model.motion(now).pose;
-                    check_origin(session, settings, &report.identity, pose);
-                }
-                entity.apply_report(session, report);
-            }
-            ReceivedPdu::EntityStateUpdate(update) => {
-                if !entity.is_out_of_order(update.timestamp)
-                    && let Some(last) = &entity.report
-                    && let Some(report) = last.updated(*update, &settings.exercise.origin, now)
-                {
-                    entity.apply_report(session, Box::new(report));
-                }
-            }
-            ReceivedPdu::Deactivation(timestamp) => {
-                entity.deactivate();
-                entity.timestamp = Some(timestamp);
-                entity.last_heard = now;
-            }
-            ReceivedPdu::DynamicProtocol(module) => {
-                if settings.dynamic_protocol == DynamicProtocolMode::Off {
-                    return;
-                }
-                entity.module = Some(module.into());
-                if entity.report.is_none() {
-                    entity.last_heard = now;
-                }
+        let entity = self.entities.entry(foreign_id).or_default();
+        entity.state = Some(Box::new((identity, model)));
+        entity.move_object(session, motion);
+    }
+
+    pub(crate) fn set_module(&mut self, foreign_id: String, module: EntityModule) {
+        self.entities.entry(foreign_id).or_default().module = Some(module.into());
+    }
+
+    /// Forgets an entity's state and module. The next [`Self::sync_objects`] removes its object.
+    pub(crate) fn remove(&mut self, foreign_id: &str) {
+        if let Some(entity) = self.entities.get_mut(foreign_id) {
+            entity.state = None;
+            entity.module = None;
+            if matches!(entity.object, EntityObject::None) {
+                self.entities.remove(foreign_id);
             }
         }
     }
 
-    /// Deactivates the entities that have turned out to be sent by another bridge of this session.
-    /// Otherwise they would appear as objects when that bridge leaves.
-    pub(crate) fn forget_echoes(&mut self, is_echo: impl Fn(EntityIdentifier) -> bool) {
-        for (_, entity) in self.entities.iter_mut().filter(|(id, _)| is_echo(**id)) {
-            entity.deactivate();
-        }
-    }
-
-    /// Times out silent entities, and adds, replaces or removes objects to match the others. An
-    /// entity for which `is_shown_elsewhere` is true gets no object.
+    /// Adds, replaces or removes objects to match the entities. An entity in `shown_elsewhere` gets no object.
     pub(crate) fn sync_objects<M: 'static>(
         &mut self,
         session: &SessionServices<M>,
-        settings: &DisSettings,
-        is_shown_elsewhere: impl Fn(EntityIdentifier) -> bool,
+        shown_elsewhere: &HashSet<String>,
     ) {
         let now = session.host.now();
         let wanted_modules = self.entities.iter().filter_map(|(id, entity)| {
             let module = entity.module.as_ref()?;
-            (!is_shown_elsewhere(*id)).then_some(&module.reference)
+            (!shown_elsewhere.contains(id)).then_some(&module.reference)
         });
         self.leases.update(session, wanted_modules.collect());
         let mut additions = self
@@ -165,21 +115,18 @@ impl RemoteEntities {
             .filter(|entity| matches!(entity.object, EntityObject::Adding(..)))
             .count();
         self.entities.retain(|id, entity| {
-            if now >= entity.last_heard + entity.timeout(settings) {
-                entity.deactivate();
-            }
-            let wanted = entity.wanted_spec(&self.leases, now).filter(|_| !is_shown_elsewhere(*id));
+            let wanted =
+                entity.wanted_spec(&self.leases, now).filter(|_| !shown_elsewhere.contains(id));
             entity.sync_object(session, wanted.as_ref());
             if let Some(spec) = wanted
                 && matches!(entity.object, EntityObject::None)
                 && additions < MAX_PENDING_ADDITIONS
             {
                 additions += 1;
-                entity.add_object(session, spec, foreign_id(settings, *id));
+                entity.add_object(session, spec, id);
             }
-            let is_known = entity.report.is_some() || entity.module.is_some();
-            is_known
-                || now < entity.last_heard + TOMBSTONE_LIFETIME
+            entity.state.is_some()
+                || entity.module.is_some()
                 || !matches!(entity.object, EntityObject::None)
         });
     }
@@ -191,59 +138,29 @@ impl RemoteEntities {
     }
 }
 
-/// Warns if an entity at `pose` is so far away that `dis.origin` is probably wrong.
+/// Warns if an entity at `pose` is so far away that the origin is probably wrong.
 fn check_origin<M: 'static>(
     session: &SessionServices<M>,
-    settings: &DisSettings,
+    origin: &GeodeticOrigin,
     identity: &EntityIdentity,
     pose: Pose,
 ) {
     let distance = pose.distance_to(Pose::default());
     if distance > ORIGIN_WARNING_DISTANCE {
         let name = &identity.marking;
-        let there = settings.exercise.origin.setting_for(pose.position);
+        let there = origin.setting_for(pose.position);
         let kilometres = distance / 1e3;
         session.warn_once(format!(
-            "the DIS entity {name:?} is {kilometres:.0} km away; to be near it, use --set dis.origin={there}"
+            "the {} entity {name:?} is {kilometres:.0} km away; to be near it, use --set {}={there}", session.protocol, session.setting_key("origin")
         ));
     }
 }
 
 impl RemoteEntity {
-    /// Whether a PDU with `timestamp` was sent just before one that has already been applied.
-    fn is_out_of_order(&self, timestamp: PduTimestamp) -> bool {
-        self.timestamp.is_some_and(|newest| timestamp.is_just_before(newest))
-    }
-
-    /// Forgets the entity's state and module. The next [`Self::sync_object`] removes its object.
-    fn deactivate(&mut self) {
-        self.report = None;
-        self.module = None;
-    }
-
-    fn apply_report<M: 'static>(
-        &mut self,
-        session: &SessionServices<M>,
-        report: Box<EntityReport>,
-    ) {
-        self.last_heard = session.host.now();
-        self.timestamp = Some(report.timestamp);
-        let motion = report.dr_model.motion(self.last_heard);
-        self.report = Some(report);
-        self.move_object(session, motion);
-    }
-
-    fn timeout(&self, settings: &DisSettings) -> Duration {
-        match &self.report {
-            Some(report) if report.has_stationary_heartbeat() => settings.stationary_timeout,
-            _ => settings.entity_timeout,
-        }
-    }
-
     /// What the entity's object should be built from: its own module if that is loaded, and
     /// fallback shapes otherwise. None if the entity should have no object for now.
     fn wanted_spec(&self, leases: &ModuleLeases, now: Time) -> Option<ObjectSpec> {
-        let identity = &self.report.as_ref()?.identity;
+        let (identity, _) = self.state.as_deref()?;
         let availability =
             self.module.as_ref().map(|module| leases.availability(&module.reference, now));
         let own_module = match availability {
@@ -269,7 +186,7 @@ impl RemoteEntity {
         &mut self,
         session: &SessionServices<M>,
         spec: ObjectSpec,
-        foreign_id: String,
+        foreign_id: &str,
     ) {
         let ObjectSpec { identity, module } = &spec;
         let addition = Addition {
@@ -291,7 +208,8 @@ impl RemoteEntity {
     }
 
     fn motion<M: 'static>(&self, session: &SessionServices<M>) -> Option<Motion> {
-        Some(self.report.as_ref()?.dr_model.motion(session.host.now()))
+        let (_, model) = self.state.as_deref()?;
+        Some(model.motion(session.host.now()))
     }
 
     /// Finishes a pending addition, removes an object that does not match `wanted`, and keeps an
@@ -317,11 +235,11 @@ impl RemoteEntity {
         if Some(spec) != wanted {
             return self.remove_object(session);
         }
-        if let Some(report) = &self.report
-            && report.dr_model.is_curved
+        if let Some((_, model)) = self.state.as_deref()
+            && model.is_curved()
         {
             let now = session.host.now();
-            let motion = report.dr_model.motion(now);
+            let motion = model.motion(now);
             if motion.pose.distance_to(last_motion.at(now)) > CURVE_TOLERANCE {
                 self.move_object(session, motion);
             }
@@ -352,7 +270,10 @@ impl RemoteEntity {
         why: &madake_module::Error,
     ) {
         let name = spec.module.as_ref().map_or("madake/rigid", |module| &module.reference.name);
-        session.warn_once(format!("a DIS entity cannot be shown by {name}: {why}"));
+        session.warn_once(format!(
+            "{name} cannot show one of the {} entities: {why}",
+            session.protocol
+        ));
         match spec.module {
             Some(_) => self.failed_with_module = Some(spec),
             None => self.failed_fallback = Some(spec),

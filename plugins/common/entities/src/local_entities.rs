@@ -1,11 +1,11 @@
-//! The session's own objects as DIS entities: numbering them, and deciding when an Entity State PDU
-//! is due.
+//! The session's own objects as entities: numbering them, and deciding when an update is due.
 
-use crate::fallback_shapes::{LAND, LIFE_FORM};
-use crate::records::{EntityIdentifier, EntityIdentity, SimulationAddress, marking_for};
-use crate::settings::{DisSettings, DynamicProtocolMode};
-use crate::{dead_reckoning, dynamic_protocol::EntityModule, session::SessionServices};
-use bytes::BytesMut;
+use crate::dead_reckoning::{self, Spatial};
+use crate::records::{
+    EntityIdentifier, EntityIdentity, LAND, LIFE_FORM, SimulationAddress, marking_for,
+};
+use crate::settings::{BridgeSettings, ModuleNaming};
+use crate::{entity_module::EntityModule, session::SessionServices};
 use madake_module::{Result, Ticket, Time};
 use madake_world::directory::{Description, ObjectId};
 use madake_world::{Motion, Part, bundles::Reference};
@@ -13,23 +13,45 @@ use std::collections::{BTreeMap, BTreeSet, HashSet, VecDeque};
 
 /// The most objects that are sent as entities.
 const MAX_LOCAL_ENTITIES: usize = 10_000;
-/// The most Entity State PDUs that one tick sends. Entities that are left over go first in the next
+/// The most updates that one tick sends. Entities that are left over go first in the next
 /// tick.
-const MAX_STATES_PER_TICK: usize = 500;
+const MAX_UPDATES_PER_TICK: usize = 500;
 /// The dead reckoning threshold of an object at rest, in metres and in radians, whatever the
 /// settings say.
 const REST_THRESHOLD: f64 = 1e-6;
 
+/// What is to be sent about one of the session's entities.
+pub struct EntityUpdate {
+    /// Which entity it is.
+    pub id: EntityIdentifier,
+    /// What the entity is.
+    pub identity: EntityIdentity,
+    /// Where the entity is now.
+    pub spatial: Spatial,
+    /// Why the update is due.
+    pub kind: UpdateKind,
+}
+
+/// Why an [`EntityUpdate`] is due.
+pub enum UpdateKind {
+    /// Others' dead reckoning has strayed. Only the spatial state has changed.
+    Motion,
+    /// The entity is new, or its heartbeat is due. The bytes are the datum that names its module.
+    Description(Option<Vec<u8>>),
+    /// The entity has gone.
+    Removal,
+}
+
 struct LocalEntity {
     id: EntityIdentifier,
     identity: EntityIdentity,
-    /// The entity's module, with the URLs that the session uses. None if no Dynamic Protocol PDU is
-    /// to be sent, as for a standard module.
+    /// The entity's module, with the URLs that the session uses. None if it is not to be named,
+    /// as for a standard module.
     module: Option<EntityModule>,
-    /// The motion in the last Entity State PDU, which other simulators are dead reckoning from.
+    /// The motion in the last update, which other simulators are dead reckoning from.
     last_sent: Option<Motion>,
-    /// When the entity's Dynamic Protocol PDU was last sent.
-    module_sent_at: Option<Time>,
+    /// When the entity was last described. None if a description is due at once.
+    described_at: Option<Time>,
 }
 
 /// A reference by which simulators that lack the session's link can download a module.
@@ -47,8 +69,8 @@ pub(crate) struct LocalEntities {
     free_numbers: VecDeque<u16>,
     /// The public reference of each announced module, by the reference that the session uses.
     public_references: BTreeMap<Reference, PublicReference>,
-    /// Encoded PDUs that wait to be sent.
-    pub(crate) pdus: Vec<BytesMut>,
+    /// The updates that wait to be sent.
+    pub(crate) updates: Vec<EntityUpdate>,
 }
 
 impl LocalEntities {
@@ -58,7 +80,7 @@ impl LocalEntities {
             entities: BTreeMap::new(),
             free_numbers: (1..=2 * MAX_LOCAL_ENTITIES as u16).collect(),
             public_references: BTreeMap::new(),
-            pdus: Vec::new(),
+            updates: Vec::new(),
         }
     }
 
@@ -66,16 +88,18 @@ impl LocalEntities {
         self.entities.len()
     }
 
-    /// Makes exactly `objects` the local entities. An entity that is no longer among them gets a
-    /// last Entity State PDU, which deactivates it.
+    /// Makes exactly `objects` the local entities. An entity that is no longer among them is removed.
     pub(crate) fn set_objects<M: 'static>(
         &mut self,
         session: &SessionServices<M>,
-        settings: &DisSettings,
+        settings: &BridgeSettings,
         objects: &[(ObjectId, Description)],
     ) {
         if objects.len() > MAX_LOCAL_ENTITIES {
-            session.warn_once(format!("only {MAX_LOCAL_ENTITIES} of the objects are sent to DIS"));
+            session.warn_once(format!(
+                "only {MAX_LOCAL_ENTITIES} of the objects are sent to {}",
+                session.protocol
+            ));
         }
         let mut old = std::mem::take(&mut self.entities);
         let mut markings =
@@ -100,32 +124,37 @@ impl LocalEntities {
                     identity,
                     module: None,
                     last_sent: None,
-                    module_sent_at: None,
+                    described_at: None,
                 })
             };
             let Some(mut entity) = old.remove(object).or_else(new_entity) else { continue };
             let is_standard = module.pins.is_empty();
-            if !is_standard && settings.dynamic_protocol == DynamicProtocolMode::ReceiveOnly {
+            if !is_standard && settings.module_naming == ModuleNaming::ReceiveOnly {
                 session.warn_once(format!(
-                    "the session is private, so DIS shows the objects of {} plain; dis.modules=true would serve that module unsealed, to anyone who can reach this machine",
-                    module.name
+                    "the session is private, so {} shows the objects of {} plain; {}=true would serve that module unsealed, to anyone who can reach this machine",
+                    session.protocol, module.name, session.setting_key("modules")
                 ));
             }
             let is_announced =
-                !is_standard && settings.dynamic_protocol == DynamicProtocolMode::SendAndReceive;
+                !is_standard && settings.module_naming == ModuleNaming::SendAndReceive;
             let announced = is_announced
                 .then(|| EntityModule { reference: module.clone(), config: config.clone() });
             if entity.module != announced {
                 entity.module = announced;
-                entity.module_sent_at = None;
+                entity.described_at = None;
             }
             self.entities.insert(*object, entity);
         }
         for LocalEntity { id, identity, last_sent, .. } in old.into_values() {
             if let Some(last_sent) = last_sent {
                 let stopped = last_sent.stopped_at(session.host.now());
-                self.pdus
-                    .push(settings.exercise.encode_entity_state(id, &identity, &stopped, true));
+                let spatial = Spatial::of(&stopped, &settings.origin);
+                self.updates.push(EntityUpdate {
+                    id,
+                    identity,
+                    spatial,
+                    kind: UpdateKind::Removal,
+                });
             }
             self.free_numbers.push_back(id.number);
         }
@@ -151,12 +180,19 @@ impl LocalEntities {
         }
     }
 
-    /// Queues PDUs for the entities that have exceeded a dead reckoning threshold or are due for a
+    /// Has the entities whose numbers `is_wanted` accepts described again, without waiting for their heartbeats.
+    pub(crate) fn describe_again(&mut self, is_wanted: impl Fn(u16) -> bool) {
+        for entity in self.entities.values_mut().filter(|entity| is_wanted(entity.id.number)) {
+            entity.described_at = None;
+        }
+    }
+
+    /// Queues updates for the entities that have exceeded a dead reckoning threshold or are due for a
     /// heartbeat.
-    pub(crate) fn queue_due_pdus<M: 'static>(
+    pub(crate) fn queue_due_updates<M: 'static>(
         &mut self,
         session: &SessionServices<M>,
-        settings: &DisSettings,
+        settings: &BridgeSettings,
     ) -> Result<()> {
         for (module, public_reference) in &mut self.public_references {
             public_reference.poll(session, module);
@@ -167,57 +203,72 @@ impl LocalEntities {
             let Some(motion) = session.scene.motion(*object, Part::BODY)?.into_option() else {
                 continue;
             };
-            if let Some(module) = &entity.module {
-                match self.public_references.get(&module.reference) {
-                    // Hold the entity's state back until its module can be announced, so that other
-                    // bridges do not show fallback shapes first.
+            let module = entity.module.as_ref();
+            let public =
+                match module.and_then(|module| self.public_references.get(&module.reference)) {
+                    // Hold the entity back until its module can be named, so that other bridges do not show
+                    // fallback shapes first.
                     Some(PublicReference::Requested(_)) => continue,
-                    Some(PublicReference::Resolved(Some(public)))
-                        if entity
-                            .module_sent_at
-                            .is_none_or(|time| now >= time + settings.heartbeat) =>
-                    {
-                        let module = EntityModule {
-                            reference: public.clone(),
-                            config: module.config.clone(),
-                        };
-                        match settings.exercise.encode_dynamic_protocol(entity.id, &module, now) {
-                            Some(pdu) => self.pdus.push(pdu),
-                            None => session.warn_once(format!(
-                                "the URLs and config of {:?} do not fit in a PDU, so DIS shows it plain",
-                                entity.identity.marking
-                            )),
-                        }
-                        entity.module_sent_at = Some(now);
-                    }
-                    _ => {}
-                }
-            }
+                    Some(PublicReference::Resolved(public)) => public.as_ref(),
+                    None => None,
+                };
             let motion = dead_reckoning::tangent(&motion, now);
-            if entity
-                .last_sent
-                .is_none_or(|last_sent| needs_entity_state(&last_sent, &motion, settings))
+            let needs_description =
+                entity.described_at.is_none_or(|time| now >= time + settings.heartbeat);
+            if needs_description
+                || entity.last_sent.is_none_or(|sent| has_strayed(&sent, &motion, settings))
             {
-                due.push((entity, motion));
+                due.push((entity, motion, public, needs_description));
             }
         }
-        due.sort_by_key(|(entity, _)| entity.last_sent.map(|sent| sent.since));
-        for (entity, motion) in due.into_iter().take(MAX_STATES_PER_TICK) {
-            self.pdus.push(settings.exercise.encode_entity_state(
-                entity.id,
-                &entity.identity,
-                &motion,
-                false,
-            ));
+        due.sort_by_key(|(entity, ..)| entity.last_sent.map(|sent| sent.since));
+        for (entity, motion, public, needs_description) in
+            due.into_iter().take(MAX_UPDATES_PER_TICK)
+        {
+            let kind = if needs_description {
+                entity.described_at = Some(now);
+                UpdateKind::Description(
+                    public.and_then(|public| entity.module_datum(session, public)),
+                )
+            } else {
+                UpdateKind::Motion
+            };
+            let spatial = Spatial::of(&motion, &settings.origin);
+            self.updates.push(EntityUpdate {
+                id: entity.id,
+                identity: entity.identity.clone(),
+                spatial,
+                kind,
+            });
             entity.last_sent = Some(motion);
         }
         Ok(())
     }
 }
 
-/// Whether an Entity State PDU is due: for the heartbeat, because the object has started or
-/// stopped, or because dead reckoning from `last_sent` has exceeded a threshold.
-fn needs_entity_state(last_sent: &Motion, actual: &Motion, settings: &DisSettings) -> bool {
+impl LocalEntity {
+    /// The datum that names the entity's module by its `public` reference.
+    fn module_datum<M: 'static>(
+        &self,
+        session: &SessionServices<M>,
+        public: &Reference,
+    ) -> Option<Vec<u8>> {
+        let config = self.module.as_ref()?.config.clone();
+        let datum = EntityModule { reference: public.clone(), config }.encode();
+        if datum.is_none() {
+            session.warn_once(format!(
+                "the URLs and config of {:?} have over {} bytes, so {} shows it plain",
+                self.identity.marking,
+                EntityModule::MAX_DATUM_SIZE,
+                session.protocol
+            ));
+        }
+        datum
+    }
+}
+
+/// Whether the object has started or stopped, or dead reckoning from `last_sent` has exceeded a threshold.
+fn has_strayed(last_sent: &Motion, actual: &Motion, settings: &BridgeSettings) -> bool {
     let now = actual.since;
     let dead_reckoned = last_sent.at(actual.since);
     let is_at_rest = actual.rests_from(now);
@@ -226,8 +277,7 @@ fn needs_entity_state(last_sent: &Motion, actual: &Motion, settings: &DisSetting
     } else {
         [settings.position_threshold, settings.orientation_threshold]
     };
-    now >= last_sent.since + settings.heartbeat
-        || is_at_rest != last_sent.rests_from(now)
+    is_at_rest != last_sent.rests_from(now)
         || dead_reckoned.distance_to(actual.pose) > metres
         || dead_reckoned.angle_to(actual.pose) > radians
 }
@@ -238,11 +288,15 @@ impl PublicReference {
         let Some(outcome) = ticket.redeem() else { return };
         match &outcome {
             Ok(public) if public != module => session.host.info(format!(
-                "{} is served unsealed, for the DIS exercise, because dis.modules is true",
-                module.name
+                "{} is served unsealed, because {} is true",
+                module.name,
+                session.setting_key("modules")
             )),
             Ok(_) => {}
-            Err(why) => session.warn_once(format!("DIS cannot be told of {}: {why}", module.name)),
+            Err(why) => session.warn_once(format!(
+                "{} cannot be told of {}: {why}",
+                session.protocol, module.name
+            )),
         }
         *self = Self::Resolved(outcome.ok());
     }

@@ -1,7 +1,7 @@
-//! Conversion between the session's coordinates and the geocentric (ECEF) coordinates of DIS.
+//! Conversion between the session's coordinates and the geocentric (ECEF) coordinates of DIS and the RPR FOM.
 //!
-//! In a session, X is east, Y is up and Z is south, and an object faces -Z with +Y on top. DIS
-//! world coordinates have the Earth's centre and axes, and in its body coordinates an entity faces
+//! In a session, X is east, Y is up and Z is south, and an object faces -Z with +Y on top. Their
+//! world coordinates have the Earth's centre and axes, and in their body coordinates an entity faces
 //! +X with +Z below.
 
 use dis_rs::utils::{ecef_to_geodetic_lla, geodetic_lla_to_ecef};
@@ -11,7 +11,7 @@ use nalgebra::{Isometry3, Point3, Quaternion, UnitQuaternion, Vector3};
 /// The session's place on the WGS 84 ellipsoid, as the transform from session coordinates to
 /// geocentric coordinates.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct GeodeticOrigin(Isometry3<f64>);
+pub struct GeodeticOrigin(Isometry3<f64>);
 
 /// The rotation from an entity's body axes to an object's axes.
 fn entity_to_object_axes() -> UnitQuaternion<f64> {
@@ -21,7 +21,7 @@ fn entity_to_object_axes() -> UnitQuaternion<f64> {
 impl GeodeticOrigin {
     /// The origin at `latitude` and `longitude`, in degrees, and `height` metres above the
     /// ellipsoid.
-    pub(crate) fn at(latitude: f64, longitude: f64, height: f64) -> Self {
+    pub fn at(latitude: f64, longitude: f64, height: f64) -> Self {
         let latitude = latitude.to_radians();
         let longitude = longitude.to_radians();
         let (x, y, z) = geodetic_lla_to_ecef(latitude, longitude, height);
@@ -62,7 +62,7 @@ impl GeodeticOrigin {
         self.0.rotation
     }
 
-    /// The value of `dis.origin` that would put the origin at the session position `position`.
+    /// The value of the `origin` setting that would put the origin at the session position `position`.
     pub(crate) fn setting_for(&self, position: [f64; 3]) -> String {
         let point = self.0 * Point3::from(position);
         let (latitude, longitude, height) = ecef_to_geodetic_lla(point.x, point.y, point.z);

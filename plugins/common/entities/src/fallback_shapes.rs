@@ -1,13 +1,9 @@
 //! Fallback shapes for an entity that has no module: a few boxes chosen by its entity type, in the
 //! colour of its force.
 
-use crate::records::EntityIdentity;
+use crate::records::{EntityIdentity, LIFE_FORM};
 use serde_json::{Value, json};
 
-/// The entity kind "life form" in the Entity Type record.
-pub(crate) const LIFE_FORM: u8 = 3;
-/// The domain "land" in the Entity Type record.
-pub(crate) const LAND: u8 = 1;
 const PLATFORM: u8 = 1;
 const MUNITION: u8 = 2;
 
