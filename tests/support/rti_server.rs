@@ -3,7 +3,7 @@
 use madake_federate::{Kind, Message};
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 pub(crate) const PHYSICAL_ENTITY: &str = "HLAobjectRoot.BaseEntity.PhysicalEntity";
@@ -189,4 +189,6 @@ fn serve(mut stream: &TcpStream, federate: usize, state: &Mutex<RtiState>) {
         }
     }
     state.lock().unwrap().resign(federate);
+    // Under Wine, closing is not enough: a process that was started meanwhile may have inherited the socket.
+    let _ = stream.shutdown(Shutdown::Both);
 }
