@@ -5,9 +5,13 @@
 //! takes each in turn, and moves it or pulls neighbours to its server. The local search then tries
 //! single moves among all avatars that construction has affected. The paper leaves both phases to
 //! another paper, and moves critical avatars only.
+//!
+//! Single moves cannot free migrations that have been spent badly, or shift a whole border. So in a
+//! world that is small enough, threshold accepting then goes on from the best placement.
 
 use crate::search::{LocalSearch, UndoRecord};
-use crate::{placement::Placement, world::MAX_LOAD, world::ServerIndex};
+use crate::world::{MAX_LOAD, ServerIndex};
+use crate::{placement::Placement, threshold_accepting::accept_within_threshold};
 use std::cmp::Reverse;
 
 /// The largest share of the avatars that are critical. The paper uses 50 of 250, and 125 of 700.
@@ -23,6 +27,8 @@ const MIN_ITERATIONS: usize = 2;
 const MAX_ITERATIONS: usize = 40;
 /// When many avatars lack QoS, the local search tries every avatar, if there are at most this many.
 const MAX_AVATARS_FOR_FULL_SWEEP: usize = 2000;
+/// How often threshold accepting is run. Its result varies much from run to run.
+const THRESHOLD_RUNS: usize = 2;
 /// A smaller improvement of F is taken for rounding error.
 const MIN_GAIN: f64 = 1e-9;
 
@@ -57,6 +63,17 @@ fn search_from<'w>(initial: &Placement<'w>, random: &mut fastrand::Rng) -> Local
             construct(&mut search, avatar, random, &mut touched);
         }
         search_locally(&mut search, touched);
+        if search.quality() < best.quality() - MIN_GAIN {
+            best = search;
+        }
+    }
+    for _ in 0..THRESHOLD_RUNS {
+        if count > MAX_AVATARS_FOR_FULL_SWEEP || critical_avatars(&best.placement).is_empty() {
+            break;
+        }
+        let mut search = best.clone();
+        accept_within_threshold(&mut search, random);
+        search_locally(&mut search, (0..count).collect());
         if search.quality() < best.quality() - MIN_GAIN {
             best = search;
         }

@@ -20,6 +20,7 @@ mod quality;
 mod search;
 #[cfg(test)]
 mod tests;
+mod threshold_accepting;
 mod world;
 
 pub use annealing::anneal;
