@@ -1,5 +1,5 @@
-//! Measures the time and memory of joining, the processor time of idling, and how hosting and
-//! joining scale with a session's size.
+//! Measures the time and memory of joining, the processor time of idling, and how hosting,
+//! joining and a script's command scale with a session's size.
 
 #[path = "../tests/support/mod.rs"]
 #[expect(unused, reason = "the tests use the rest")]
@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use support::{User, eventually, guests::greeter, participant::Participant};
 
 const JOINS: usize = 9;
+const PLACEMENTS: usize = 5000;
 const IDLE_DURATION: Duration = Duration::from_secs(30);
 
 /// The elapsed time in seconds, and the peak resident memory in megabytes.
@@ -102,6 +103,24 @@ fn growth(what: &str, size: u32, make: impl Fn(&User, u32) -> &'static str) {
     }
 }
 
+/// The processor time of a host and a guest together for one `place`, in seconds, among `count` objects.
+fn placing(count: usize) -> f64 {
+    let [author, colleague] = [(); 2].map(|()| User::new());
+    let (mut host, link) = author
+        .host(&[write_session(&author, (0..count).map(|_| "module = 'madake/rigid'".into()))]);
+    let mut guest = colleague.join(&link);
+    guest.await_live(&["0"]);
+    // Both first write the whole session to their disks.
+    std::thread::sleep(IDLE_DURATION / 6);
+    let before = processor_time(&host) + processor_time(&guest);
+    for nth in 0..PLACEMENTS {
+        host.tell(
+            json!({ "do": "place", "object": (nth % 200).to_string(), "position": [nth, 0, 0] }),
+        );
+    }
+    (processor_time(&host) + processor_time(&guest) - before) / PLACEMENTS as f64
+}
+
 fn main() {
     if is_wanted("idle") {
         joining_and_idling();
@@ -120,6 +139,14 @@ fn main() {
         growth("objects", 5000, |user, count| {
             write_session(user, (0..count).map(|_| "module = 'madake/rigid'".into()))
         });
+    }
+    if is_wanted("placing") {
+        let [few, many] = [200, 20_000].map(placing);
+        println!(
+            "one place among 200 objects: {:.0} µs; among 20,000: {:.1} times that",
+            few * 1e6,
+            many / few
+        );
     }
     if is_wanted("triangles") {
         growth("triangles", 500_000, |user, count| {

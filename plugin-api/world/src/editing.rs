@@ -1,7 +1,8 @@
 //! The service `editing/1`: undo and redo, and the changes that go beyond one object's actions:
 //! resetting, locking, grouping and splitting objects, and editing marks.
 
-use crate::{Pose, directory::ObjectId, environment::Action};
+use crate::environment::{Action, ObjectInfo};
+use crate::{Pose, directory::ObjectId};
 use abi_stable::StableAbi;
 use madake_module::abi::{ROption, RSlice, RStr, RString, RVec};
 use madake_module::{Reply, interface};
@@ -72,6 +73,8 @@ interface! {
     /// Keeps the history of the local user's changes. An undo is a new change, for everyone.
     pub struct Editing = "editing/1";
     pub trait EditingProvider {
+        /// Lists the objects whose name or id is `wanted`, in the order of their ids.
+        fn find(&mut self, wanted: RStr<'_>) -> Result<RVec<ObjectInfo>>;
         /// Undoes or redoes the latest step, or with `object` the latest step on that object.
         fn step(&mut self, direction: Direction, object: ROption<ObjectId>, on_conflict: OnConflict) -> Result<Outcome>;
         /// Names the step that `step` would apply, as in "moving jaw", if there is one.

@@ -164,7 +164,7 @@ impl<M: 'static> CommandRunner<M> {
             }
             Command::Tools {} => tools::list(&self.host)?,
             Command::Assign(assign) => {
-                return tools::assign(&self.host, &self.environment, assign).map(|()| DONE);
+                return tools::assign(&self.host, &self.editing, assign).map(|()| DONE);
             }
             Command::Share { lan, relay, role } => {
                 let link = PendingLink::share(&self.host, self.node, lan, relay, role)?;
@@ -583,7 +583,7 @@ impl<M: 'static> CommandRunner<M> {
     }
 
     fn find(&self, wanted: &str) -> Result<ObjectInfo> {
-        find_object(&self.environment, wanted)
+        find_object(&self.editing, wanted)
     }
 
     /// The result is never empty.

@@ -5,9 +5,8 @@ use madake_world::environment::{Environment, ObjectInfo};
 use madake_world::{PeerId, channels::Channels, editing::Editing};
 
 /// The one object whose name or id is `wanted`.
-pub(crate) fn find_object(environment: &Environment, wanted: &str) -> Result<ObjectInfo> {
-    let mut found = environment.objects()?;
-    found.retain(|object| object.name == wanted || object.id.to_string() == wanted);
+pub(crate) fn find_object(editing: &Editing, wanted: &str) -> Result<ObjectInfo> {
+    let mut found = editing.find(wanted.into())?;
     // A participant may have the same name as an object. Their avatar must not hide that object.
     if found.iter().any(|object| object.avatar_of.is_none()) {
         found.retain(|object| object.avatar_of.is_none());
@@ -24,7 +23,7 @@ pub(crate) fn find_members(
     let mut memberships = editing.memberships()?;
     memberships.retain(|membership| membership.group == wanted);
     if memberships.is_empty() {
-        return Ok(vec![find_object(environment, wanted)?]);
+        return Ok(vec![find_object(editing, wanted)?]);
     }
     let is_member =
         |object: &ObjectInfo| memberships.iter().any(|membership| membership.object == object.id);

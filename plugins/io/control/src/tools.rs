@@ -2,7 +2,7 @@
 
 use crate::{lookup::find_object, requests::Assign};
 use madake_module::{Host, Result};
-use madake_world::environment::Environment;
+use madake_world::editing::Editing;
 use madake_world::tracking::{Duty, Tool, Tracking};
 
 use serde_json::{Value, json};
@@ -44,12 +44,12 @@ pub(crate) fn list<M: 'static>(host: &Host<M>) -> Result<Value> {
 /// Gives a tool a duty, or an object to move.
 pub(crate) fn assign<M: 'static>(
     host: &Host<M>,
-    environment: &Environment,
+    editing: &Editing,
     Assign { tool, duty, object }: Assign,
 ) -> Result<()> {
     let duty = match (duty.as_deref(), object) {
         (None | Some("object"), Some(object)) => {
-            Some(Duty::Object(find_object(environment, &object)?.name))
+            Some(Duty::Object(find_object(editing, &object)?.name))
         }
         (Some(name), None) => {
             DUTIES.into_iter().find(|(word, _)| *word == name).map(|(_, duty)| duty)

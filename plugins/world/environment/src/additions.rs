@@ -176,7 +176,7 @@ impl PendingAddition {
                     let loaded = loaded?;
                     let mut description =
                         self.describe(loaded.reference.clone(), config, Pose::default());
-                    marks::bind(services, &mut description, |name| table.find(name))?;
+                    marks::bind(services, &mut description, |name| table.find_anchor(name))?;
                     start_dry_run(services, loaded, description, None)
                 }),
                 AdditionStep::Reading(ticket, files, scale) => {

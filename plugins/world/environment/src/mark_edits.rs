@@ -26,7 +26,7 @@ fn bound(
         config: config.into(),
         ..Description::new(name, Reference::standard(marks::MODULE))
     };
-    marks::bind(services, &mut description, |name| table.find(name))?;
+    marks::bind(services, &mut description, |name| table.find_anchor(name))?;
     Ok(description)
 }
 

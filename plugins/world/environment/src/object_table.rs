@@ -2,6 +2,7 @@
 
 mod actions;
 mod anchors;
+mod listing;
 mod memberships;
 mod states;
 
@@ -13,13 +14,13 @@ use crate::{
 };
 use crate::{object_archives::ObjectArchives, services::Services};
 use madake_kit::ModelConfig;
-use madake_module::{Result, Time, abi::RVec};
+use madake_module::{Result, Time, abi::RString, abi::RVec};
 use madake_object::service::{Objects, Rota};
 use madake_world::bundles::Loaded;
 use madake_world::cells::{Cell, Grid};
 use madake_world::channels::Envelope;
 use madake_world::directory::{Description, ObjectId};
-use madake_world::environment::{Condition, Event, ObjectInfo};
+use madake_world::environment::{Condition, Event};
 use madake_world::{Part, PeerId, Pose, editing::Membership, scene::Change};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -35,6 +36,8 @@ pub(crate) struct ObjectTable {
     /// The participant that each personal object, such as an avatar, belongs to. It includes the
     /// objects of absent participants, who may come back.
     personal: BTreeMap<ObjectId, PeerId>,
+    /// An index of the instances by name.
+    by_name: BTreeSet<(RString, ObjectId)>,
     /// An index of marks, as pairs of (the object that a mark is on, the mark).
     marks: BTreeSet<(ObjectId, ObjectId)>,
     /// What each mark of the kind `group` stands for, by the mark's id.
@@ -100,6 +103,12 @@ impl ObjectTable {
             self.instances.remove(id).map(|entry| entry.instance.destroy(services)).transpose()?;
         for reference in old.iter().flat_map(Description::bundles) {
             self.bundle_loads.release(services, reference);
+        }
+        if let Some(old) = &old {
+            self.by_name.remove(&(old.name.clone(), id));
+        }
+        if let Some(new) = &new {
+            self.by_name.insert((new.name.clone(), id));
         }
         for anchor in old.iter().flat_map(|old| marks::anchors_of(services, old)) {
             self.marks.remove(&(anchor, id));
@@ -412,24 +421,6 @@ impl ObjectTable {
             }
         }
         Ok(self.deadlines.next())
-    }
-
-    pub(crate) fn list(&self, services: &Services) -> Result<RVec<ObjectInfo>> {
-        let info = |id| {
-            let instance = self.instance(id)?;
-            Ok(ObjectInfo {
-                id,
-                name: instance.description.name.clone(),
-                module: instance.description.module.name.clone(),
-                ownership: services.directory.ownership(id)?,
-                condition: instance.condition(),
-                motion: services.scene.motion(id, Part::BODY)?.unwrap_or_default(),
-                actions_per_second: instance.action_rate.per_second(services.host.now()),
-                avatar_of: instance.description.avatar_of(),
-            })
-        };
-        let is_listed = |id: &ObjectId| !self.description(*id).is_ok_and(marks::is_voxels);
-        self.ids().into_iter().filter(is_listed).map(info).collect()
     }
 
     /// The config and initial pose of each object that is a single model file, in the order of

@@ -114,6 +114,10 @@ impl EnvironmentProvider for EnvironmentModule {
 }
 
 impl EditingProvider for EnvironmentModule {
+    fn find(&mut self, wanted: RStr<'_>) -> Result<RVec<ObjectInfo>> {
+        self.table.find(&self.services, &wanted)
+    }
+
     fn step(
         &mut self,
         direction: Direction,

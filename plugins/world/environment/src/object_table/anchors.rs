@@ -12,18 +12,14 @@ use std::collections::{BTreeMap, HashMap};
 
 impl ObjectTable {
     /// Resolves the name or hexadecimal id by which a new mark refers to its anchor.
-    pub(crate) fn find(&self, wanted: &str) -> Result<ObjectId> {
-        let as_id = u64::from_str_radix(wanted, 16).ok().map(ObjectId);
-        if let Some(id) = as_id.filter(|id| id.to_string() == wanted && self.instance(*id).is_ok())
-        {
+    pub(crate) fn find_anchor(&self, wanted: &str) -> Result<ObjectId> {
+        if let Some(id) = self.parse_id(wanted) {
             return Ok(id);
         }
-        let mut found = self.instances.iter().filter(|(_, entry)| {
-            let description = &entry.instance.description;
-            description.name == wanted && !description.is_avatar
-        });
+        let is_avatar = |id| self.description(id).is_ok_and(|description| description.is_avatar);
+        let mut found = self.ids_named(wanted).filter(|id| !is_avatar(*id));
         match (found.next(), found.next()) {
-            (Some((id, _)), None) => Ok(id),
+            (Some(id), None) => Ok(id),
             (None, _) => {
                 Err(format!("there is no object {wanted:?} to put it on; add that first").into())
             }
