@@ -5,6 +5,7 @@
 //! this file connects them to the kernel. The specification is `docs/protocols/channels.md`.
 
 mod access;
+mod bottleneck;
 mod drops;
 mod endpoint;
 mod liveness;

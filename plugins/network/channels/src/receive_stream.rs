@@ -38,6 +38,8 @@ pub(crate) struct ReceiveStream {
     partial_from: u64,
     /// How many receivers the stream has, as its sender reports.
     pub(crate) receiver_count: u32,
+    /// The cost of every segment that has arrived, duplicates too.
+    pub(crate) received_bytes: u64,
     round: Option<NackRound>,
     /// How many NACK rounds have ended since a segment was last delivered.
     rounds_without_progress: u32,
@@ -61,6 +63,7 @@ impl ReceiveStream {
         segment: Segment<&[u8]>,
         deliver: &mut impl FnMut(StreamOutput),
     ) {
+        self.received_bytes += segment.cost() as u64;
         self.end = self.end.max(segment.number.saturating_add(1));
         match segment.number.checked_sub(self.next) {
             Some(0) => {

@@ -3,6 +3,7 @@
 //! Receivers report only what they miss. So the sender keeps a history, and from time to time sends
 //! a status that says how far the stream has come, which reveals the loss of the last segments.
 
+use crate::bottleneck::{Arrival, Bottleneck};
 use crate::pacer::Pacer;
 use crate::wire::{Frame, MAX_SEGMENT_BYTES, Segment};
 use madake_module::Time;
@@ -20,6 +21,8 @@ const FIRST_STATUS_DELAY_IN_CELL: Duration = Duration::from_millis(250);
 const STREAM_START_PERIOD: Duration = Duration::from_secs(3);
 /// After this many retransmissions a new segment is sent, so that no receiver can stall the others.
 const MAX_RETRANSMITS_IN_A_ROW: u8 = 3;
+/// A unicast stream with this many segments waiting measures its bottleneck.
+const BULK_SEGMENTS: u64 = 16;
 /// A NACK for more segments than this is cut short.
 pub(crate) const MAX_SEGMENTS_PER_NACK: u64 = 1024;
 
@@ -66,6 +69,8 @@ pub(crate) struct SendStream {
     /// When the next status is due. `None` if there is nothing to report.
     status: Option<StatusTimer>,
     pacer: Pacer,
+    /// `None` but for a unicast stream that has lately had much to send.
+    bottleneck: Option<Box<Bottleneck>>,
     /// When a broadcast stream in a large session started, and with which segment. `None` for other streams.
     origin: Option<StreamOrigin>,
     is_in_cell: bool,
@@ -141,6 +146,15 @@ impl SendStream {
         if end >= self.end {
             self.status = None;
         }
+        if let Some(bottleneck) = self.bottleneck.as_mut().filter(|_| self.history.is_empty()) {
+            bottleneck.note_idle();
+        }
+    }
+
+    pub(crate) fn handle_arrival(&mut self, now: Time, arrival: Arrival) {
+        if let Some(bottleneck) = &mut self.bottleneck {
+            bottleneck.handle_arrival(now, arrival);
+        }
     }
 
     /// Discards all segments, because the unicast stream's receiver has left. If it returns,
@@ -181,7 +195,8 @@ impl SendStream {
         now: Time,
         ignore_pacing: bool,
     ) -> Option<DueSegment<'_>> {
-        if !self.has_segments() || !(ignore_pacing || self.pacer.allows(now)) {
+        let has_room = self.bottleneck.as_ref().is_none_or(|path| path.resume_at() <= now);
+        if !self.has_segments() || !(ignore_pacing || has_room && self.pacer.allows(now)) {
             return None;
         }
         let is_new_segment_due =
@@ -199,11 +214,24 @@ impl SendStream {
         sent.get_or_insert(now);
         segment.waited_nanos = now.since(*stamp).as_nanos().try_into().unwrap_or(u64::MAX);
         self.pacer.spend(now, segment.cost());
+        if let Some(bottleneck) = &mut self.bottleneck {
+            bottleneck.note_segment(now, segment.cost());
+        }
         Some(DueSegment {
             stamp: *stamp,
             segment: segment.map(Vec::as_slice),
             is_retransmit: retransmit.is_some(),
         })
+    }
+
+    /// For a unicast stream: a status to send before the segments, which finds the bottleneck's queue empty.
+    pub(crate) fn poll_probe(&mut self, now: Time) -> Option<Frame<'static>> {
+        self.bottleneck.take_if(|bottleneck| bottleneck.is_stale(now));
+        if self.bottleneck.is_none() && self.queued_end() - self.end >= BULK_SEGMENTS {
+            self.bottleneck = Some(Box::new(Bottleneck::new(now)));
+        }
+        let is_wanted = self.has_segments() && self.bottleneck.as_ref()?.wants_probe(now);
+        is_wanted.then(|| self.status_frame(now, 1))
     }
 
     /// The status frame, if one is due. The backoff is capped at two heartbeat intervals, or at
@@ -220,11 +248,21 @@ impl SendStream {
         let interval = (interval * growth).min(heartbeat_interval * growth);
         let is_last = self.is_in_cell && self.history.is_empty();
         self.status = (!is_last).then_some(StatusTimer { due: now + interval, interval });
-        Some(Frame::StreamStatus { oldest: self.oldest, end: self.end, receiver_count })
+        Some(self.status_frame(now, receiver_count))
+    }
+
+    fn status_frame(&mut self, now: Time, receiver_count: u32) -> Frame<'static> {
+        if let Some(bottleneck) = &mut self.bottleneck {
+            bottleneck.note_status(now);
+        }
+        Frame::StreamStatus { oldest: self.oldest, end: self.end, receiver_count }
     }
 
     pub(crate) fn poll_deadline(&self) -> Option<Time> {
-        let resume_at = self.has_segments().then(|| self.pacer.resume_at());
+        let has_room_at = self.bottleneck.as_ref().map(|bottleneck| bottleneck.resume_at());
+        let resume_at = self.has_segments().then(|| {
+            has_room_at.filter(|at| self.pacer.allows(*at)).unwrap_or(self.pacer.resume_at())
+        });
         self.status.map(|timer| timer.due).into_iter().chain(resume_at).min()
     }
 

@@ -1,5 +1,6 @@
 //! Tests of endpoints on a simulated network, whose clock jumps from one deadline to the next.
 
+mod congestion;
 mod format;
 
 use crate::endpoint::Endpoint;
@@ -8,6 +9,7 @@ use crate::seal::SenderKey;
 use crate::wire::{Flow, Header, VERSION};
 use madake_crypto::SessionSecret;
 use madake_module::Time;
+use madake_udp::Line;
 use madake_world::channels::{
     ChannelId, Delivery, Envelope, Event, MAX_RELIABLE, MAX_UNRELIABLE, Parting,
 };
@@ -56,6 +58,8 @@ struct TestNetwork {
     /// jitter.
     fault_rate: f64,
     scale: SessionScale,
+    /// The path from the first member, in place of the plain delay. The others' datagrams take its delay.
+    first_line: Option<Line>,
 }
 
 impl TestNetwork {
@@ -156,7 +160,19 @@ impl TestNetwork {
             for (to, member) in self.members.iter().enumerate() {
                 let is_addressed = !matches!(destination, Destination::Peer(p) if p != member.id());
                 let is_carried = member.is_connected && self.members[from].is_connected;
-                if is_addressed && is_carried && self.random.f64() >= self.fault_rate {
+                if let Some(line) = self.first_line.as_mut().filter(|_| is_addressed && to != from)
+                {
+                    let arrivals = match from {
+                        0 => Vec::from_iter(line.arrivals(self.now, datagram.len())),
+                        _ => vec![self.now + line.impairment.delay.max(Duration::from_micros(50))],
+                    };
+                    for arrival in arrivals {
+                        self.in_flight.insert(
+                            (arrival, self.recording.len() as u64),
+                            (to, datagram.to_vec()),
+                        );
+                    }
+                } else if is_addressed && is_carried && self.random.f64() >= self.fault_rate {
                     for _ in 0..=u8::from(self.random.f64() < self.fault_rate) {
                         let jitter = DELAY.mul_f64(self.random.f64() * self.fault_rate * 5.0);
                         let order =

@@ -115,10 +115,10 @@ impl<B> Segment<B> {
     }
 }
 
-impl Segment<Vec<u8>> {
+impl<B: AsRef<[u8]>> Segment<B> {
     /// The segment's size in bytes, with an allowance for its overhead in memory and on the wire.
     pub(crate) fn cost(&self) -> usize {
-        self.bytes.len() + 64
+        self.bytes.as_ref().len() + 64
     }
 }
 
@@ -189,6 +189,12 @@ pub(crate) enum Frame<'a> {
         kind: u32,
         #[serde(with = "serde_bytes")]
         bytes: &'a [u8],
+    },
+    /// Follows an `Ack`: the status that was `sent` at this time on its sender's clock has arrived at the
+    /// time of this frame's timestamp, after segments that cost `received_bytes` in all.
+    StatusArrival {
+        sent: Time,
+        received_bytes: u64,
     },
 }
 

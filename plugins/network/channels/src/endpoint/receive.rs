@@ -1,6 +1,7 @@
 //! The receive path: from a datagram to messages and events. NACKs and ACKs are handled here.
 
 use super::{Endpoint, Inbox};
+use crate::bottleneck::Arrival;
 use crate::drops::DropReason;
 use crate::peer_table::RemotePeer;
 use crate::rate_limit::{DATAGRAM_COST, MAX_BURST, cost_of};
@@ -146,13 +147,17 @@ impl Endpoint {
                     }
                 }
                 Frame::StreamStatus { oldest, end, receiver_count } => {
+                    let mut received_bytes = 0;
                     let delivered =
                         self.with_stream(now, from, flow, end, |stream, mut deliver| {
+                            received_bytes = stream.received_bytes;
                             stream.receiver_count = receiver_count;
                             stream.handle_status(oldest, end, &mut deliver);
                         });
                     if let Some(end) = delivered.filter(|_| flow.to.is_some()) {
                         self.packer.push(flow.reply_to(from), now, Frame::Ack { end });
+                        let arrival = Frame::StatusArrival { sent: stamp, received_bytes };
+                        self.packer.push(flow.reply_to(from), now, arrival);
                     }
                 }
                 Frame::Nack { first, count, .. } => self.answer_nack(now, from, flow, first, count),
@@ -161,7 +166,13 @@ impl Endpoint {
                         stream.handle_ack(end);
                     }
                 }
-                Frame::Ack { .. } | Frame::Extension { .. } => {}
+                Frame::StatusArrival { sent, received_bytes } if flow.to.is_some() => {
+                    if let Some(stream) = self.send_streams.get_mut(&flow.reply_to(from)) {
+                        stream
+                            .handle_arrival(now, Arrival { sent, arrived: stamp, received_bytes });
+                    }
+                }
+                Frame::Ack { .. } | Frame::StatusArrival { .. } | Frame::Extension { .. } => {}
             }
         }
         if let Some(sender) = self.peer_table.get_mut(from) {

@@ -62,6 +62,11 @@ impl Endpoint {
                 }
                 self.packer.push(*flow, stamp, frame);
             };
+            if flow.to.is_some()
+                && let Some(status) = stream.poll_probe(now)
+            {
+                send(now, status);
+            }
             while let Some(due) = stream.poll_segment(now, self.is_leaving) {
                 self.traffic.repairs_sent += u64::from(due.is_retransmit);
                 send(due.stamp, Frame::Segment(due.segment));

@@ -13,7 +13,7 @@ fn secret() -> SessionSecret {
     SessionSecret::new(&[1; 32], KEY)
 }
 
-fn one_of_each(peer: PeerId) -> [(&'static str, Frame<'static>); 16] {
+fn one_of_each(peer: PeerId) -> [(&'static str, Frame<'static>); 17] {
     let time = Time::from_nanos(-300);
     let name = "ada";
     let interval = SECOND + DELAY;
@@ -41,6 +41,7 @@ fn one_of_each(peer: PeerId) -> [(&'static str, Frame<'static>); 16] {
         ("absent", Frame::Suspect(peer)),
         ("begun", Frame::StreamStart { at: time, first: 200 }),
         ("extension", Frame::Extension { kind: 200, bytes }),
+        ("status-arrival", Frame::StatusArrival { sent: time, received_bytes: 200 }),
     ]
 }
 
