@@ -1,25 +1,32 @@
 //! Executes the control stream's commands through the session's services.
 
+mod contents;
+mod moving;
+mod pending;
+mod viewing;
+
+pub(crate) use pending::PendingCommand;
+
 use crate::lookup::{find_members, find_object, find_peer};
-use crate::requests::{Command, Step, Update, View, direction};
-use crate::{arrays, controls, updating, watching::Watcher};
-use crate::{inviting::PendingLink, reports, scans, stats::stats, talking, tools};
-use madake_kit::{GeometryArrays, OfferedObject, Registries, Unit, ViewerUi};
-use madake_module::abi::{ROption, RSome, RString, RVec};
-use madake_module::{Host, NodeId, Reply, Result, Ticket};
+use crate::requests::{Command, Step, direction};
+use crate::{
+    arrays, inviting::PendingLink, reports, stats::stats, talking, tools, watching::Watcher,
+};
+use madake_kit::{Registries, Unit};
+use madake_module::{Host, NodeId, Result, abi::RString};
 use madake_results::{Export, MarkupsImport, Measurer};
-use madake_world::bundles::{Bundles, Lease, Loaded};
+use madake_world::bundles::{Bundles, Lease};
 use madake_world::controls::Controls;
-use madake_world::editing::{Direction, Editing, Outcome, Split};
+use madake_world::editing::{Direction, Editing, Outcome};
 use madake_world::environment::{Action, Environment, ObjectInfo, Posture};
 use madake_world::scans::{Scans, Threshold};
-use madake_world::viewer::{Aim, Outlook, Viewer};
-use madake_world::{Motion, Part, Pose, relays::Relays, roles::Roles, scene::Scene, units::Units};
+use madake_world::{Motion, Pose, relays::Relays, roles::Roles, scene::Scene, units::Units};
 use madake_world::{
     channels::Channels, chat::Chat, console::Console, directory::ObjectId, voice::Voice,
 };
 use serde_json::{Value, json};
 use std::{collections::BTreeMap, rc::Rc};
+use viewing::ViewerCommand;
 
 pub(crate) enum CommandOutcome {
     /// The command has succeeded. If the value is a JSON object, its fields are added to the reply.
@@ -28,52 +35,7 @@ pub(crate) enum CommandOutcome {
     Waiting(PendingCommand),
 }
 
-/// What an asynchronous command is waiting for.
-pub(crate) enum PendingCommand {
-    /// The id of an object that is being added or upgraded.
-    Addition(Ticket<ObjectId>),
-    /// The id of a new geometry object, which then gets these arrays.
-    Geometry(Ticket<ObjectId>, GeometryArrays),
-    /// The id of a new tint for this object.
-    Tint(Ticket<ObjectId>, ObjectId),
-    /// A geometry object's acceptance of arrays.
-    Arrays(Ticket<RVec<u8>>, ObjectId),
-    /// An object's answer to a message.
-    Answer(Ticket<RVec<u8>>),
-    Registry(Ticket<RVec<OfferedObject>>),
-    /// The viewer module, which is loading in order to run this command.
-    Viewer(Ticket<Loaded>, ViewerCommand),
-    /// The viewer's report of its camera.
-    Outlook(Ticket<Outlook>),
-    /// The link to this participant.
-    Link(PendingLink),
-    /// The success of a request that returns nothing.
-    Completion(Ticket<()>),
-    /// The model files that `measurements` needs.
-    Measurements,
-    /// The pieces of a model that is being split.
-    Split(Ticket<Split>),
-    Export(Export),
-    Import(MarkupsImport),
-    /// A scan's value at a point.
-    Sample(Ticket<ROption<f64>>),
-    /// The search for sound devices.
-    Devices(Ticket<()>),
-}
-
-/// A command for the viewer. A headless session loads the viewer only when it gets one of these.
-#[derive(Clone)]
-pub(crate) enum ViewerCommand {
-    Screenshot(String),
-    /// Where to look, and whether in orthographic projection.
-    Look(Option<Aim>, Option<bool>),
-    SetHidden(ObjectId, bool),
-    Present(bool),
-    Head(Option<Pose>),
-}
-
 const DONE: CommandOutcome = CommandOutcome::Done(Value::Null);
-const SCAN: &str = "madake/scan";
 
 fn identify(id: ObjectId) -> CommandOutcome {
     CommandOutcome::Done(json!({ "id": id.to_string() }))
@@ -206,21 +168,7 @@ impl<M: 'static> CommandRunner<M> {
                     Motion { pose, ..motion.stopped_at(now) }
                 });
             }
-            Command::Move(movement) => {
-                let members = self.find_members(&movement.object)?;
-                let id = members[0].id;
-                let part = self.part_of(id, None)?;
-                let motion = self.environment.onward(id, part)?.stopped_at(now);
-                let mean = |axis: usize| {
-                    let sum: f64 =
-                        members.iter().map(|member| member.motion.at(now).position[axis]).sum();
-                    sum / members.len() as f64
-                };
-                let centre =
-                    if members.len() == 1 { motion.pose.position } else { [0, 1, 2].map(mean) };
-                let moved = Motion { pose: movement.apply(motion.pose, centre)?, ..motion };
-                return self.move_part(id, part, moved);
-            }
+            Command::Move(movement) => return self.move_members(&movement),
             Command::Split { object, position, normal } => {
                 let id = self.find(&object)?.id;
                 let plane = match (position, normal) {
@@ -275,16 +223,7 @@ impl<M: 'static> CommandRunner<M> {
                 let export = Export::begin(&self.host, &self.environment, self.node, id, path)?;
                 return self.resume(PendingCommand::Export(export));
             }
-            Command::Grab { object, part } => {
-                let ObjectInfo { id, name, motion, .. } = self.find(&object)?;
-                let grab = Action::Grab(self.part_of(id, part)?, motion.at(now).position);
-                self.environment.act(id, grab)?;
-                // Everyone can hold an object with a handle at once.
-                if self.environment.handle(id)?.is_none() {
-                    self.held.insert(id, name);
-                }
-                return Ok(DONE);
-            }
+            Command::Grab { object, part } => return self.grab(&object, part),
             Command::Release { object } => {
                 let id = self.find(&object)?.id;
                 self.held.remove(&id);
@@ -342,26 +281,9 @@ impl<M: 'static> CommandRunner<M> {
                     self.scans.add_surface(id, threshold, name, reply)
                 });
             }
-            Command::Controls { object } => {
-                let ObjectInfo { id, module, .. } = self.find(&object)?;
-                if module == SCAN {
-                    scans::controls(scans::view_of(id, &self.host.service::<Scene>()?.snapshot()?))
-                } else {
-                    let all = self.controls.list()?;
-                    let own = all.iter().filter(|control| control.object == id);
-                    json!({ "controls": Value::from_iter(own.map(controls::describe)) })
-                }
-            }
+            Command::Controls { object } => self.list_controls(&object)?,
             Command::Set { object, control, value } => {
-                let ObjectInfo { id, module, .. } = self.find(&object)?;
-                if module == SCAN {
-                    return self
-                        .scans
-                        .adjust(id, scans::adjustment(&control, value)?)
-                        .map(|()| DONE);
-                }
-                self.controls.set(id, control.as_str().into(), controls::value(value)?)?;
-                return self.outcome_of_action(id);
+                return self.set_control(&object, &control, value);
             }
             Command::Watch { on } => {
                 let start = || Watcher::start(&self.host, &self.environment.objects()?);
@@ -372,17 +294,7 @@ impl<M: 'static> CommandRunner<M> {
                 arrays::report(self.find(&object)?.id, &self.host.service::<Scene>()?.snapshot()?)?
             }
             Command::Update(update) => return self.update(update),
-            Command::Send { object, text, data } => {
-                let id = self.find(&object)?.id;
-                let request = match (text, data) {
-                    (Some(text), None) => text.into_bytes(),
-                    (None, Some(data)) => arrays::decode_base64("data", &data)?,
-                    _ => return Err(r#"give either "text", or "data" in base64"#.into()),
-                };
-                return self.wait(PendingCommand::Answer, |reply| {
-                    self.controls.request(id, request.as_slice().into(), reply)
-                });
-            }
+            Command::Send { object, text, data } => return self.send(&object, text, data),
             Command::Registry { url } => {
                 let registries: Registries = self
                     .host
@@ -392,23 +304,7 @@ impl<M: 'static> CommandRunner<M> {
                     registries.list_objects(url.as_str().into(), reply)
                 });
             }
-            Command::Add(mut add) => {
-                if let Some(arrays) = add.take_arrays()? {
-                    let addition = add.try_into()?;
-                    return self.wait(
-                        |ticket| PendingCommand::Geometry(ticket, arrays),
-                        |reply| self.environment.add(addition, reply),
-                    );
-                }
-                if let Some((name, source)) = add.series()? {
-                    return self.wait(PendingCommand::Addition, |reply| {
-                        self.scans.add(source, RSome(name.into()), reply)
-                    });
-                }
-                let addition = add.try_into()?;
-                return self
-                    .wait(PendingCommand::Addition, |reply| self.environment.add(addition, reply));
-            }
+            Command::Add(add) => return self.add(add),
             Command::Upgrade { object, module } => {
                 let id = self.find(&object)?.id;
                 return self.wait(PendingCommand::Addition, |reply| {
@@ -457,109 +353,12 @@ impl<M: 'static> CommandRunner<M> {
         Ok(CommandOutcome::Done(report))
     }
 
-    /// Continues an asynchronous command, which stays pending if its answer has not come.
-    pub(crate) fn resume(&mut self, mut wait: PendingCommand) -> Result<CommandOutcome> {
-        let outcome = match &mut wait {
-            PendingCommand::Addition(ticket) => ticket.redeem().map(|id| id.map(identify)),
-            PendingCommand::Geometry(ticket, arrays) => ticket.redeem().map(|id| self.send_arrays(id?, arrays)),
-            PendingCommand::Arrays(ticket, id) => ticket.redeem().map(|answer| answer.map(|_| identify(*id))),
-            PendingCommand::Tint(ticket, id) => ticket.redeem().map(|tint| tint.map(|_| identify(*id))),
-            PendingCommand::Answer(ticket) => ticket.redeem().map(|answer| Ok(CommandOutcome::Done(controls::answer(&answer?)))),
-            PendingCommand::Registry(ticket) => ticket.redeem().map(|objects| Ok(CommandOutcome::Done(json!({ "modules": objects? })))),
-            PendingCommand::Viewer(ticket, viewing) => ticket.redeem().map(|loaded| {
-                self.viewer = Some(loaded?.lease);
-                self.view(viewing.clone())
-            }),
-            PendingCommand::Outlook(ticket) => ticket.redeem().map(|outlook| {
-                let Outlook { eye, target, frames, triangles } = outlook?;
-                let report = json!({ "eye": eye, "target": target, "frames": frames, "triangles": triangles });
-                Ok(CommandOutcome::Done(report))
-            }),
-            PendingCommand::Link(link) => link.poll(&self.host, self.node)?.map(|fields| Ok(CommandOutcome::Done(fields))),
-            PendingCommand::Import(import) => {
-                import.poll(&self.host)?.map(|count| Ok(CommandOutcome::Done(json!({ "added": count }))))
-            }
-            PendingCommand::Split(ticket) => ticket.redeem().map(|split| {
-                let Split { names, is_closed } = split?;
-                Ok(CommandOutcome::Done(json!({ "pieces": names, "closed": is_closed })))
-            }),
-            PendingCommand::Export(export) => export.poll(&self.host, &self.environment)?.then_some(Ok(DONE)),
-            PendingCommand::Sample(ticket) => ticket.redeem().map(|value| Ok(CommandOutcome::Done(json!({ "value": value? })))),
-            PendingCommand::Devices(ticket) => ticket.redeem().map(|found| {
-                found?;
-                Ok(CommandOutcome::Done(json!({ "devices": self.voice.status()?.devices })))
-            }),
-            PendingCommand::Measurements => Some(self.measure()),
-            PendingCommand::Completion(ticket) => ticket.redeem().map(|result| result.map(|()| DONE)),
-        };
-        outcome.unwrap_or(Ok(CommandOutcome::Waiting(wait)))
-    }
-
-    /// Starts an asynchronous request. `wait` wraps its ticket as a pending command.
-    fn wait<T: Send + 'static>(
-        &self,
-        wait: impl FnOnce(Ticket<T>) -> PendingCommand,
-        request: impl FnOnce(Reply<T>) -> Result<()>,
-    ) -> Result<CommandOutcome> {
-        let (reply, ticket) = self.host.ticket(self.node);
-        request(reply)?;
-        Ok(CommandOutcome::Waiting(wait(ticket)))
-    }
-
-    /// Applies `change` to a part's current motion, as a user's action.
-    fn change_motion(
-        &self,
-        object: &str,
-        part: Option<Part>,
-        change: impl FnOnce(Motion) -> Motion,
-    ) -> Result<CommandOutcome> {
-        let id = self.find(object)?.id;
-        let part = self.part_of(id, part)?;
-        let motion = change(self.environment.onward(id, part)?);
-        self.move_part(id, part, motion)
-    }
-
-    fn move_part(&self, id: ObjectId, part: Part, motion: Motion) -> Result<CommandOutcome> {
-        self.environment.act(id, Action::Move(part, motion))?;
-        self.outcome_of_action(id)
-    }
-
     fn outcome_of_action(&self, id: ObjectId) -> Result<CommandOutcome> {
         if !self.editing.has_ignored_action(id)? {
             return Ok(DONE);
         }
         let warning = "the object has ignored this command: its module did nothing in answer";
         Ok(CommandOutcome::Done(json!({ "ignored": true, "warning": warning })))
-    }
-
-    fn update(&self, mut update: Update) -> Result<CommandOutcome> {
-        let object = self.find(&update.object)?;
-        let arrays = update.take_arrays()?;
-        if arrays.is_some() {
-            updating::expect_geometry(&object)?;
-        }
-        if let Some(changes) = update.config {
-            self.editing
-                .reconfigure(object.id, Value::Object(changes).to_string().as_str().into())?;
-        }
-        if let Some(colour) = update.colour
-            && let Some(tint) = updating::set_colour(&self.host, &object, colour)?
-        {
-            // The next command must find this tint, or it would add another.
-            return self.wait(
-                |ticket| PendingCommand::Tint(ticket, object.id),
-                |reply| self.environment.add(tint, reply),
-            );
-        }
-        match arrays {
-            Some(arrays) => self.send_arrays(object.id, &arrays),
-            None => Ok(identify(object.id)),
-        }
-    }
-
-    fn send_arrays(&self, id: ObjectId, arrays: &GeometryArrays) -> Result<CommandOutcome> {
-        let ticket = updating::send_arrays(&self.host, self.node, id, arrays)?;
-        Ok(CommandOutcome::Waiting(PendingCommand::Arrays(ticket, id)))
     }
 
     fn step(&self, direction: Direction, step: &Step) -> Result<Value> {
@@ -577,11 +376,6 @@ impl<M: 'static> CommandRunner<M> {
         }
     }
 
-    /// The part that a command names. By default it is the object's handle, or else its body.
-    fn part_of(&self, id: ObjectId, named: Option<Part>) -> Result<Part> {
-        Ok(named.unwrap_or(self.environment.handle(id)?.map_or(Part::BODY, |handle| handle.part)))
-    }
-
     fn find(&self, wanted: &str) -> Result<ObjectInfo> {
         find_object(&self.editing, wanted)
     }
@@ -596,46 +390,5 @@ impl<M: 'static> CommandRunner<M> {
             Some(marks) => CommandOutcome::Done(json!({ "marks": marks })),
             None => CommandOutcome::Waiting(PendingCommand::Measurements),
         })
-    }
-
-    /// Where a `view` command points the camera, or `None` if the command only asks for a report.
-    fn aim(&self, view: View) -> Result<Option<Aim>> {
-        match (view.eye, view.target, view.follow) {
-            (None, None, None) => Ok(None),
-            (Some(eye), Some(target), None) => Ok(Some(Aim::From(eye, target))),
-            (None, None, Some(peer)) => Ok(Some(Aim::Follow(find_peer(&self.channels, &peer)?))),
-            _ => Err(r#"give "eye" and "target", or "follow", or nothing"#.into()),
-        }
-    }
-
-    /// Runs a command for the viewer, after loading the viewer if need be.
-    fn view(&self, command: ViewerCommand) -> Result<CommandOutcome> {
-        let Some(provider) = self.host.providers::<Viewer>().pop() else {
-            let bundles: Bundles = self.host.service()?;
-            return self.wait(
-                |ticket| PendingCommand::Viewer(ticket, command),
-                |reply| bundles.import("madake/viewer".into(), reply),
-            );
-        };
-        let viewer: Viewer = self.host.service_of(provider)?;
-        let ui = || self.host.service_of::<ViewerUi>(provider);
-        match command {
-            ViewerCommand::Screenshot(path) => self.wait(PendingCommand::Completion, |reply| {
-                viewer.screenshot(path.as_str().into(), reply)
-            }),
-            ViewerCommand::Present(is_presenting) => ui()?.present(is_presenting).map(|()| DONE),
-            ViewerCommand::SetHidden(object, is_hidden) => {
-                ui()?.set_hidden(object, is_hidden).map(|()| DONE)
-            }
-            ViewerCommand::Look(aim, orthographic) => {
-                if let Some(is_orthographic) = orthographic {
-                    ui()?.set_orthographic(is_orthographic)?;
-                }
-                self.wait(PendingCommand::Outlook, |reply| viewer.look(aim.into(), reply))
-            }
-            ViewerCommand::Head(pose) => {
-                viewer.set_head(pose.map(Motion::still).into()).map(|()| DONE)
-            }
-        }
     }
 }
