@@ -40,7 +40,7 @@ struct Crate {
 }
 
 /// What has been built of a module.
-pub(crate) struct Libraries {
+pub(crate) struct BuiltLibraries {
     /// Each library's entry for the manifest, and its bytes.
     pub(crate) built: Vec<(Library, Vec<u8>)>,
     /// Why there is no sandboxed form, although the user did not ask to leave it out.
@@ -53,7 +53,7 @@ pub(crate) fn libraries(
     manifest: &Path,
     options: &BuildOptions,
     fits_sandbox: bool,
-) -> Result<Libraries> {
+) -> Result<BuiltLibraries> {
     let manifest = dunce::canonicalize(manifest)?;
     let native = native_target(&manifest)?;
     let is_native = options.native || options.targets.is_empty() && !options.wasm;
@@ -65,7 +65,7 @@ pub(crate) fn libraries(
         .iter()
         .map(|target| build(&manifest, target, native, options.debug))
         .collect::<Result<_>>()?;
-    let mut libraries = Libraries { built, sandbox_problem: None };
+    let mut libraries = BuiltLibraries { built, sandbox_problem: None };
     if fits_sandbox && !options.native && !options.debug && !targets.contains(Library::SANDBOX) {
         match expect_installed(Library::SANDBOX, &manifest)
             .and_then(|()| build(&manifest, Library::SANDBOX, native, false))

@@ -1,6 +1,6 @@
 //! A native participant's WebSocket to a relay. It has a thread of its own, and reconnects by itself.
 
-use crate::{hosting::Hosting, hub::MAX_ITEMS_PER_MESSAGE};
+use crate::{hosting::HostingRequest, hub::MAX_ITEMS_PER_MESSAGE};
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use madake_gateway::{Arrival, Call, ConnectionId, GatewayMessage, Hello, PATH, VERSION, proof};
@@ -66,7 +66,7 @@ impl RelayConnection {
         me: PeerId,
         admission_key: [u8; 32],
         access: HttpAccess,
-        hosting: Option<Hosting>,
+        hosting: Option<HostingRequest>,
         wake: impl Fn() + Send + 'static,
     ) -> Result<Self> {
         let (messages, unsent) = unbounded_channel();
@@ -138,7 +138,7 @@ struct ConnectionWorker {
     me: PeerId,
     admission_key: [u8; 32],
     access: HttpAccess,
-    hosting: Option<Hosting>,
+    hosting: Option<HostingRequest>,
     backlog_bytes: Arc<AtomicUsize>,
     events: Sender<RelayEvent>,
     wake: Box<dyn Fn() + Send>,
@@ -151,7 +151,7 @@ impl ConnectionWorker {
         let mut must_upload = true;
         while !self.events.is_closed() {
             let hosting = self.hosting.as_ref().filter(|_| must_upload);
-            let outcome = hosting.map_or(Ok(()), Hosting::upload).and_then(|()| {
+            let outcome = hosting.map_or(Ok(()), HostingRequest::upload).and_then(|()| {
                 must_upload = false;
                 runtime.block_on(async {
                     let socket = self.connect().await?;

@@ -37,13 +37,13 @@ pub fn parse_relay_url(text: &str) -> Result<Url> {
 }
 
 /// A host's signed request to have a relay carry a session.
-pub struct Hosting {
+pub struct HostingRequest {
     folder: Url,
     headers: [(&'static str, String); 3],
     bundles: Vec<(Digest, PathBuf)>,
 }
 
-impl Hosting {
+impl HostingRequest {
     /// `bundles` are the sealed files that a newcomer needs before it can ask any participant, and
     /// `generation` is that of the key which seals them.
     pub fn new(
@@ -134,7 +134,7 @@ mod tests {
     fn a_signature_holds_only_for_its_own_session() {
         let signer = SigningKey::generate().unwrap();
         let [one, other] = [1, 2].map(|nth| {
-            Hosting::new(&parse_relay_url("a").unwrap(), &[nth; 32], 0, &signer, Vec::new())
+            HostingRequest::new(&parse_relay_url("a").unwrap(), &[nth; 32], 0, &signer, Vec::new())
                 .unwrap()
                 .headers
         });

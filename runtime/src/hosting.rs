@@ -5,7 +5,9 @@ use crate::runtime::{Runtime, SessionContext};
 use crate::services::link::LinkParameters;
 use crate::session_loading::{SessionSources, session_runtime};
 use crate::{drafts, home::Home, model_session::ModelSession, options::Options};
-use crate::{keeping::Keeper, session::Session, session_keys::SessionKeys, source::Source, window};
+use crate::{
+    keeping::SessionOrigin, session::Session, session_keys::SessionKeys, source::Source, window,
+};
 use crate::{network::lan_interface, relay_choice::RelayChoice};
 use anyhow::{Context, Result};
 use madake_kit::UnitAndAxes;
@@ -74,7 +76,7 @@ impl Session {
         let options = &options;
         let mut runtime =
             session_runtime(options, &SessionContext { keys, ..SessionContext::default() })?;
-        let keeper = Keeper::Founder(match &content {
+        let origin = SessionOrigin::Created(match &content {
             Content::Models(paths) => paths.clone(),
             Content::Bundle(path) => vec![path.clone()],
             Content::Draft(_) => Vec::new(),
@@ -86,7 +88,7 @@ impl Session {
         let PackedSession { packed, notes, voxels } = pack(&mut runtime, content, hosting)
             .inspect_err(|error| window::show_error(&mut runtime, error))?;
         let sources =
-            SessionSources { bundle: Source::Packed(packed), transport, parameters, keeper, relay };
+            SessionSources { bundle: Source::Packed(packed), transport, parameters, origin, relay };
         let mut session = Self::start(runtime, sources, options)?;
         for (name, files) in voxels {
             session.runtime().service::<Scans>()?.add_voxels(name.as_str().into(), files)?;

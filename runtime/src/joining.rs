@@ -4,7 +4,7 @@ use crate::runtime::{Runtime, SessionContext};
 use crate::services::link::LinkParameters;
 use crate::session_loading::{SessionSources, session_runtime};
 use crate::{
-    keeping::Keeper, messenger::Messenger, session::Session, session_keys::SessionKeys,
+    keeping::SessionOrigin, messenger::Messenger, session::Session, session_keys::SessionKeys,
     source::Source, window,
 };
 use crate::{
@@ -50,10 +50,13 @@ fn set_up(text: &str, options: &Options) -> Result<(Runtime, SessionSources)> {
         &SessionContext { keys, link: Some(&link), preferred_ports: None },
     )?;
     let transport = Source::transport_of(&link)?;
-    let keeper =
-        if is_new { Keeper::Founder(Vec::from_iter(local_path(&link.url))) } else { Keeper::Guest };
+    let origin = if is_new {
+        SessionOrigin::Created(Vec::from_iter(local_path(&link.url)))
+    } else {
+        SessionOrigin::Joined
+    };
     Ok((
         runtime,
-        SessionSources { bundle: Source::Link(link), transport, parameters, keeper, relay },
+        SessionSources { bundle: Source::Link(link), transport, parameters, origin, relay },
     ))
 }

@@ -10,13 +10,12 @@ use madake_signing::Digest;
 use madake_world::store::Store;
 use std::path::PathBuf;
 
-/// Who keeps a session in this home. Only a host's home keeps the key.
-pub(crate) enum Keeper {
-    Guest,
-    /// The host of a new session, which is made of these files.
-    Founder(Vec<PathBuf>),
-    /// The host of a session that is being resumed.
-    Resumer(Box<HostRecord>),
+/// How a session came to this home. Only a host's home keeps the key.
+pub(crate) enum SessionOrigin {
+    Joined,
+    /// A new session is hosted here, and is made of these files.
+    Created(Vec<PathBuf>),
+    Resumed(Box<HostRecord>),
 }
 
 /// Opens the store of the session whose bundle is `session`, keeps its own `bundles`, and offers
@@ -27,7 +26,7 @@ pub(crate) fn start(
     session: Digest,
     bundles: &[Bundle],
     parameters: &LinkParameters,
-    keeper: Keeper,
+    origin: SessionOrigin,
     network: &Network,
 ) -> Result<()> {
     if !runtime.host().setting("store.keep")?.unwrap_or(true) {
@@ -42,16 +41,16 @@ pub(crate) fn start(
     let bundles = bundles.to_vec();
     let opened = runtime.in_background(move |shared| {
         let home = &shared.loader.home;
-        let mut record = match keeper {
-            Keeper::Guest => None,
-            Keeper::Founder(paths) => {
+        let mut record = match origin {
+            SessionOrigin::Joined => None,
+            SessionOrigin::Created(paths) => {
                 let sources = paths
                     .iter()
                     .filter_map(|path| dunce::canonicalize(path).ok())
                     .map(|path| Digest::of(path.as_os_str().as_encoded_bytes()));
                 Some(new_host_record(home, &title, session, key, sources.collect()))
             }
-            Keeper::Resumer(record) => Some(*record),
+            SessionOrigin::Resumed(record) => Some(*record),
         };
         if let Some(record) = &mut record {
             record.set_owner(owner_secret);

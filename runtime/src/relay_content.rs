@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use madake_crypto::SessionSecret;
 use madake_gateway::{admission_key, relay_folder};
 use madake_registry::{Bundle, SessionKey, participant_path};
-use madake_relay::Hosting;
+use madake_relay::HostingRequest;
 use madake_signing::Digest;
 use url::Url;
 
@@ -37,7 +37,7 @@ impl RelayedContent {
     }
 
     /// Seals the bundles, and signs the request to host them. It uses the disk.
-    pub(crate) fn prepare(&self, home: &Home, relay: &Url) -> Result<Hosting> {
+    pub(crate) fn prepare(&self, home: &Home, relay: &Url) -> Result<HostingRequest> {
         let admission_key = self.admission_key()?;
         let cache = home.cache_for(self.key);
         let mut files = Vec::new();
@@ -51,12 +51,12 @@ impl RelayedContent {
             ));
         }
         let generation = cache.key_chain().map_or(0, |chain| chain.generation);
-        Hosting::new(relay, &admission_key, generation, &home.key()?, files)
+        HostingRequest::new(relay, &admission_key, generation, &home.key()?, files)
     }
 
     /// Puts the session on a relay. It blocks.
-    pub(crate) fn upload(&self, home: &Home, relay: &Url) -> Result<Hosting> {
-        let upload = |hosting: Hosting| hosting.upload().map(|()| hosting);
+    pub(crate) fn upload(&self, home: &Home, relay: &Url) -> Result<HostingRequest> {
+        let upload = |hosting: HostingRequest| hosting.upload().map(|()| hosting);
         self.prepare(home, relay)
             .and_then(upload)
             .with_context(|| format!("cannot host on the relay {}", relay.authority()))

@@ -15,7 +15,7 @@ const SILENT_HEARTBEATS: f64 = 2.5;
 
 /// The ways that one datagram takes.
 #[derive(Debug, PartialEq)]
-pub(crate) struct Ways {
+pub(crate) struct RouteChoice {
     pub(crate) relay: bool,
     pub(crate) direct: bool,
 }
@@ -84,9 +84,9 @@ impl RelayRoutes {
         self.in_need.clear();
     }
 
-    pub(crate) fn ways(&self, to: Destination) -> Ways {
+    pub(crate) fn ways(&self, to: Destination) -> RouteChoice {
         match to {
-            Destination::Channel(channel) => Ways {
+            Destination::Channel(channel) => RouteChoice {
                 relay: channel == ChannelId::PRESENCE || !self.in_need.is_empty(),
                 direct: true,
             },
@@ -94,7 +94,7 @@ impl RelayRoutes {
                 let is_in_need = self.in_need.values().any(|other| *other == peer);
                 // The transport knows no route to a peer that it has not heard, even if that peer hears us.
                 let is_heard = self.heard_directly.contains_key(&peer);
-                Ways { relay: is_in_need || !is_heard, direct: !is_in_need || is_heard }
+                RouteChoice { relay: is_in_need || !is_heard, direct: !is_in_need || is_heard }
             }
         }
     }

@@ -6,7 +6,7 @@ use crate::services::link::LinkParameters;
 use crate::session_loading::{SessionSources, session_runtime};
 use crate::store::{HostRecord, restore_bundles};
 use crate::{
-    keeping::Keeper, network::Network, options::Options, session::Session,
+    keeping::SessionOrigin, network::Network, options::Options, session::Session,
     session_keys::SessionKeys, source::Source, window,
 };
 use anyhow::{Context, Result, ensure};
@@ -74,12 +74,12 @@ fn set_up(
         is_new: true,
         is_public: key.is_none(),
     };
-    let keeper = Keeper::Resumer(record.into());
+    let origin = SessionOrigin::Resumed(record.into());
     let relay = old_link
         .clone()
         .filter(|link| link.is_relayed)
         .map_or(RelayChoice::None, RelayChoice::Resume);
-    Ok((runtime, SessionSources { bundle, transport, parameters, keeper, relay }, old_link))
+    Ok((runtime, SessionSources { bundle, transport, parameters, origin, relay }, old_link))
 }
 
 fn find_record(name: Option<&str>, options: &Options) -> Result<HostRecord> {

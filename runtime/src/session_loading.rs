@@ -6,7 +6,9 @@ use crate::relay_content::RelayedContent;
 use crate::runtime::{Runtime, SessionContext, gather_settings};
 use crate::services::link::{LinkParameters, LinkService, PreparedLink};
 use crate::{drafts::login_name, loader::Prepared, locking::lock, source::Source, standard};
-use crate::{gateway_offers, keeping, keeping::Keeper, network, roaming, store::restore_bundles};
+use crate::{
+    gateway_offers, keeping, keeping::SessionOrigin, network, roaming, store::restore_bundles,
+};
 use crate::{relay_announcements, services::relay_path};
 use anyhow::{Result, anyhow, ensure};
 use madake_module::{Interface, ModuleId};
@@ -24,7 +26,7 @@ pub(crate) struct SessionSources {
     /// The transport, unless it is the default one or the bundle's own.
     pub(crate) transport: Option<Source>,
     pub(crate) parameters: LinkParameters,
-    pub(crate) keeper: Keeper,
+    pub(crate) origin: SessionOrigin,
     pub(crate) relay: RelayChoice,
 }
 
@@ -65,7 +67,7 @@ pub(crate) fn session_runtime(options: &Options, context: &SessionContext<'_>) -
 /// run yet when this returns, so they all see the session from its first event.
 pub(crate) fn load(
     runtime: &mut Runtime,
-    SessionSources { bundle, transport, mut parameters, keeper, relay }: SessionSources,
+    SessionSources { bundle, transport, mut parameters, origin, relay }: SessionSources,
     options: &Options,
 ) -> Result<LoadedSession> {
     // A participant with a fixed port is there to be reached, so it may be any link's contact.
@@ -134,7 +136,7 @@ pub(crate) fn load(
         relay,
         options.network.interface.is_some(),
     )?;
-    keeping::start(runtime, &graph, session, &bundles, &parameters, keeper, &options.network)?;
+    keeping::start(runtime, &graph, session, &bundles, &parameters, origin, &options.network)?;
     lock(&shared.loader.session_graph).clone_from(&graph);
     let prepared = runtime.in_background({
         let graph = graph.clone();

@@ -10,7 +10,7 @@ use madake_kit::{LanAccess, RelayPath, RelayPathProvider};
 use madake_module::abi::{ROption, RStr, RString, RVec};
 use madake_module::{Host, NodeId, Place, Reply, Result, Ticket, Time};
 use madake_registry::HttpAccess;
-use madake_relay::{Hosting, RelayConnection, RelayEvent, parse_relay_url};
+use madake_relay::{HostingRequest, RelayConnection, RelayEvent, parse_relay_url};
 use madake_world::counters::{Count, Counters, CountersProvider};
 use madake_world::transport::{ChannelId, Destination, Route};
 use madake_world::{Batch, PeerId, channels::Channels};
@@ -28,18 +28,18 @@ const MAX_WAITING_DATAGRAMS: usize = 32;
 struct ChosenRelay {
     url: Url,
     /// Is handed to the connection when that starts.
-    hosting: Option<Hosting>,
+    hosting: Option<HostingRequest>,
     is_host: bool,
     /// Whether another participant has named it, and not the user.
     is_announced: bool,
 }
 
 enum HostingStep {
-    Uploading(Url, Ticket<Hosting>),
+    Uploading(Url, Ticket<HostingRequest>),
     MovingToLan(Ticket<()>),
 }
 
-enum Health {
+enum RelayStatus {
     Working,
     FailingSince(Time),
     /// The user has been told of this cause.
@@ -55,7 +55,7 @@ struct RelayPathService {
     has_fixed_interface: bool,
     relay: Option<ChosenRelay>,
     connection: Option<RelayConnection>,
-    health: Health,
+    health: RelayStatus,
     routes: RelayRoutes,
     /// The calls that wait for the connection to be admitted.
     waiting: Vec<Call>,
@@ -104,7 +104,7 @@ pub(crate) fn start(
             has_fixed_interface,
             relay,
             connection: None,
-            health: Health::Working,
+            health: RelayStatus::Working,
             routes: RelayRoutes::new(),
             waiting: Vec::new(),
             arrived: Batch::default(),
@@ -202,8 +202,8 @@ impl RelayPathService {
                     self.tell_relay(&self.routes.opening_calls());
                     let waiting = std::mem::take(&mut self.waiting);
                     self.tell_relay(&waiting);
-                    if let Health::Reported(_) =
-                        std::mem::replace(&mut self.health, Health::Working)
+                    if let RelayStatus::Reported(_) =
+                        std::mem::replace(&mut self.health, RelayStatus::Working)
                     {
                         self.shared.messenger.info("The relay works again");
                     }
@@ -227,19 +227,19 @@ impl RelayPathService {
         self.waiting.clear();
         let now = self.host.now();
         let is_news = match &self.health {
-            Health::Working => {
-                self.health = Health::FailingSince(now);
+            RelayStatus::Working => {
+                self.health = RelayStatus::FailingSince(now);
                 false
             }
-            Health::FailingSince(since) => now.since(*since) >= WARNING_DELAY,
-            Health::Reported(cause) => *cause != why,
+            RelayStatus::FailingSince(since) => now.since(*since) >= WARNING_DELAY,
+            RelayStatus::Reported(cause) => *cause != why,
         };
         if let Some(relay) = self.relay.as_ref().filter(|_| is_news) {
             self.shared.messenger.warn(format!(
                 "cannot use the relay {}: {why}. You can go on working, and Madake keeps trying",
                 relay.url.authority()
             ));
-            self.health = Health::Reported(why);
+            self.health = RelayStatus::Reported(why);
         }
     }
 
@@ -283,7 +283,7 @@ impl RelayPathService {
 
     /// Also opens the session to the local network, so that colleagues there need not go through the relay.
     /// That would cut off anyone who is here already, before they had heard of the relay.
-    fn begin_to_host(&mut self, url: &Url, hosting: Hosting) -> Result<Option<Ticket<()>>> {
+    fn begin_to_host(&mut self, url: &Url, hosting: HostingRequest) -> Result<Option<Ticket<()>>> {
         self.lead_links_to(url)?;
         *lock(&self.shared.hosted_on_relay) = Some((self.content.clone(), url.clone()));
         self.relay = Some(ChosenRelay {

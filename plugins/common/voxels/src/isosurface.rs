@@ -18,7 +18,7 @@ struct Layer {
     vertices: Vec<[u32; 3]>,
 }
 
-struct Marcher<'a> {
+struct MarchingCubes<'a> {
     scan: &'a Scan,
     /// The level, in the scan's stored numbers.
     level: f64,
@@ -34,7 +34,8 @@ pub fn isosurface(scan: &Scan, level: f64) -> Result<Surface> {
     let [columns, rows, slices] = scan.geometry.size();
     let words = columns.div_ceil(64);
     let level = (level - scan.intensity.intercept) / scan.intensity.slope;
-    let mut marcher = Marcher { scan, level, columns, rows, words, surface: Surface::default() };
+    let mut marcher =
+        MarchingCubes { scan, level, columns, rows, words, surface: Surface::default() };
     if !(f64::from(i16::MIN)..=f64::from(i16::MAX)).contains(&level) {
         return Ok(marcher.surface);
     }
@@ -89,7 +90,7 @@ fn columns_of(mut bits: u64, word: usize, end: usize) -> impl Iterator<Item = us
     })
 }
 
-impl Marcher<'_> {
+impl MarchingCubes<'_> {
     /// A word of a layer's mask, and the same for the voxels one column on.
     fn masks(&self, layer: &Layer, row: usize, word: usize) -> [u64; 2] {
         let index = row * (self.words + 1) + word;

@@ -13,7 +13,7 @@ mod tests;
 
 pub use geometry::{Geometry, MAX_SIDE, check_size};
 pub use isosurface::isosurface;
-pub use reduction::{Budget, Reducer};
+pub use reduction::{Downsampler, VoxelBudget};
 pub use scan::{Intensity, Scan, allocate_voxels};
 pub use stored::{StoredScan, store};
 pub use surface::Surface;

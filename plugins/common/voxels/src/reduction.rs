@@ -6,14 +6,14 @@ use nalgebra::Vector3;
 
 /// How large a scan may be.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Budget {
+pub struct VoxelBudget {
     /// The most voxels in all.
     pub voxels: usize,
     /// The most columns, rows or slices.
     pub side: usize,
 }
 
-impl Budget {
+impl VoxelBudget {
     /// How many columns, rows and slices must become one. The finest axis is reduced first.
     fn factors(self, geometry: &Geometry) -> [usize; 3] {
         let size = geometry.size();
@@ -32,7 +32,7 @@ impl Budget {
 }
 
 /// Takes a scan's slices in order, and keeps no more of them than fits a budget.
-pub struct Reducer {
+pub struct Downsampler {
     reduced: Scan,
     factors: [usize; 3],
     source_columns: usize,
@@ -41,9 +41,9 @@ pub struct Reducer {
     sums: Vec<i64>,
 }
 
-impl Reducer {
+impl Downsampler {
     /// Prepares for the slices of a scan.
-    pub fn new(source: &Geometry, intensity: Intensity, budget: Budget) -> Result<Self> {
+    pub fn new(source: &Geometry, intensity: Intensity, budget: VoxelBudget) -> Result<Self> {
         let factors = budget.factors(source);
         let size = [0, 1, 2].map(|axis| source.size()[axis] / factors[axis]);
         let block_centre = [0, 1].map(|axis| (factors[axis] - 1) as f64 / 2.0);
@@ -66,7 +66,7 @@ impl Reducer {
     }
 
     /// Reduces a scan that is in memory.
-    pub fn reduce(scan: &Scan, budget: Budget) -> Result<Scan> {
+    pub fn reduce(scan: &Scan, budget: VoxelBudget) -> Result<Scan> {
         let mut reducer = Self::new(&scan.geometry, scan.intensity, budget)?;
         for slice in scan.voxels.chunks(scan.geometry.slice_len()) {
             reducer.take(slice);

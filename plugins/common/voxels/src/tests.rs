@@ -1,4 +1,6 @@
-use crate::{Budget, Geometry, Intensity, Reducer, Scan, StoredScan, Surface, isosurface, store};
+use crate::{
+    Downsampler, Geometry, Intensity, Scan, StoredScan, Surface, VoxelBudget, isosurface, store,
+};
 use madake_world::bundles::Files;
 use madake_world::scans::{Modality, SCAN_HEADER, StoredFile};
 use nalgebra::{Point3, Vector3};
@@ -77,7 +79,8 @@ fn the_largest_piece_is_kept_and_smoothing_keeps_its_volume() {
 #[test]
 fn a_reduced_scan_fits_its_budget_and_keeps_its_values_in_place() {
     let ramp = |point: Point3<f64>, _| point.coords.dot(&Vector3::new(100.0, 50.0, -70.0));
-    let reduced = Reducer::reduce(&scan_of(1.0, ramp), Budget { voxels: 5000, side: 16 }).unwrap();
+    let reduced =
+        Downsampler::reduce(&scan_of(1.0, ramp), VoxelBudget { voxels: 5000, side: 16 }).unwrap();
     assert!(reduced.voxels.len() <= 5000 && reduced.geometry.size().iter().all(|side| *side <= 16));
     let point = Point3::new(3.0, -4.0, 5.0);
     assert!((reduced.interpolate(point).unwrap() - ramp(point, [0; 3])).abs() < 2.0);
@@ -97,7 +100,10 @@ fn a_stored_scan_comes_back_whole() {
 
 #[test]
 fn a_damaged_file_is_refused_or_gives_a_scan() {
-    let small = Reducer::reduce(&scan_of(1.0, ball([0.0; 3], 9.0)), Budget { voxels: 99, side: 9 });
+    let small = Downsampler::reduce(
+        &scan_of(1.0, ball([0.0; 3], 9.0)),
+        VoxelBudget { voxels: 99, side: 9 },
+    );
     let stored = store(&small.unwrap()).unwrap();
     for nth in 0..2 {
         madake_fuzz::bytes(&[stored[nth].contents.to_vec()], 2000, |bytes| {

@@ -2,11 +2,11 @@
 
 use crate::label_map::{self, LabelHints};
 use madake_module::Result;
-use madake_voxels::{Budget, Reducer, Scan, store};
+use madake_voxels::{Downsampler, Scan, VoxelBudget, store};
 use madake_world::scans::{ImportedScan, ScanImport};
 
 /// A preview is about a megabyte in its bundle.
-const PREVIEW: Budget = Budget { voxels: 1_000_000, side: 256 };
+const PREVIEW: VoxelBudget = VoxelBudget { voxels: 1_000_000, side: 256 };
 
 /// A scan or a label map, as it was read.
 pub struct Image {
@@ -35,7 +35,7 @@ impl Image {
             modality: scan.intensity.modality,
             bounds: scan.geometry.bounds().map(Into::into),
             range: scan.intensity.range,
-            preview: store(&Reducer::reduce(scan, PREVIEW)?)?.into(),
+            preview: store(&Downsampler::reduce(scan, PREVIEW)?)?.into(),
             voxels: store(scan)?.into(),
         }))
     }

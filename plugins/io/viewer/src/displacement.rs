@@ -6,7 +6,7 @@ use madake_world::{Motion, Part, Pose, directory::ObjectId, environment::Action}
 use nalgebra::{Point3, UnitQuaternion, Vector3};
 
 #[derive(Clone, Copy)]
-pub(crate) enum Component {
+pub(crate) enum DisplacementAxis {
     /// The millimetres along the axis with this index.
     Shift(usize),
     /// The degrees about the axis with this index.
@@ -31,23 +31,23 @@ pub(crate) struct Displacement {
 }
 
 impl Displacement {
-    pub(crate) fn get(&self, component: Component) -> f64 {
+    pub(crate) fn get(&self, component: DisplacementAxis) -> f64 {
         let [millimetres, degrees] = between(self.start, self.motion.pose);
         match component {
-            Component::Shift(axis) => millimetres[axis],
-            Component::Turn(axis) => degrees[axis],
+            DisplacementAxis::Shift(axis) => millimetres[axis],
+            DisplacementAxis::Turn(axis) => degrees[axis],
         }
     }
 
     /// The action that gives one component a new value.
-    pub(crate) fn set(&self, component: Component, value: f64) -> Action {
+    pub(crate) fn set(&self, component: DisplacementAxis, value: f64) -> Action {
         let present = self.motion.pose;
         let change = value - self.get(component);
         let pose = match component {
-            Component::Shift(axis) => {
+            DisplacementAxis::Shift(axis) => {
                 Pose::at(Vector3::ith(axis, change / 1e3).into()).then(present)
             }
-            Component::Turn(axis) => {
+            DisplacementAxis::Turn(axis) => {
                 let [_, degrees] = between(self.start, present);
                 let [old, new] = [degrees, degrees + Vector3::ith(axis, change)]
                     .map(|degrees| UnitQuaternion::from_scaled_axis(degrees.map(f64::to_radians)));

@@ -45,7 +45,7 @@ pub(crate) enum DragMode {
 
 /// What the button and the modifier keys say about a press. The default is a plain one.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct Press {
+pub(crate) struct PressModifiers {
     pub(crate) mode: DragMode,
     /// Whether a drag moves the camera even over an object, which the user needs when objects fill the view.
     pub(crate) is_camera_only: bool,
@@ -54,7 +54,7 @@ pub(crate) struct Press {
 }
 
 /// What is under the pointer.
-struct Pointed {
+struct PointerTargets {
     gizmo: Option<(GizmoPart, Point3<f64>)>,
     mark: Option<MarkPoint>,
     surface: Option<PickHit>,
@@ -62,7 +62,7 @@ struct Pointed {
 
 enum DragTarget {
     /// The pointer is still within [`CLICK_TOLERANCE`], so the press may be a click.
-    Pressed(Pointed),
+    Pressed(PointerTargets),
     Camera,
     /// An object, the point by which it is held, and the world point that it turns about.
     Object(GrabbedObject, PickHit, Point3<f64>),
@@ -73,7 +73,7 @@ enum DragTarget {
 }
 
 struct Drag {
-    press: Press,
+    press: PressModifiers,
     /// The pointer's position up to which the drag has been applied.
     last: Point2<f64>,
     target: DragTarget,
@@ -144,16 +144,16 @@ impl MouseGestures {
     }
 
     /// Begins a click or a drag.
-    pub(crate) fn press(&mut self, press: Press, display: &DisplayState) {
+    pub(crate) fn press(&mut self, press: PressModifiers, display: &DisplayState) {
         let (Some(pointer), None) = (self.pointer, &self.drag) else { return };
         let tolerance = PICK_TOLERANCE * display.pixels_per_point;
         let surface = pick_surface(pointer, display);
-        let is_plain = press == Press::default();
+        let is_plain = press == PressModifiers::default();
         let picks_gizmo = is_plain && self.tool == MouseTool::Move;
         let picks_marks = is_plain
             && !display.summary.is_viewer()
             && matches!(self.tool, MouseTool::Move | MouseTool::Pivot);
-        let pointed = Pointed {
+        let pointed = PointerTargets {
             gizmo: picks_gizmo.then(|| gizmo::pick(pointer, tolerance, display)).flatten(),
             mark: picks_marks
                 .then(|| mark_points::pick(pointer, tolerance, surface, display))
@@ -251,7 +251,7 @@ impl Drag {
     /// What the press takes hold of, now that it has become a drag. None leaves it to the camera.
     fn choose_target(
         &self,
-        pointed: &Pointed,
+        pointed: &PointerTargets,
         tool: MouseTool,
         display: &DisplayState,
     ) -> Option<DragTarget> {
@@ -260,19 +260,19 @@ impl Drag {
             (MouseTool::Draw, _) if self.press.mode == DragMode::Rotate => {
                 Some(DragTarget::Drawing(vec![pointed.surface?]))
             }
-            (MouseTool::Move, Pointed { mark: Some(point), .. }) => {
+            (MouseTool::Move, PointerTargets { mark: Some(point), .. }) => {
                 let offset = display.navigation.camera.project(point.position)? - self.last;
                 Some(DragTarget::MarkPoint(point.clone(), offset, None))
             }
-            (MouseTool::Move, Pointed { gizmo: Some((part, point)), .. }) => {
+            (MouseTool::Move, PointerTargets { gizmo: Some((part, point)), .. }) => {
                 GizmoDrag::begin(part.clone(), *point, self.last, display).map(DragTarget::Gizmo)
             }
-            (MouseTool::Move, Pointed { surface: Some(hit), .. })
+            (MouseTool::Move, PointerTargets { surface: Some(hit), .. })
                 if self.has_missed_gizmo(hit.piece.object, display) || is_on_scan(hit, display) =>
             {
                 None
             }
-            (MouseTool::Move, Pointed { surface: Some(hit), .. }) => {
+            (MouseTool::Move, PointerTargets { surface: Some(hit), .. }) => {
                 let pivot = display.selection.pivot_of(
                     hit.piece.object,
                     &display.scene,

@@ -1,7 +1,7 @@
 //! The commands that the display sends to the kernel's thread when the user acts on the session.
 
 use crate::conversation::ConversationCommand;
-use crate::displacement::{Component, Displacement};
+use crate::displacement::{Displacement, DisplacementAxis};
 use crate::pick_hit::PickHit;
 use madake_kit::OfferedObject;
 use madake_module::abi::{RString, RVec};
@@ -44,7 +44,7 @@ pub(crate) enum FilePurpose {
 pub(crate) enum TextPurpose {
     NewPin(PickHit),
     Mark(ObjectId),
-    Displacement(Box<Displacement>, Component),
+    Displacement(Box<Displacement>, DisplacementAxis),
     Chat,
     /// The text of an object's control, by its name.
     Control(ObjectId, RString),
@@ -59,10 +59,10 @@ impl TextPurpose {
             Self::Mark(_) => ["Rename the mark", help, "Rename"],
             Self::Chat => ["Write in the chat", help, "Send"],
             Self::Control(..) => ["Change the text", help, "Change"],
-            Self::Displacement(_, Component::Shift(_)) => {
+            Self::Displacement(_, DisplacementAxis::Shift(_)) => {
                 ["Move it", "Millimetres from where it began.", "Move"]
             }
-            Self::Displacement(_, Component::Turn(_)) => {
+            Self::Displacement(_, DisplacementAxis::Turn(_)) => {
                 ["Turn it", "Degrees from how it began.", "Turn"]
             }
         }
@@ -87,7 +87,7 @@ impl TextPurpose {
 pub(crate) enum UserCommand {
     Act(ObjectId, Action),
     /// The text is the number as it was typed.
-    SetDisplacement(Box<Displacement>, Component, String),
+    SetDisplacement(Box<Displacement>, DisplacementAxis, String),
     /// Acts on an object, and moves these others with it.
     ActTogether(ObjectId, Vec<ObjectId>, Action),
     /// Sets an object's angular velocity: an axis whose length is the speed in radians a second.

@@ -2,7 +2,7 @@
 
 use madake_kit::check_room;
 use madake_module::Result;
-use madake_voxels::{Budget, Reducer, Scan, StoredScan};
+use madake_voxels::{Downsampler, Scan, StoredScan, VoxelBudget};
 use madake_world::scene::ModelFile;
 use nalgebra::Point3;
 
@@ -33,8 +33,8 @@ impl Volume {
         {
             max_voxels = max_voxels.min(count) / 2;
         }
-        let budget = Budget { voxels: max_voxels, side: MAX_TEXTURE_SIDE };
-        let mut reducer = Reducer::new(&stored.geometry, stored.intensity, budget)?;
+        let budget = VoxelBudget { voxels: max_voxels, side: MAX_TEXTURE_SIDE };
+        let mut reducer = Downsampler::new(&stored.geometry, stored.intensity, budget)?;
         for slab in 0..stored.slabs() {
             for slice in stored.read_slab(slab)?.chunks(stored.geometry.slice_len()) {
                 reducer.take(slice);

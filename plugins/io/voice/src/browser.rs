@@ -5,12 +5,12 @@ use madake_kit::{AudioMessage, PageAudio};
 use madake_module::{Error, Host, NodeId, Result};
 use madake_sound::MixerCommand;
 
-pub(crate) struct Audio {
+pub(crate) struct SoundDevices {
     page: PageAudio,
     node: NodeId,
 }
 
-impl Audio {
+impl SoundDevices {
     /// `node` is woken when there are events.
     pub(crate) fn new<M: 'static>(host: &Host<M>, node: NodeId) -> Result<Self> {
         Ok(Self { page: host.service()?, node })

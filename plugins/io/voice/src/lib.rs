@@ -17,7 +17,7 @@ mod voice_channels;
 
 use audio_event::AudioEvent;
 #[cfg(target_family = "wasm")]
-use browser::Audio;
+use browser::SoundDevices;
 use clips::Clips;
 use madake_module::abi::{ROption, RSome, RStr, RString};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Time};
@@ -30,8 +30,8 @@ use madake_world::voice::{
 use madake_world::{Batch, PeerId, cells::Grid, link::Link, roles::Roles, sounds::Sounds};
 use message::VoiceMessage;
 #[cfg(not(target_family = "wasm"))]
-use native::Audio;
-use speakers::Speakers;
+use native::SoundDevices;
+use speakers::ActiveSpeakers;
 use std::time::Duration;
 use transmitter::Transmitter;
 use voice_channels::VoiceChannels;
@@ -53,9 +53,9 @@ struct VoiceModule {
     sounds: Sounds,
     grid: Option<Grid>,
     me: PeerId,
-    audio: Audio,
+    audio: SoundDevices,
     voice_channels: VoiceChannels,
-    speakers: Speakers,
+    speakers: ActiveSpeakers,
     transmitter: Transmitter,
     clips: Clips,
     /// The participants whom the owner has muted.
@@ -69,12 +69,12 @@ struct VoiceModule {
     has_warned_of_output: bool,
     microphone_replies: Vec<Reply<()>>,
     device_replies: Vec<Reply<()>>,
-    nodes: Nodes,
+    nodes: CallbackNodes,
     arrived: Batch<Envelope>,
 }
 
 /// The callbacks that are woken by name.
-struct Nodes {
+struct CallbackNodes {
     devices: NodeId,
     follow: NodeId,
     refresh: NodeId,
@@ -90,7 +90,7 @@ impl Module for VoiceModule {
         host.add_callback("receive", Place::After(channels.node()?), Self::receive)?;
         host.add_callback("sounds", Place::After(sounds.node()?), Self::play_sounds)?;
         host.add_callback("muting", Place::After(roles.node()?), Self::follow_muting)?;
-        let nodes = Nodes {
+        let nodes = CallbackNodes {
             devices: host.add_callback("devices", Place::Root, Self::poll_devices)?,
             follow: host.add_callback("follow", Place::Root, Self::follow_listener)?,
             refresh: host.add_callback("refresh", Place::Root, Self::refresh_status)?,
@@ -109,14 +109,14 @@ impl Module for VoiceModule {
         let me = channels.me()?.id;
         let mut module = Self {
             grid: host.service::<Link>()?.invitation()?.grid.into(),
-            audio: Audio::new(&host, nodes.devices)?,
+            audio: SoundDevices::new(&host, nodes.devices)?,
             muted: roles.rights()?.muted.into(),
             host,
             channels,
             sounds,
             me,
             voice_channels: VoiceChannels::new(),
-            speakers: Speakers::default(),
+            speakers: ActiveSpeakers::default(),
             transmitter: Transmitter::new(me),
             clips: Clips::default(),
             published: status.clone(),

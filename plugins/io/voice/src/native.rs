@@ -29,14 +29,14 @@ use std::thread;
 const MAX_WAITING_BLOCKS: usize = 100;
 
 /// A thread ends when its channel is dropped, and what it had yet to report is dropped too.
-pub(crate) struct Audio {
+pub(crate) struct SoundDevices {
     waker: Waker,
     playback: Option<(Sender<PlaybackMessage>, Receiver<AudioEvent>)>,
     microphone: Option<Receiver<AudioEvent>>,
     device_search: Option<Receiver<AudioEvent>>,
 }
 
-impl Audio {
+impl SoundDevices {
     /// `node` is woken when there are events.
     pub(crate) fn new<M: 'static>(host: &Host<M>, node: NodeId) -> Result<Self> {
         Ok(Self { waker: host.waker(node), playback: None, microphone: None, device_search: None })

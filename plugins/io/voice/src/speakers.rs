@@ -31,9 +31,9 @@ struct Speaker {
 
 /// The other participants who have lately been heard.
 #[derive(Default)]
-pub(crate) struct Speakers(BTreeMap<PeerId, Speaker>);
+pub(crate) struct ActiveSpeakers(BTreeMap<PeerId, Speaker>);
 
-impl Speakers {
+impl ActiveSpeakers {
     /// Notes a packet, and returns whether to play it.
     pub(crate) fn hear(&mut self, now: Time, peer: PeerId, loudness: u8) -> bool {
         self.0.retain(|_, speaker| now.since(speaker.last_heard) < MEMORY);

@@ -1,7 +1,7 @@
 //! Decides which of the microphone's frames are sent, and when. It does no I/O.
 
 use crate::message::VoiceMessage;
-use crate::speakers::{SPEAKING_TIMEOUT, Speakers};
+use crate::speakers::{ActiveSpeakers, SPEAKING_TIMEOUT};
 use madake_module::Time;
 use madake_sound::{CapturedFrame, VoicePacket};
 use madake_world::PeerId;
@@ -49,7 +49,7 @@ impl Transmitter {
         &mut self,
         now: Time,
         frame: CapturedFrame,
-        others: &Speakers,
+        others: &ActiveSpeakers,
     ) -> Vec<VoiceMessage> {
         self.sequence = self.sequence.wrapping_add(1);
         let mut messages = std::mem::take(&mut self.held);
@@ -97,7 +97,7 @@ mod tests {
         level_of: impl Fn(u64, u32) -> Option<f32>,
     ) -> Vec<BTreeMap<u64, u32>> {
         let mut people = Vec::from_iter(
-            (0..count).map(|id| (Transmitter::new(PeerId(id)), Speakers::default())),
+            (0..count).map(|id| (Transmitter::new(PeerId(id)), ActiveSpeakers::default())),
         );
         let mut in_flight = VecDeque::from(vec![Vec::new(); 3]);
         let mut sent = vec![BTreeMap::new(); seconds as usize];
@@ -145,7 +145,7 @@ mod tests {
 
     #[test]
     fn a_flood_of_packets_is_not_played() {
-        let mut speakers = Speakers::default();
+        let mut speakers = ActiveSpeakers::default();
         assert_eq!(
             (0..10_000).filter(|_| speakers.hear(Time::default(), PeerId(1), 255)).count(),
             101

@@ -36,7 +36,7 @@ const TRICKLE_STEP: Duration = Duration::from_millis(50);
 
 /// Why a participant can no longer take part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Exclusion {
+pub(crate) enum ExclusionCause {
     Dismissed,
     /// The session key has changed, and the owner has not sent the new one.
     LinkReplaced,
@@ -61,7 +61,7 @@ pub(crate) struct Access {
     /// The sender and the serial of the last delivery.
     delivered: Option<(PeerId, u64)>,
     wait: Option<DeliveryWait>,
-    exclusion: Option<Exclusion>,
+    exclusion: Option<ExclusionCause>,
     /// `None` unless this participant is the owner.
     owner: Option<Owner>,
     peers: BTreeSet<PeerId>,
@@ -127,7 +127,7 @@ impl Access {
         self.keyring.generation < self.list.key_generation
     }
 
-    pub(crate) fn exclusion(&self) -> Option<Exclusion> {
+    pub(crate) fn exclusion(&self) -> Option<ExclusionCause> {
         self.exclusion
     }
 
@@ -291,7 +291,7 @@ impl Access {
                 && self.delivered.is_none_or(|(_, serial)| serial < list.serial)
         };
         if list.dismissed.contains(&me) {
-            self.exclusion = Some(Exclusion::Dismissed);
+            self.exclusion = Some(ExclusionCause::Dismissed);
         } else if expects_delivery {
             let next_report = now + REPORT_INTERVAL;
             self.wait = Some(DeliveryWait { until: now + DELIVERY_TIMEOUT, next_report });
@@ -303,7 +303,7 @@ impl Access {
     fn stop_waiting(&mut self) {
         self.wait = None;
         if self.lacks_key() {
-            self.exclusion = Some(Exclusion::LinkReplaced);
+            self.exclusion = Some(ExclusionCause::LinkReplaced);
             return;
         }
         self.role = match (&self.owner, self.editing_secret) {

@@ -1,7 +1,7 @@
 //! Joins the [access protocol](crate::access) to the endpoint and to the link: it applies new keys, has
 //! them kept, and answers the owner's requests.
 
-use crate::access::{Access, Exclusion};
+use crate::access::{Access, ExclusionCause};
 use crate::endpoint::Endpoint;
 use madake_crypto::SessionSecret;
 use madake_module::{Reply, Result, Ticket, Time, Waker};
@@ -115,12 +115,12 @@ impl RoleKeeper {
     }
 }
 
-fn describe(exclusion: Exclusion) -> &'static str {
+fn describe(exclusion: ExclusionCause) -> &'static str {
     match exclusion {
-        Exclusion::Dismissed => {
+        ExclusionCause::Dismissed => {
             "the owner has dismissed you from the session, so your link no longer works"
         }
-        Exclusion::LinkReplaced => {
+        ExclusionCause::LinkReplaced => {
             "this link no longer works: the owner has dismissed somebody, which changed the session's key. Ask for the new link; any work that is kept here will then reach the others"
         }
     }

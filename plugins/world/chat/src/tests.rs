@@ -9,7 +9,7 @@ use std::time::Duration;
 const STEP: Duration = Duration::from_millis(50);
 
 /// Replicas on a network that loses a third of the unreliable messages.
-struct Room {
+struct TestNetwork {
     now: Time,
     replicas: Vec<Replica>,
     is_apart: bool,
@@ -21,7 +21,7 @@ fn peer(index: usize) -> Peer {
     Peer { id: PeerId(index as u64), name: format!("guest {index}").into() }
 }
 
-impl Room {
+impl TestNetwork {
     fn of(count: usize) -> Self {
         let random = fastrand::Rng::with_seed(1);
         let mut room =
@@ -96,7 +96,7 @@ fn line(author: u64, clock: u64, text: &str) -> Line {
 
 #[test]
 fn a_late_joiner_gets_the_history_and_an_answer_follows_its_question() {
-    let mut room = Room::of(30);
+    let mut room = TestNetwork::of(30);
     room.say(0, "which side?");
     room.run(1);
     room.say(29, "left");
@@ -112,7 +112,7 @@ fn a_late_joiner_gets_the_history_and_an_answer_follows_its_question() {
 
 #[test]
 fn what_was_written_apart_is_merged() {
-    let mut room = Room::of(3);
+    let mut room = TestNetwork::of(3);
     room.is_apart = true;
     room.say(0, "here");
     room.say(1, "there");
@@ -124,7 +124,7 @@ fn what_was_written_apart_is_merged() {
 
 #[test]
 fn a_flood_is_refused_by_its_sender_and_costs_nobody_else_a_line() {
-    let mut room = Room::of(2);
+    let mut room = TestNetwork::of(2);
     room.say(0, "keep this");
     room.run(1);
     let accepted = (0..1000).filter(|_| room.replicas[1].say(room.now, 0, "spam").is_ok()).count();
@@ -143,7 +143,7 @@ fn a_flood_is_refused_by_its_sender_and_costs_nobody_else_a_line() {
 
 #[test]
 fn a_forged_history_cannot_silence_anybody() {
-    let mut room = Room::of(2);
+    let mut room = TestNetwork::of(2);
     for clock in [u64::MAX, u32::MAX.into()] {
         let forged = (0..800).map(|nth| line(0, clock, &format!("{nth:2000}")));
         room.replicas[0].handle_message(room.now, 0, PeerId(1), Message::Summary(1));
@@ -156,7 +156,7 @@ fn a_forged_history_cannot_silence_anybody() {
 
 #[test]
 fn markup_stays_and_control_characters_go() {
-    let mut room = Room::of(2);
+    let mut room = TestNetwork::of(2);
     room.say(0, "<b>5 mm</b> & $(ls)\n\u{1b}[2J\u{202e}right");
     for refused in [" \n", &"é".repeat(2001)] {
         assert!(room.replicas[0].say(room.now, 0, refused).is_err());

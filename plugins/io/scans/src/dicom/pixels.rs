@@ -49,7 +49,7 @@ pub(super) fn read(
         let mut bytes = match syntax.codec() {
             Codec::EncapsulatedPixelData(Some(decoder), _) => {
                 let mut bytes = Vec::new();
-                let one_frame = OneFrame { file: &file, encoded: &encoded };
+                let one_frame = SingleFrameImage { file: &file, encoded: &encoded };
                 let decoded =
                     catch_panic(|| decoder.decode_frame(&one_frame, 0, &mut bytes).is_ok());
                 if decoded != Ok(true) {
@@ -112,12 +112,12 @@ fn clear_unused_bits(file: &DefaultDicomObject, format: SampleFormat, bytes: &mu
 }
 
 /// One frame as an image of its own. Given the file, the JPEG decoder would copy all its frames for each.
-struct OneFrame<'a> {
+struct SingleFrameImage<'a> {
     file: &'a DefaultDicomObject,
     encoded: &'a [u8],
 }
 
-impl PixelDataObject for OneFrame<'_> {
+impl PixelDataObject for SingleFrameImage<'_> {
     fn transfer_syntax_uid(&self) -> &str {
         self.file.transfer_syntax_uid()
     }

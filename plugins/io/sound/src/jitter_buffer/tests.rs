@@ -2,7 +2,7 @@ use super::*;
 
 /// What a listener has heard of a voice that never pauses.
 #[derive(Default)]
-struct Heard {
+struct PlayoutStats {
     /// For each frame that was played from its own packet, how many blocks it had waited.
     waits: Vec<i64>,
     skipped: usize,
@@ -11,12 +11,12 @@ struct Heard {
 }
 
 /// `arrival` gives the block at which a frame's packet comes, unless it is lost.
-fn listen(frames: u32, mut arrival: impl FnMut(u32) -> Option<f64>) -> Heard {
+fn listen(frames: u32, mut arrival: impl FnMut(u32) -> Option<f64>) -> PlayoutStats {
     let arrivals = Vec::from_iter((0..frames).map(|frame| Some(arrival(frame)?.ceil() as i64)));
     let mut coming = Vec::from_iter((0..frames).filter_map(|n| Some((arrivals[n as usize]?, n))));
     coming.sort_by(|a, b| b.cmp(a));
     let mut buffer = JitterBuffer::default();
-    let mut heard = Heard::default();
+    let mut heard = PlayoutStats::default();
     let mut last = None;
     for now in 0..coming[0].0 {
         while let Some((_, sequence)) = coming.pop_if(|(block, _)| *block <= now) {

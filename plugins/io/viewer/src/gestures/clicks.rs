@@ -1,6 +1,6 @@
 //! What a click on the scene does, with each tool.
 
-use super::{MouseGestures, MouseTool, Pointed, Press};
+use super::{MouseGestures, MouseTool, PointerTargets, PressModifiers};
 use crate::user_command::{TextPurpose, UserCommand};
 use crate::{
     display::DisplayState, grab::GrabbedObject, mark_points::MarkPoint, pick_hit::PickHit,
@@ -11,18 +11,23 @@ impl MouseGestures {
     /// Takes a click in a pane of a scan for one on a surface.
     pub(crate) fn click_on_slice(&mut self, hit: PickHit, display: &mut DisplayState) {
         self.click(
-            Press::default(),
-            &Pointed { gizmo: None, mark: None, surface: Some(hit) },
+            PressModifiers::default(),
+            &PointerTargets { gizmo: None, mark: None, surface: Some(hit) },
             display,
         );
     }
 
-    pub(super) fn click(&mut self, press: Press, pointed: &Pointed, display: &mut DisplayState) {
+    pub(super) fn click(
+        &mut self,
+        press: PressModifiers,
+        pointed: &PointerTargets,
+        display: &mut DisplayState,
+    ) {
         match (self.tool, pointed.surface, &pointed.mark) {
             (MouseTool::Move, Some(hit), _) if press.extends_selection => {
                 display.selection.click(hit.piece.object, true)
             }
-            _ if press != Press::default() => {}
+            _ if press != PressModifiers::default() => {}
             (MouseTool::Move, _, Some(point)) => {
                 let mark = point.piece().object;
                 let text = display.scene.body(mark).map(|(node, _)| node.label.to_string());

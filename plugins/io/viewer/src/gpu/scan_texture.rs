@@ -3,7 +3,7 @@
 use crate::volume::Volume;
 use half::f16;
 use madake_module::Result;
-use madake_voxels::{Budget, Reducer, Scan};
+use madake_voxels::{Downsampler, Scan, VoxelBudget};
 use nalgebra::{Matrix3, Matrix4, Point3, Vector3};
 use wgpu::{Device, Queue, Texture, TextureView};
 
@@ -132,7 +132,7 @@ impl ScanTexture {
     /// Uploads as much detail as the device's limits and its memory allow.
     pub(super) fn new(device: &Device, queue: &Queue, volume: &Volume) -> Result<Self> {
         let side = device.limits().max_texture_dimension_3d as usize;
-        let mut budget = Budget { voxels: volume.max_voxels, side };
+        let mut budget = VoxelBudget { voxels: volume.max_voxels, side };
         while budget.voxels > 0 {
             let scope = device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
             let invalid = device.push_error_scope(wgpu::ErrorFilter::Validation);
@@ -148,10 +148,10 @@ impl ScanTexture {
         Err("the graphics memory is full; close other programs".into())
     }
 
-    fn within(budget: Budget, device: &Device, queue: &Queue, whole: &Scan) -> Result<Self> {
+    fn within(budget: VoxelBudget, device: &Device, queue: &Queue, whole: &Scan) -> Result<Self> {
         let is_reduced = whole.voxels.len() > budget.voxels
             || whole.geometry.size().iter().any(|side| *side > budget.side);
-        let reduced = is_reduced.then(|| Reducer::reduce(whole, budget)).transpose()?;
+        let reduced = is_reduced.then(|| Downsampler::reduce(whole, budget)).transpose()?;
         let scan = reduced.as_ref().unwrap_or(whole);
         let grid = EvenGrid::new(scan, budget.side.min(budget.voxels / scan.geometry.slice_len()));
 

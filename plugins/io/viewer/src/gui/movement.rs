@@ -1,7 +1,7 @@
 //! Shows how far an object is from where it began, in fields that move it.
 
 use super::style::{field, is_as_shown, to_color};
-use crate::displacement::{self, Component, Displacement};
+use crate::displacement::{self, Displacement, DisplacementAxis};
 use crate::scene_graph::SceneNode;
 use crate::user_command::{TextPurpose, UserCommand};
 use crate::{axes, display::DisplayState, session_summary::ObjectRow};
@@ -57,7 +57,7 @@ pub(super) fn show(ui: &mut Ui, object: &ObjectRow, display: &mut DisplayState) 
                 ui.disable();
             }
             ui.spacing_mut().item_spacing.x = 3.0;
-            let shift = Component::Shift(axis);
+            let shift = DisplacementAxis::Shift(axis);
             let step = |ui: &mut Ui, sign: &str, millimetres: f64, display: &DisplayState| {
                 if ui.button(sign).on_hover_text("By a millimetre").clicked() {
                     send(&displacement, shift, displacement.get(shift) + millimetres, display);
@@ -66,7 +66,7 @@ pub(super) fn show(ui: &mut Ui, object: &ObjectRow, display: &mut DisplayState) 
             step(ui, "−", -1.0, display);
             number_field(ui, &displacement, shift, display);
             step(ui, "+", 1.0, display);
-            number_field(ui, &displacement, Component::Turn(axis), display);
+            number_field(ui, &displacement, DisplacementAxis::Turn(axis), display);
         });
         ui.end_row();
     }
@@ -75,12 +75,12 @@ pub(super) fn show(ui: &mut Ui, object: &ObjectRow, display: &mut DisplayState) 
 fn number_field(
     ui: &mut Ui,
     displacement: &Displacement,
-    component: Component,
+    component: DisplacementAxis,
     display: &mut DisplayState,
 ) {
     let (suffix, help) = match component {
-        Component::Shift(_) => (" mm", "Drag, or click to type"),
-        Component::Turn(_) => ("°", "The turn about this axis, through the pivot"),
+        DisplacementAxis::Shift(_) => (" mm", "Drag, or click to type"),
+        DisplacementAxis::Turn(_) => ("°", "The turn about this axis, through the pivot"),
     };
     let shown = displacement.get(component);
     // Only the page's own field brings up a phone's keyboard, and a finger that scrolls must not drag a number.
@@ -104,7 +104,12 @@ fn number_field(
     }
 }
 
-fn send(displacement: &Displacement, component: Component, value: f64, display: &DisplayState) {
+fn send(
+    displacement: &Displacement,
+    component: DisplacementAxis,
+    value: f64,
+    display: &DisplayState,
+) {
     let Displacement { object, together, .. } = displacement.clone();
     let action = displacement.set(component, value);
     display.to_kernel.send_command(UserCommand::ActTogether(object, together, action));

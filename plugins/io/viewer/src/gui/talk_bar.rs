@@ -21,14 +21,14 @@ const CHAT_KEY: Key = Key::C;
 const PUSH_TO_TALK_KEY: Key = Key::Space;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Card {
+enum TalkCard {
     SoundOptions,
     Chat,
 }
 
 #[derive(Default)]
 pub(super) struct TalkBar {
-    card: Option<Card>,
+    card: Option<TalkCard>,
     chat: ChatView,
     is_push_to_talk: bool,
     /// Whether the voice module was last told to pause.
@@ -49,7 +49,7 @@ impl TalkBar {
         let right = scene_rect.right() - margin;
         let is_beside = toolbar.right() + BAR_WIDTH + margin < right;
         let corner = pos2(right, toolbar.top() + if is_beside { 0.0 } else { ROW_PITCH });
-        self.chat.take_arrivals(self.card == Some(Card::Chat), display);
+        self.chat.take_arrivals(self.card == Some(TalkCard::Chat), display);
         // A card opens in the next frame, so that the chat's field does not get the key that opens it.
         let card = self.card;
         let bar = floating(ui, "talk", corner, |ui| {
@@ -72,10 +72,10 @@ impl TalkBar {
             style::card().show(ui, |ui| {
                 ui.set_width(room.x.max(0.0));
                 match card {
-                    Card::SoundOptions => {
+                    TalkCard::SoundOptions => {
                         sound_options::show(ui, room.y, &mut self.is_push_to_talk, display)
                     }
-                    Card::Chat => self.chat.show(ui, room.y, display),
+                    TalkCard::Chat => self.chat.show(ui, room.y, display),
                 }
             });
         });
@@ -83,7 +83,7 @@ impl TalkBar {
 
     /// Whether keys are meant for the chat's field, which does not have the focus yet.
     pub(super) fn awaits_text(&self) -> bool {
-        self.card == Some(Card::Chat) && self.chat.wants_focus
+        self.card == Some(TalkCard::Chat) && self.chat.wants_focus
     }
 
     fn buttons(&mut self, ui: &mut Ui, takes_keys: bool, display: &DisplayState) {
@@ -94,14 +94,14 @@ impl TalkBar {
         } else {
             RichText::new("…")
         };
-        let options = ui.selectable_label(self.card == Some(Card::SoundOptions), options);
+        let options = ui.selectable_label(self.card == Some(TalkCard::SoundOptions), options);
         if options.on_hover_text("Devices, volumes and push to talk").clicked() {
-            self.toggle(Card::SoundOptions);
+            self.toggle(TalkCard::SoundOptions);
             if self.card.is_some() {
                 display.to_kernel.converse(ConversationCommand::FindDevices);
             }
         }
-        let chat = ui.selectable_label(self.card == Some(Card::Chat), "Chat");
+        let chat = ui.selectable_label(self.card == Some(TalkCard::Chat), "Chat");
         if self.chat.has_unread() {
             ui.painter().circle_filled(
                 chat.rect.right_top() + vec2(-3.0, 4.0),
@@ -112,7 +112,7 @@ impl TalkBar {
         if chat.on_hover_text(format!("Write to everyone. ({})", CHAT_KEY.name())).clicked()
             || takes_keys && is_newly_pressed(ui, Modifiers::NONE, CHAT_KEY)
         {
-            self.toggle(Card::Chat);
+            self.toggle(TalkCard::Chat);
             self.chat.wants_focus = !display.settings.is_in_page;
         }
     }
@@ -160,7 +160,7 @@ impl TalkBar {
         }
     }
 
-    fn toggle(&mut self, card: Card) {
+    fn toggle(&mut self, card: TalkCard) {
         self.card = (self.card != Some(card)).then_some(card);
     }
 }

@@ -2,7 +2,7 @@
 
 use super::touch::TouchGestures;
 use crate::display::DisplayState;
-use crate::gestures::{DragMode, MouseGestures, Press};
+use crate::gestures::{DragMode, MouseGestures, PressModifiers};
 use crate::gui::Gui;
 use nalgebra::{Point2, Vector2};
 use winit::event::{ElementState, KeyEvent, MouseButton, MouseScrollDelta, WindowEvent};
@@ -69,7 +69,8 @@ impl InputRouter {
                     let mode = if is_rotation { DragMode::Rotate } else { DragMode::Translate };
                     let has_modifier = self.modifiers.shift_key() || self.modifiers.control_key();
                     let extends_selection = *button == MouseButton::Left && has_modifier;
-                    self.gestures.press(Press { mode, is_camera_only, extends_selection }, display);
+                    self.gestures
+                        .press(PressModifiers { mode, is_camera_only, extends_selection }, display);
                 }
                 self.is_panel_pressed = !self.gestures.is_dragging();
             }

@@ -1,7 +1,7 @@
 //! Touch gestures on the scene: one finger acts as the mouse does, and two pan and zoom.
 
 use crate::display::DisplayState;
-use crate::gestures::{MouseGestures, Press};
+use crate::gestures::{MouseGestures, PressModifiers};
 use crate::gui::Gui;
 use nalgebra::{Point2, center};
 use winit::event::{Touch, TouchPhase};
@@ -32,7 +32,7 @@ impl TouchGestures {
                 self.fingers.push((touch.id, position));
                 self.is_pinching = false;
                 gestures.move_pointer(Some(position), display);
-                gestures.press(Press::default(), display);
+                gestures.press(PressModifiers::default(), display);
             }
             (TouchPhase::Started, None) => {
                 self.fingers.push((touch.id, position));

@@ -175,10 +175,10 @@ fn the_new_key_reaches_those_who_stay_and_nobody_who_was_away_or_has_an_old_link
         [1, 2, 3, 4, 5].map(|member| session.has_newest_key(member)),
         [false, true, true, false, false]
     );
-    let replaced = Some(Exclusion::LinkReplaced);
+    let replaced = Some(ExclusionCause::LinkReplaced);
     assert_eq!(
         Vec::from_iter(session.members.iter().map(Access::exclusion)),
-        [None, Some(Exclusion::Dismissed), None, None, replaced, replaced]
+        [None, Some(ExclusionCause::Dismissed), None, None, replaced, replaced]
     );
     assert_eq!(session.members[2].rights().role, Role::Editor);
     assert!(session.members[OWNER].is_settled());
