@@ -5,9 +5,8 @@ mod moving;
 mod pending;
 mod viewing;
 
-pub(crate) use pending::PendingCommand;
-
 use crate::lookup::{find_members, find_object, find_peer};
+use crate::outcome::{CommandOutcome, DONE, PendingCommand, ViewerCommand};
 use crate::requests::{Command, Step, direction};
 use crate::{
     arrays, inviting::PendingLink, reports, stats::stats, talking, tools, watching::Watcher,
@@ -26,20 +25,6 @@ use madake_world::{
 };
 use serde_json::{Value, json};
 use std::{collections::BTreeMap, rc::Rc};
-use viewing::ViewerCommand;
-
-pub(crate) enum CommandOutcome {
-    /// The command has succeeded. If the value is a JSON object, its fields are added to the reply.
-    Done(Value),
-    /// The command is asynchronous, and must be resumed.
-    Waiting(PendingCommand),
-}
-
-const DONE: CommandOutcome = CommandOutcome::Done(Value::Null);
-
-fn identify(id: ObjectId) -> CommandOutcome {
-    CommandOutcome::Done(json!({ "id": id.to_string() }))
-}
 
 /// Runs commands, and keeps the state that they leave behind. `M` is the module that owns it.
 pub(crate) struct CommandRunner<M> {

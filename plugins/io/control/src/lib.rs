@@ -6,6 +6,7 @@ mod commands;
 mod controls;
 mod inviting;
 mod lookup;
+mod outcome;
 mod reports;
 mod requests;
 mod scans;
@@ -15,7 +16,7 @@ mod tools;
 mod updating;
 mod watching;
 
-use commands::{CommandOutcome, CommandRunner, PendingCommand};
+use commands::CommandRunner;
 use madake_module::{Host, Module, NodeId, Place, Result, Time, abi::RSome};
 use madake_world::roles::{Role, Roles};
 use madake_world::voice::VoiceStatus;
@@ -23,6 +24,7 @@ use madake_world::{
     channels::Channels, console::Console, directory::Directory, environment::Environment,
     scene::Scene,
 };
+use outcome::{CommandOutcome, PendingCommand};
 use requests::Command;
 use serde_json::{Value, json};
 use std::rc::Rc;

@@ -1,6 +1,7 @@
 //! Commands that add an object, or change what it holds: its arrays, colour, config and controls.
 
-use super::{CommandOutcome, CommandRunner, DONE, PendingCommand, identify};
+use super::CommandRunner;
+use crate::outcome::{CommandOutcome, DONE, PendingCommand, identify};
 use crate::requests::{Add, Update};
 use crate::{arrays, controls, scans, updating};
 use madake_kit::GeometryArrays;

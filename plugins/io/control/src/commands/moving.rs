@@ -1,6 +1,7 @@
 //! Commands that grab and move objects.
 
-use super::{CommandOutcome, CommandRunner, DONE};
+use super::CommandRunner;
+use crate::outcome::{CommandOutcome, DONE};
 use crate::requests::Move;
 use madake_module::Result;
 use madake_world::environment::{Action, ObjectInfo};

@@ -1,46 +1,11 @@
 //! Commands that wait for another module's answer.
 
-use super::{CommandOutcome, CommandRunner, DONE, identify, viewing::ViewerCommand};
-use crate::{controls, inviting::PendingLink};
-use madake_kit::{GeometryArrays, OfferedObject};
-use madake_module::abi::{ROption, RVec};
+use super::CommandRunner;
+use crate::controls;
+use crate::outcome::{CommandOutcome, DONE, PendingCommand, identify};
 use madake_module::{Reply, Result, Ticket};
-use madake_results::{Export, MarkupsImport};
-use madake_world::{bundles::Loaded, directory::ObjectId, editing::Split, viewer::Outlook};
+use madake_world::{editing::Split, viewer::Outlook};
 use serde_json::json;
-
-/// What an asynchronous command is waiting for.
-pub(crate) enum PendingCommand {
-    /// The id of an object that is being added or upgraded.
-    Addition(Ticket<ObjectId>),
-    /// The id of a new geometry object, which then gets these arrays.
-    Geometry(Ticket<ObjectId>, GeometryArrays),
-    /// The id of a new tint for this object.
-    Tint(Ticket<ObjectId>, ObjectId),
-    /// A geometry object's acceptance of arrays.
-    Arrays(Ticket<RVec<u8>>, ObjectId),
-    /// An object's answer to a message.
-    Answer(Ticket<RVec<u8>>),
-    Registry(Ticket<RVec<OfferedObject>>),
-    /// The viewer module, which is loading in order to run this command.
-    Viewer(Ticket<Loaded>, ViewerCommand),
-    /// The viewer's report of its camera.
-    Outlook(Ticket<Outlook>),
-    /// The link to this participant.
-    Link(PendingLink),
-    /// The success of a request that returns nothing.
-    Completion(Ticket<()>),
-    /// The model files that `measurements` needs.
-    Measurements,
-    /// The pieces of a model that is being split.
-    Split(Ticket<Split>),
-    Export(Export),
-    Import(MarkupsImport),
-    /// A scan's value at a point.
-    Sample(Ticket<ROption<f64>>),
-    /// The search for sound devices.
-    Devices(Ticket<()>),
-}
 
 impl<M: 'static> CommandRunner<M> {
     /// Continues an asynchronous command, which stays pending if its answer has not come.

@@ -1,22 +1,12 @@
 //! Commands for the viewer.
 
-use super::{CommandOutcome, CommandRunner, DONE, PendingCommand};
+use super::CommandRunner;
+use crate::outcome::{CommandOutcome, DONE, PendingCommand, ViewerCommand};
 use crate::{lookup::find_peer, requests::View};
 use madake_kit::ViewerUi;
 use madake_module::Result;
 use madake_world::viewer::{Aim, Viewer};
-use madake_world::{Motion, Pose, bundles::Bundles, directory::ObjectId};
-
-/// A command for the viewer. A headless session loads the viewer only when it gets one of these.
-#[derive(Clone)]
-pub(crate) enum ViewerCommand {
-    Screenshot(String),
-    /// Where to look, and whether in orthographic projection.
-    Look(Option<Aim>, Option<bool>),
-    SetHidden(ObjectId, bool),
-    Present(bool),
-    Head(Option<Pose>),
-}
+use madake_world::{Motion, bundles::Bundles};
 
 impl<M: 'static> CommandRunner<M> {
     /// Where a `view` command points the camera, or `None` if the command only asks for a report.
