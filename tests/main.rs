@@ -43,6 +43,7 @@ mod looking_at_models;
 mod losing_forwarders;
 mod measuring_a_model;
 mod measuring_drift;
+mod measuring_the_wire;
 mod meeting_bad_input;
 mod moving_by_tool;
 mod opening_a_scan;

@@ -8,6 +8,7 @@ mod findings;
 mod handball;
 mod output_folder;
 mod partition;
+mod peer_process;
 mod plane;
 mod plots;
 mod probes;

@@ -6,7 +6,10 @@ use madake_module::{Host, Interface, Reply, Result, Waker};
 use madake_world::{bundles::Bundles, scene::Scene};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::{sync::mpsc, time::Duration};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A message from an experiment's threads to the kernel's thread.
 pub(crate) enum RunnerMessage {
@@ -89,6 +92,15 @@ impl ExperimentRunner {
         if self.is_cancelled.load(Ordering::Relaxed) { Err("interrupted".into()) } else { Ok(()) }
     }
 
+    /// Sleeps until `end`, or fails sooner if the experiment is cancelled.
+    pub(crate) fn sleep_until(&self, end: Instant) -> Result<()> {
+        while let Some(left) = end.checked_duration_since(Instant::now()) {
+            self.check_cancelled()?;
+            std::thread::sleep(left.min(CANCEL_CHECK_INTERVAL));
+        }
+        Ok(())
+    }
+
     /// Runs `task` on the kernel's thread, and blocks until it replies or the experiment is
     /// cancelled.
     pub(crate) fn call_on_kernel_thread<T: Send + 'static>(
@@ -99,7 +111,7 @@ impl ExperimentRunner {
         let (reply, ticket) = madake_module::ticket(Waker::new(move || _ = wake.send(())));
         self.send(RunnerMessage::KernelTask(Box::new(|services| task(services, reply))));
         loop {
-            let _ = woken.recv_timeout(Duration::from_millis(100));
+            let _ = woken.recv_timeout(CANCEL_CHECK_INTERVAL);
             if let Some(outcome) = ticket.redeem() {
                 return outcome;
             }

@@ -28,36 +28,30 @@ pub(super) fn run(
     let until = from + options.spell;
     let seconds = options.spell.as_secs_f64();
     let config = json!(from..until).to_string();
-    two_processes::session::<PoseStreamObject>(
-        "scene",
-        (objects, &config),
-        options,
-        runner,
-        |guest| {
-            guest.run_until(from)?;
-            let began = ThreadTime::try_now()?;
-            let before = guest.channels.traffic()?.bytes_received;
-            guest.run_until(until)?;
-            let spent = began.try_elapsed()?.as_secs_f64();
-            let bytes = (guest.channels.traffic()?.bytes_received - before) as f64;
-            let counts = guest.await_logged_numbers(objects as usize, REPORT_DELAY)?;
-            let updates: f64 = counts.iter().sum();
-            let rate = updates / f64::from(objects) / seconds;
-            let share = spent / seconds;
-            let microseconds = spent * 1e6 / updates;
-            let bytes = bytes / updates;
-            let scene = json!({ "objects": objects, "rate": rate, "core": share, "update_us": microseconds, "update_bytes": bytes });
-            let line = format!(
-                "{objects} objects at {rate:.1} Hz take {:.1}% of a core to receive: {microseconds:.2} µs and {bytes:.1} bytes an update",
-                share * 100.0
-            );
-            Ok(Findings {
-                json: json!({ "scene": scene }),
-                lines: vec![line],
-                failures: failures(&counts),
-            })
-        },
-    )
+    two_processes::session::<PoseStreamObject>((objects, &config), options, runner, |guest| {
+        guest.run_until(from)?;
+        let began = ThreadTime::try_now()?;
+        let before = guest.channels.traffic()?.bytes_received;
+        guest.run_until(until)?;
+        let spent = began.try_elapsed()?.as_secs_f64();
+        let bytes = (guest.channels.traffic()?.bytes_received - before) as f64;
+        let counts = guest.await_logged_numbers(objects as usize, REPORT_DELAY)?;
+        let updates: f64 = counts.iter().sum();
+        let rate = updates / f64::from(objects) / seconds;
+        let share = spent / seconds;
+        let microseconds = spent * 1e6 / updates;
+        let bytes = bytes / updates;
+        let scene = json!({ "objects": objects, "rate": rate, "core": share, "update_us": microseconds, "update_bytes": bytes });
+        let line = format!(
+            "{objects} objects at {rate:.1} Hz take {:.1}% of a core to receive: {microseconds:.2} µs and {bytes:.1} bytes an update",
+            share * 100.0
+        );
+        Ok(Findings {
+            json: json!({ "scene": scene }),
+            lines: vec![line],
+            failures: failures(&counts),
+        })
+    })
 }
 
 /// The criterion: every object received a pose. `counts` has the number that each received.

@@ -1,5 +1,5 @@
-//! Runs a session of two real processes on loopback, for the benchmarks. This process is the guest.
-//! It starts the same command with `--host` as the host, which owns the objects.
+//! Runs a session of two real processes on loopback, for `lab bench scene`. This process is the guest, so that
+//! its thread can be timed. It starts the same command with `--host` as the host, which owns the objects.
 
 use crate::simulator::{StandardTransport, StubServices};
 use crate::{ExperimentRunner, Findings, RunnerMessage};
@@ -22,7 +22,7 @@ const MEASUREMENT_GRACE_TIME: Duration = Duration::from_secs(60);
 #[group(id = "pair")]
 pub(super) struct TwoProcessOptions {
     #[arg(long, value_enum, default_value = "auto")]
-    transport: StandardTransport,
+    pub(super) transport: StandardTransport,
     /// Of each measurement between two processes
     #[arg(long, default_value = "3s", value_parser = spell)]
     pub(super) spell: Duration,
@@ -53,7 +53,6 @@ pub(super) struct BenchParticipant<'a> {
 /// Starts a host process with `objects` objects of type `T`, each with `config`, joins it, and runs
 /// `measure` on the guest. With `--host`, this process is the host instead.
 pub(super) fn session<T: Object>(
-    subject: &str,
     (objects, config): (u32, &str),
     options: &TwoProcessOptions,
     runner: &ExperimentRunner,
@@ -68,7 +67,7 @@ pub(super) fn session<T: Object>(
         return start(None)?.host();
     }
     let mut host_process = Command::new(std::env::current_exe()?)
-        .args(["lab", "bench", subject, "--transport", options.transport.name()])
+        .args(["lab", "bench", "scene", "--transport", options.transport.name()])
         .args([format!("--objects={objects}"), format!("--host={key}")])
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

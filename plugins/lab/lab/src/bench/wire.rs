@@ -1,38 +1,62 @@
 //! `lab bench wire`: round-trip latency and message throughput between an object's owner and a
-//! guest's copy, in two processes.
+//! guest's copy. Both are in an ordinary session of `madake host` and `madake open`.
 
-use super::two_processes;
-use crate::statistics::median;
-use crate::{ExperimentRunner, Findings};
-use madake_object::{Context, Message, Object, Result, Setup, Time, Timer};
-use serde::Deserialize;
+use super::two_processes::TwoProcessOptions;
+use crate::{ExperimentRunner, Findings, peer_process::PeerProcess};
+use madake_bundle::{Content, Draft};
+use madake_module::{Error, Result, kernel::ABI_VERSION};
+use madake_signing::Library;
 use serde_json::json;
-use std::time::Duration;
+use std::env::consts::DLL_SUFFIX;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
-/// A message that the owner sends straight back. Every message has 64 bytes, and the first byte
-/// gives its kind.
-const ECHO: [u8; 64] = [0; 64];
-/// A request for a burst. The owner sends [`DATA`] messages, and ends the burst with this message.
-const BURST: [u8; 64] = [1; 64];
-const DATA: [u8; 64] = [2; 64];
-/// The number of messages in a burst, including its last.
-const BURST_LENGTH: usize = 512;
-/// How many bursts are requested at a time. This many fit in a socket's default buffer.
-const BURSTS_IN_FLIGHT: usize = 3;
-/// After this long with no reply, the guest assumes that a message was lost and asks again.
-const RETRY_INTERVAL: Duration = Duration::from_millis(100);
-/// How long echoes run before their round trips are recorded.
-const WARM_UP_TIME: Duration = Duration::from_millis(1500);
+/// How long after the measurements should have ended each process exits by itself.
+const PROCESS_GRACE_TIME: Duration = Duration::from_secs(60);
 
-pub(super) fn run(
-    options: &two_processes::TwoProcessOptions,
-    runner: &ExperimentRunner,
-) -> Result<Findings> {
-    let config = json!({ "spell": options.spell }).to_string();
-    two_processes::session::<WireBenchObject>("wire", (1, &config), options, runner, |guest| {
-        let logged = guest.await_logged_numbers(2, 2 * options.spell)?;
-        Ok(summarise(logged[0], logged[1]))
-    })
+pub(super) fn run(options: &TwoProcessOptions, runner: &ExperimentRunner) -> Result<Findings> {
+    let folder = tempfile::tempdir()?;
+    write_session(folder.path(), options.spell)?;
+    let lifetime = format!("--for={}s", (2 * options.spell + PROCESS_GRACE_TIME).as_secs());
+    let common = [lifetime.as_str(), "--untrusted=once"];
+    let transport = format!("--transport={}", options.transport.name());
+    let mut host =
+        PeerProcess::start(folder.path(), 0, &[&["host", ".", &transport], &common[..]].concat())?;
+    let link = host.await_link()?;
+    let mut guest =
+        PeerProcess::start(folder.path(), 1, &[&["open", &link], &common[..]].concat())?;
+    runner.sleep_until(Instant::now() + 2 * options.spell)?;
+    let mut logged_number = || {
+        let line = guest.await_line("event", "object-log")?;
+        line["text"].as_str().unwrap_or_default().parse::<f64>().map_err(Error::new)
+    };
+    Ok(summarise(logged_number()?, logged_number()?))
+}
+
+/// Writes the bundle of the echo object, and a `madake.toml` with one such object.
+fn write_session(folder: &Path, spell: Duration) -> Result<()> {
+    let (crate_name, _, code) = madake_embed::shared_library!(madake_echo);
+    let module =
+        json!({ "name": "lab/echo", "version": "1.0.0", "tier": "object", "offers": ["object/1"] });
+    let manifest =
+        serde_json::from_value(json!({ "format": 1, "module": module })).map_err(Error::new)?;
+    let library = Library {
+        target: madake_kernel_native::TARGET.into(),
+        abi: ABI_VERSION,
+        glibc: None,
+        entry: format!("madake_entry_{crate_name}"),
+        file: format!("echo{DLL_SUFFIX}"),
+    };
+    let mut draft = Draft::new(manifest);
+    draft.add_library(library, Content::Bytes(code.into())).map_err(Error::new)?;
+    draft.write(&folder.join("echo.bar"), None).map_err(Error::new)?;
+    let session = format!(
+        "[module]\nname = 'lab/wire'\nversion = '1.0.0'\n[[objects]]\nname = 'echo'\nmodule = 'lab/echo'\n\
+         from = {{ url = 'echo.bar' }}\nconfig.spell = {{ secs = {}, nanos = {} }}\n",
+        spell.as_secs(),
+        spell.subsec_nanos()
+    );
+    Ok(std::fs::write(folder.join("madake.toml"), session)?)
 }
 
 /// Reports the median round trip and the messages a second. Either figure is zero if it had no
@@ -53,99 +77,6 @@ fn summarise(round_trip_seconds: f64, rate: f64) -> Findings {
             format!("messages of 64 bytes delivered: {:.2} million a second", rate / 1e6),
         ],
         failures,
-    }
-}
-
-#[derive(Deserialize)]
-struct WireConfig {
-    /// How long each of the two measurements lasts.
-    spell: Duration,
-}
-
-/// The guest's progress through the benchmark.
-enum WirePhase {
-    /// Waiting for the first echo.
-    Waiting,
-    /// Measuring latency: when recording starts, and each round trip since then, in seconds.
-    Echoing(Time, Vec<f64>),
-    /// Measuring throughput: when that started, and how many messages have arrived since.
-    Receiving(Time, u64),
-    Done,
-}
-
-/// The benchmark's object. The owner's copy answers, and the guest's copy measures and logs the
-/// results.
-struct WireBenchObject {
-    spell: Duration,
-    phase: WirePhase,
-    last_heard: Time,
-}
-
-impl WireBenchObject {
-    fn send_request(&self, context: &mut Context) {
-        match self.phase {
-            WirePhase::Waiting | WirePhase::Echoing(..) => context.send(&ECHO),
-            WirePhase::Receiving(..) => {
-                for _ in 0..BURSTS_IN_FLIGHT {
-                    context.send(&BURST);
-                }
-            }
-            WirePhase::Done => {}
-        }
-    }
-}
-
-impl Object for WireBenchObject {
-    fn create(context: &mut Context, setup: Setup) -> Result<Self> {
-        context.set_timer(Timer(0), Some(context.now() + RETRY_INTERVAL));
-        let WireConfig { spell } = setup.config()?;
-        Ok(Self { spell, phase: WirePhase::Waiting, last_heard: context.now() })
-    }
-
-    fn timer(&mut self, context: &mut Context, timer: Timer) {
-        context.set_timer(timer, Some(context.now() + RETRY_INTERVAL));
-        if !context.is_owner() && context.now() >= self.last_heard + RETRY_INTERVAL {
-            self.send_request(context);
-        }
-    }
-
-    fn receive(&mut self, context: &mut Context, Message { bytes, .. }: Message) {
-        let now = context.now();
-        let kind = bytes.first().copied();
-        if context.is_owner() {
-            if kind == Some(BURST[0]) {
-                for _ in 1..BURST_LENGTH {
-                    context.send(&DATA);
-                }
-            }
-            return context.send(bytes);
-        }
-        let then = std::mem::replace(&mut self.last_heard, now);
-        match &mut self.phase {
-            WirePhase::Waiting => self.phase = WirePhase::Echoing(now + WARM_UP_TIME, Vec::new()),
-            WirePhase::Echoing(since, trips) if now < *since + self.spell => {
-                if now > *since {
-                    trips.push(now.seconds_since(then));
-                }
-            }
-            WirePhase::Echoing(_, trips) => {
-                context.log(median(trips.drain(..)));
-                self.phase = WirePhase::Receiving(now, 0);
-            }
-            WirePhase::Receiving(since, count) if now < *since + self.spell => {
-                *count += 1;
-                if kind == Some(BURST[0]) {
-                    context.send(&BURST);
-                }
-                return;
-            }
-            WirePhase::Receiving(since, count) => {
-                context.log(*count as f64 / now.seconds_since(*since));
-                self.phase = WirePhase::Done;
-            }
-            WirePhase::Done => {}
-        }
-        self.send_request(context);
     }
 }
 
