@@ -16,6 +16,8 @@ const TARGET_DELAY: Duration = Duration::from_millis(2);
 const TARGET_BYTES: u64 = 600;
 /// While no queue is seen, the target grows by this share of the time that passes, to find spare capacity.
 const PROBING_GAIN: f64 = 0.05;
+/// It grows by no more than a round trip and this.
+const MAX_PROBING_MARGIN: Duration = Duration::from_millis(20);
 /// The rate is measured over this time.
 const RATE_WINDOW: Duration = Duration::from_millis(300);
 /// Fewer bytes than this say nothing about the rate.
@@ -173,7 +175,7 @@ impl Bottleneck {
             self.queue_seen_at = now;
         }
         let probing = sent.since(self.queue_seen_at).mul_f64(PROBING_GAIN);
-        self.target = target + probing.min(now.since(sent));
+        self.target = target + probing.min(now.since(sent) + MAX_PROBING_MARGIN);
         let prediction = |report: &Report| {
             let Probe { sent, bytes } = report.probe;
             sent + self.queue(report) + self.time_for(self.bytes_sent - bytes)

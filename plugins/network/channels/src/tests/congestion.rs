@@ -98,3 +98,14 @@ fn a_download_that_pauses_goes_on_at_the_same_rate() {
     println!("{share:.3} of the line, and poses wait {queueing:.1} ms");
     assert!(share > 0.8 && queueing < 20.0);
 }
+
+#[test]
+fn a_download_speeds_up_when_its_line_does() {
+    let mut network = behind("rate=2Mbit,delay=1ms", 4);
+    download(&mut network, 5, Duration::ZERO);
+    network.first_line.as_mut().unwrap().impairment.rate = Some(40e6);
+    download(&mut network, 3, Duration::ZERO);
+    let Outcome { share, queueing } = download(&mut network, 3, Duration::ZERO);
+    println!("{share:.3} of the line, and poses wait {queueing:.1} ms");
+    assert!(share > 0.85 && queueing < 5.0);
+}
