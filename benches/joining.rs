@@ -14,7 +14,9 @@ use std::time::{Duration, Instant};
 use support::{User, eventually, guests::greeter, participant::Participant};
 
 const JOINS: usize = 9;
-const PLACEMENTS: usize = 5000;
+const PLACEMENTS: u32 = 1200;
+/// Commands that come close together share their work, so both sessions get them at the same pace.
+const PLACEMENT_INTERVAL: Duration = Duration::from_micros(16_667);
 const IDLE_DURATION: Duration = Duration::from_secs(30);
 
 /// The elapsed time in seconds, and the peak resident memory in megabytes.
@@ -111,14 +113,20 @@ fn placing(count: usize) -> f64 {
     let mut guest = colleague.join(&link);
     guest.await_live(&["0"]);
     // Both first write the whole session to their disks.
-    std::thread::sleep(IDLE_DURATION / 6);
-    let before = processor_time(&host) + processor_time(&guest);
+    let mut before = 0.0;
+    eventually("both have come to rest", || {
+        std::thread::sleep(Duration::from_secs(2));
+        let now = processor_time(&host) + processor_time(&guest);
+        (now - std::mem::replace(&mut before, now) < 0.05).then_some(())
+    });
+    let began = Instant::now();
     for nth in 0..PLACEMENTS {
+        std::thread::sleep((PLACEMENT_INTERVAL * nth).saturating_sub(began.elapsed()));
         host.tell(
             json!({ "do": "place", "object": (nth % 200).to_string(), "position": [nth, 0, 0] }),
         );
     }
-    (processor_time(&host) + processor_time(&guest) - before) / PLACEMENTS as f64
+    (processor_time(&host) + processor_time(&guest) - before) / f64::from(PLACEMENTS)
 }
 
 fn main() {
