@@ -1,5 +1,6 @@
 //! Tests of endpoints on a simulated network, whose clock jumps from one deadline to the next.
 
+#[cfg(not(target_family = "wasm"))]
 mod congestion;
 mod format;
 
@@ -9,7 +10,6 @@ use crate::seal::SenderKey;
 use crate::wire::{Flow, Header, VERSION};
 use madake_crypto::SessionSecret;
 use madake_module::Time;
-use madake_udp::Line;
 use madake_world::channels::{
     ChannelId, Delivery, Envelope, Event, MAX_RELIABLE, MAX_UNRELIABLE, Parting,
 };
@@ -59,7 +59,8 @@ struct TestNetwork {
     fault_rate: f64,
     scale: SessionScale,
     /// The path from the first member, in place of the plain delay. The others' datagrams take its delay.
-    first_line: Option<Line>,
+    #[cfg(not(target_family = "wasm"))]
+    first_line: Option<madake_udp::Line>,
 }
 
 impl TestNetwork {
@@ -160,6 +161,7 @@ impl TestNetwork {
             for (to, member) in self.members.iter().enumerate() {
                 let is_addressed = !matches!(destination, Destination::Peer(p) if p != member.id());
                 let is_carried = member.is_connected && self.members[from].is_connected;
+                #[cfg(not(target_family = "wasm"))]
                 if let Some(line) = self.first_line.as_mut().filter(|_| is_addressed && to != from)
                 {
                     let arrivals = match from {
@@ -172,7 +174,9 @@ impl TestNetwork {
                             (to, datagram.to_vec()),
                         );
                     }
-                } else if is_addressed && is_carried && self.random.f64() >= self.fault_rate {
+                    continue;
+                }
+                if is_addressed && is_carried && self.random.f64() >= self.fault_rate {
                     for _ in 0..=u8::from(self.random.f64() < self.fault_rate) {
                         let jitter = DELAY.mul_f64(self.random.f64() * self.fault_rate * 5.0);
                         let order =
