@@ -20,11 +20,6 @@ const OBJECTS: u32 = 1000;
 const GUESTS: u32 = 2000;
 const MEASUREMENT_DURATION: Duration = Duration::from_secs(10);
 
-fn start(user: &User) -> Participant {
-    user.write_model("jaw.stl", [0.0; 3], 80.0);
-    user.host(&["jaw.stl", "--untrusted", "once"]).0
-}
-
 /// Runs [`OBJECTS`] tickers from `bundle`. Returns the fraction of a core that they take, and the
 /// microseconds per update.
 fn cost(user: &User, bundle: &str) -> [f64; 2] {
@@ -54,7 +49,7 @@ fn cost(user: &User, bundle: &str) -> [f64; 2] {
 
 /// The longest time between two updates of a native ticker, in seconds, while each bad guest is tried.
 fn longest_gap(user: &User) -> f64 {
-    let mut host = start(user);
+    let (mut host, _) = user.host_jaw(&[]);
     let ticker =
         host.tell(json!({ "do": "add", "name": "ticker", "module": "native.bar" }))["id"].clone();
     let gap = |host: &mut Participant| {
@@ -86,7 +81,7 @@ fn longest_gap(user: &User) -> f64 {
 /// How much resident memory grows, in megabytes, over loading and unloading [`GUESTS`] distinct
 /// guests.
 fn growth(user: &User) -> f64 {
-    let mut host = start(user);
+    let (mut host, _) = user.host_jaw(&[]);
     let mut before = 0.0;
     // The baseline is taken after the first guest, which maps the sandbox's own library for good.
     for nth in 0..=GUESTS {

@@ -144,10 +144,7 @@ fn crowd() -> bool {
         Vec::from_iter((2..CROWD).map(|_| others.join_with(&link, &options)).chain([host]));
     let _devices = SoundServer::start(&listener, 1.0);
     let mut session = listener.join_with(&link, &options[..3]);
-    eventually("all are here", || {
-        (session.tell(json!({ "do": "peers" }))["peers"].as_array()?.len() == CROWD - 1)
-            .then_some(())
-    });
+    eventually("all are here", || (session.peer_count() == CROWD - 1).then_some(()));
     sleep(Duration::from_secs(20));
     let received = || {
         listener

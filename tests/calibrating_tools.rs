@@ -95,8 +95,7 @@ fn from_a_rom_file_to_a_calibrated_tip_on_anothers_screen() {
         let [column, row] = [0.5 + x / 0.162, 0.5 - y / 0.162];
         let picture = eventually("the tip is drawn there", || {
             let picture = pictures::take(&colleague, &mut guest);
-            let pixels = pictures::open(&colleague, "screenshot.png");
-            is_green(pixels[((column * 400.0) as u32, (row * 400.0) as u32)].0).then_some(picture)
+            is_green(picture[((column * 400.0) as u32, (row * 400.0) as u32)].0).then_some(picture)
         });
         let (_, [.., bottom]) = find(&picture, is_green);
         assert!((bottom - row).abs() < 0.02, "{bottom} is not {row}");
@@ -123,7 +122,7 @@ fn a_bumped_tracker_calibrates_nothing_until_its_alert_is_cleared() {
 
 fn pin(session: &mut Participant, nth: usize, position: [f64; 3]) {
     let config = json!({ "kind": "pin", "at": { "object": "jaw", "position": position } });
-    session.tell(json!({ "do": "add", "name": format!("pin-{nth}"), "module": "madake/marks", "config": config }));
+    session.mark(&format!("pin-{nth}"), config);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! People write to each other, and read later what was written.
 
+use crate::support::secrets::contains;
 use crate::support::{User, control_stream::ControlStream, eventually};
 use serde_json::{Value, json};
 
@@ -52,7 +53,7 @@ fn the_chat_is_kept_with_the_session_and_merged_when_people_meet_again() {
     say(&mut guest, "written alone");
     guest.quit();
     let journal = std::fs::read(colleague.await_journal("untouched")).unwrap();
-    assert!(!journal.windows(12).any(|bytes| bytes == b"confidential"));
+    assert!(!contains(&journal, "confidential"));
 
     // A run that is killed before it has heard anything new must not lose what it began with.
     let (mut host, _) = surgeon.resume(&[]);

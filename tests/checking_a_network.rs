@@ -1,25 +1,17 @@
 //! Network diagnostics (`madake doctor`, interface choice and UDP counters) on a machine with a
 //! VPN, a firewall or too much traffic.
 
-use crate::support::participant::Participant;
 use crate::support::platform;
 use crate::support::{User, eventually, systems::Lan};
 use serde_json::json;
 use std::net::UdpSocket;
 
+const UDP: &str = "madake/udp";
+
 fn doctor_on(check: &str, user: &User, options: &[&str]) -> String {
     let report = user.report(&[&["doctor"], options].concat());
     let found = report["checks"].as_array().unwrap().iter().find(|entry| entry["check"] == check);
     found.unwrap_or_else(|| panic!("no {check} in {report}"))["text"].as_str().unwrap().into()
-}
-
-fn host_a_jaw(user: &User, options: &[&str]) -> (Participant, String) {
-    user.write_model("jaw.stl", [0.0; 3], 80.0);
-    user.host(&[&["jaw.stl"], options].concat())
-}
-
-fn count(participant: &mut Participant, what: &str) -> u64 {
-    participant.stats()["counters"]["madake/udp"][what].as_u64().unwrap()
 }
 
 #[test]
@@ -38,7 +30,7 @@ fn lan_passes_over_vpns_and_local_bridges_whatever_they_are_called() {
             "ip tuntap add {name} mode {mode}; ip address add 10.99.0.2/24 dev {name}
             ip link set {name} up; ip route add default dev {name}"
         ));
-        let (_host, link) = host_a_jaw(&user, &["--lan"]);
+        let (_host, link) = user.host_jaw(&["--lan"]);
         assert!(link.starts_with(&format!("http://{}:", Lan::address(0))), "{name}: {link}");
         user.shell(&format!("ip link delete {name}"));
     }
@@ -55,7 +47,7 @@ fn behind_a_vpn_lan_takes_the_network_that_has_a_router() {
         ip tuntap add nordlynx mode tun; ip address add 10.99.0.2/24 dev nordlynx
         ip link set nordlynx up; ip route add default dev nordlynx",
     );
-    let (_host, link) = host_a_jaw(&user, &["--lan"]);
+    let (_host, link) = user.host_jaw(&["--lan"]);
     assert!(link.starts_with("http://10.79.0.2:"), "{link}");
 }
 
@@ -80,7 +72,7 @@ fn doctor_says_that_a_policy_forbids_native_code() {
 #[cfg_attr(not(target_os = "linux"), ignore = "needs signals")]
 fn datagrams_that_overflow_the_receive_buffer_are_counted_and_our_own_echoes_are_not() {
     let user = User::new();
-    let (mut host, link) = host_a_jaw(&user, &[]);
+    let (mut host, link) = user.host_jaw(&[]);
     let colleague = User::new();
     let mut guest = colleague.join(&link);
     guest.await_live(&["jaw"]);
@@ -89,7 +81,7 @@ fn datagrams_that_overflow_the_receive_buffer_are_counted_and_our_own_echoes_are
     }
     guest.await_object("jaw", "position", json!([20.0, 0.0, 0.0]));
     for what in ["dropped", "failed_sends", "failed_joins"] {
-        assert_eq!(count(&mut host, what), 0, "{what}");
+        assert_eq!(host.counter(UDP, what), 0, "{what}");
     }
 
     let address = link.parse::<madake_registry::Link>().unwrap().via.remove(0);
@@ -99,7 +91,7 @@ fn datagrams_that_overflow_the_receive_buffer_are_counted_and_our_own_echoes_are
         sender.send_to(&[0; 60_000], &address).unwrap();
     }
     platform::resume(host.process());
-    assert!(count(&mut host, "dropped") > 0);
+    assert!(host.counter(UDP, "dropped") > 0);
 }
 
 #[test]
@@ -112,8 +104,8 @@ fn sends_and_joins_that_the_system_refuses_are_counted() {
         nft 'add table ip test; add chain ip test out { type filter hook output priority 0; }
         add rule ip test out meta l4proto udp drop'",
     );
-    let (mut host, _) = host_a_jaw(&user, &["--lan"]);
+    let (mut host, _) = user.host_jaw(&["--lan"]);
     for what in ["failed_joins", "failed_sends"] {
-        eventually(what, || (count(&mut host, what) > 0).then_some(()));
+        eventually(what, || (host.counter(UDP, what) > 0).then_some(()));
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::support::cheater::{Cheater, peer_number};
 use crate::support::clinic::{Clinic, join_without_udp};
+use crate::support::secrets::contains;
 use crate::support::{User, eventually, on_every_transport, participant::Participant, web};
 use madake_registry::{Bundle, BundleError, Link};
 use serde_json::json;
@@ -78,10 +79,7 @@ fn a_recording_of_all_the_traffic_gives_the_dismissed_nothing() {
     host.await_role_of(&unwanted.id(), "editor");
     let mut recorder = Cheater::connect(&old_link, &ids);
     let has_read = |recorder: &Cheater, text: &str| {
-        recorder
-            .messages
-            .iter()
-            .any(|message| message.bytes.windows(text.len()).any(|part| part == text.as_bytes()))
+        recorder.messages.iter().any(|message| contains(&message.bytes, text))
     };
     eventually("the recorder is listening", || {
         recorder.listen();
@@ -107,12 +105,7 @@ fn a_recording_of_all_the_traffic_gives_the_dismissed_nothing() {
     // The access channel has only what is public, or sealed for one member.
     assert!(recorder.datagrams.iter().all(|(header, is_open)| *is_open == (header.channel == 64)));
     let new_key = new_link.parse::<Link>().unwrap().key.unwrap().0;
-    assert!(
-        recorder
-            .messages
-            .iter()
-            .all(|message| !message.bytes.windows(32).any(|part| part == new_key))
-    );
+    assert!(recorder.messages.iter().all(|message| !contains(&message.bytes, new_key)));
     assert!(!has_read(&recorder, "text of after"));
 
     let response = web::get(&old_link, "*/*");

@@ -2,6 +2,7 @@
 
 use crate::support::browser::Device;
 use crate::support::browser_session::{BrowserSession, LAPTOP, LOSE_CONTEXT, await_model};
+use crate::support::secrets::{key_in, to_hex};
 use crate::support::{bundles::rezip, eventually, guests::greeter, systems::Tshark};
 use serde_json::json;
 
@@ -17,8 +18,8 @@ fn assert_says(sentence: String, words: &str) {
 #[ignore = "needs root, Chromium and Rust's WebAssembly target"]
 fn a_wrong_key_and_a_dead_host_are_explained() {
     let BrowserSession { host, chromium, link, .. } = &mut BrowserSession::start("key", &[]);
-    let (address, fragment) = link.split_once('#').unwrap();
-    let key = fragment.split('&').find_map(|field| field.strip_prefix("key=")).unwrap();
+    let (address, _) = link.split_once('#').unwrap();
+    let key = key_in(link);
     for bad_link in [address.to_owned(), link.replace(key, &"A".repeat(key.len()))] {
         let tab = chromium.new_tab(Device::TINY);
         tab.go(&bad_link);
@@ -139,13 +140,12 @@ fn the_gateway_refuses_whoever_lacks_the_key_and_no_request_holds_the_key() {
         })",
     );
     assert!(refusal.as_str().unwrap().ends_with("it is in another session now"), "{refusal}");
-    assert_eq!(host.tell(json!({ "do": "peers" }))["peers"].as_array().unwrap().len(), 1);
+    assert_eq!(host.peer_count(), 1);
 
-    let hex = |text: &str| String::from_iter(text.bytes().map(|byte| format!("{byte:02x}")));
     capture.await_packet("the refusal is captured", |fields| {
-        fields[0].contains(&hex("another session"))
+        fields[0].contains(&to_hex("another session"))
     });
-    let key = link.split(['#', '&']).find_map(|field| field.strip_prefix("key=")).unwrap();
+    let key = key_in(link);
     let traffic = surgeon.read_text("decoded");
-    assert!(traffic.contains(&hex("GET /gateway")) && !traffic.contains(&hex(key)));
+    assert!(traffic.contains(&to_hex("GET /gateway")) && !traffic.contains(&to_hex(key)));
 }

@@ -1,6 +1,7 @@
 //! Session discovery by SAP: listing sessions, joining one by name, and sharing the multicast group
 //! with other programs.
 
+use crate::support::secrets::to_hex;
 use crate::support::systems::{Daemon, Lan, Tshark};
 use crate::support::{User, eventually};
 use serde_json::{Value, json};
@@ -84,11 +85,7 @@ fn tshark_decodes_announcements_and_a_private_one_reveals_nothing() {
         "{hidden:?}"
     );
     for secret in ["jaw", "http", &link.split_once("digest=").unwrap().1[..8]] {
-        assert!(
-            !hidden[7]
-                .contains(&secret.bytes().map(|byte| format!("{byte:02x}")).collect::<String>()),
-            "{secret}"
-        );
+        assert!(!hidden[7].contains(&to_hex(secret)), "{secret}");
     }
 
     let mut guest = observer.join(&link);

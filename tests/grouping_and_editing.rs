@@ -2,7 +2,7 @@
 
 use crate::support::control_stream::ControlStream;
 use crate::support::patients::{JAW, flipped, in_world};
-use crate::support::{User, eventually, participant::Participant};
+use crate::support::{User, participant::Participant};
 use madake_world::Pose;
 use serde_json::{Value, json};
 
@@ -152,7 +152,7 @@ fn a_new_colour_leaves_a_mark_where_it_was_moved_and_a_stale_edit_is_not_undone(
     assert_near(&guest.measurement("nerve")["points"][0], serde_json::from_value(moved).unwrap());
 
     guest.tell(json!({ "do": "remove", "object": "nerve" }));
-    eventually("it has gone", || (host.names() == ["jaw"]).then_some(()));
+    host.await_names(&["jaw"]);
     assert!(host.error_of(json!({ "do": "undo" })).contains("removed since"));
     assert_eq!(host.names(), ["jaw"]);
 }
@@ -228,7 +228,7 @@ fn slicers_markups_land_on_their_models_and_come_back_as_they_went_out() {
     host.tell(json!({ "do": "export", "path": "out.mrk.json" }));
     host.tell(json!({ "do": "undo" }));
     host.tell(json!({ "do": "undo" }));
-    eventually("the marks have gone", || (host.names() == ["jaw"]).then_some(()));
+    host.await_names(&["jaw"]);
     host.tell(raise("jaw"));
     host.tell(json!({ "do": "import", "path": "out.mrk.json" }));
     check(&mut host);

@@ -1,6 +1,7 @@
 //! A session on a relay's web port, on loopback. Participants who lose all their UDP have only the relay.
 
 use crate::support::clinic::{Clinic, NO_UDP, join_without_udp};
+use crate::support::secrets::{contains, key_in, to_hex};
 use crate::support::web_port::admission_of;
 use crate::support::{User, eventually, web};
 use madake_gateway::Call;
@@ -45,15 +46,15 @@ fn the_relay_keeps_neither_the_key_nor_anything_readable() {
     let clinic = Clinic::start(&[]);
     let (_host, link) = clinic.host();
     let key = link.parse::<madake_registry::Link>().unwrap().key.unwrap().0;
-    let in_link = link.split("key=").nth(1).unwrap().split('&').next().unwrap();
-    let in_hex: String = key.iter().map(|byte| format!("{byte:02x}")).collect();
+    let in_link = key_in(&link);
+    let in_hex = to_hex(key);
     let files = clinic.operator.files_below("home");
     let bundles = files.iter().filter(|file| file.extension() == Some("bar".as_ref()));
     assert_eq!(bundles.count(), 1, "{files:?}");
     for file in files {
         let bytes = std::fs::read(&file).unwrap();
         for secret in [&key[..], in_link.as_bytes(), in_hex.as_bytes(), b"jaw.stl"] {
-            assert!(!bytes.windows(secret.len()).any(|window| window == secret), "{file:?}");
+            assert!(!contains(&bytes, secret), "{file:?}");
         }
     }
     clinic.surgeon.write_model("jaw.stl", [0.0; 3], 80.0);

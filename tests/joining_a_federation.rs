@@ -1,6 +1,6 @@
 //! The HLA bridge, with a stand-in for its shim and for the RTI.
 
-use crate::support::bridges::{self, await_hla_count, await_names, await_pose, hla_count};
+use crate::support::bridges::{self, HLA, await_pose};
 use crate::support::participant::{Participant, pose};
 use crate::support::rti_server::{PHYSICAL_ENTITY, RtiServer};
 use crate::support::{User, eventually, modules::prebuilt};
@@ -97,7 +97,7 @@ fn an_entity_is_dead_reckoned_and_keeps_its_state_when_an_update_is_malformed() 
     simulator.update(&[("Spatial", &spatial(10.0, 5.0))], "another program's tag");
     host.await_live(&[&simulator.instance]);
     simulator.update(&[("Marking", b"\x01T-72\0\0\0\0\0\0\0"), ("EntityType", &[1; 8])], "");
-    await_names(&mut host, &["T-72", "jaw"]);
+    host.await_names(&["T-72", "jaw"]);
     host.await_live(&["T-72"]);
     eventually("it drives on", || (east_of(&mut host, "T-72") > 15.0).then_some(()));
 
@@ -105,12 +105,12 @@ fn an_entity_is_dead_reckoned_and_keeps_its_state_when_an_update_is_malformed() 
     simulator.update(&[("Spatial", &spatial(-5.0, 0.0))], "");
     simulator.update(&[("Spatial", &spatial(f64::NAN, 0.0)), ("Marking", b"\x01")], tag);
     simulator.update(&[("Spatial", &spatial(99.0, 0.0)[..59]), ("EntityType", b"")], "");
-    await_hla_count(&mut host, "malformed", 5);
+    host.await_counter(HLA, "malformed", 5);
     host.await_words("has a malformed Spatial");
     eventually("it stands", || ((east_of(&mut host, "T-72") + 5.0).abs() < 1e-6).then_some(()));
-    assert_eq!(hla_count(&mut host, "joins"), 1);
+    assert_eq!(host.counter(HLA, "joins"), 1);
     drop(simulator);
-    await_names(&mut host, &["jaw"]);
+    host.await_names(&["jaw"]);
 }
 
 #[test]
@@ -162,25 +162,25 @@ fn each_failure_is_explained_while_the_session_goes_on_and_the_bridge_rejoins() 
     host.await_words("Joined the HLA federation Drill. It has no RPR FOM 2");
 
     server.state().add_rpr_fom();
-    await_hla_count(&mut host, "joins", 2);
+    host.await_counter(HLA, "joins", 2);
     let (mut other, _) = users[1].host_with_hla("skull", &[]);
-    await_names(&mut other, &["jaw", "skull"]);
-    await_names(&mut host, &["jaw", "skull"]);
+    other.await_names(&["jaw", "skull"]);
+    host.await_names(&["jaw", "skull"]);
 
     server.state().is_down = true;
     host.await_words("the connection to the RTI is lost");
-    await_names(&mut host, &["jaw"]);
-    await_names(&mut other, &["skull"]);
+    host.await_names(&["jaw"]);
+    other.await_names(&["skull"]);
     host.tell(json!({ "do": "place", "object": "jaw", "position": [1, 0, 0] }));
     server.state().is_down = false;
     await_pose(&mut other, "jaw", Pose::at([1.0, 0.0, 0.0]));
 
     other.quit();
-    let joins = hla_count(&mut host, "joins");
+    let joins = host.counter(HLA, "joins");
     for (nth, kind) in (1..).zip([Kind::Evoke, Kind::Update]) {
         server.state().throws_at = Some(kind);
         host.tell(json!({ "do": "place", "object": "jaw", "position": [1 + nth, 0, 0] }));
-        await_hla_count(&mut host, "joins", joins + nth);
+        host.await_counter(HLA, "joins", joins + nth);
     }
     host.await_words("the RTI has failed (the stand-in's RTIinternalError)");
     eventually("the jaw has one instance", || (server.state().instances.len() == 1).then_some(()));
@@ -191,7 +191,7 @@ fn an_rti_that_never_answers_stops_neither_the_session_nor_leaving() {
     let server = rpr_federation();
     let user = user_of(&server, "");
     let (mut host, _) = user.host_with_hla("jaw", &[]);
-    await_hla_count(&mut host, "entities_out", 1);
+    host.await_counter(HLA, "entities_out", 1);
     server.state().is_stuck = true;
     host.place("jaw", 1.0);
     host.await_place("jaw", 1.0);

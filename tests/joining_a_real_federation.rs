@@ -1,7 +1,7 @@
 //! The HLA bridge with its C++ shim, against OpenRTI. `RTI_HOME` is where that is installed, and `RPR_FOM` is
 //! the XML file of RPR FOM 2. CI has neither, so these are run by hand.
 
-use crate::support::bridges::{self, await_hla_count, await_names};
+use crate::support::bridges::{self, HLA};
 use crate::support::participant::{Participant, pose};
 use crate::support::systems::{Daemon, Lan};
 use crate::support::{FinishedCommand, REPOSITORY, User, build_alone, eventually};
@@ -121,7 +121,7 @@ fn a_federate_in_cpp_reads_our_positions_and_we_read_its() {
         distance(&federate.expect(json!({ "algorithm": 4 }))["velocity"], [-3.0, 0.0, 0.0]) < 1e-5
     );
     federate.kill();
-    await_names(&mut host, &["jaw"]);
+    host.await_names(&["jaw"]);
 }
 
 #[test]
@@ -141,14 +141,14 @@ fn a_missing_rti_a_lost_one_and_another_fom_are_explained_and_survived() {
     }
     host.await_words("It has no RPR FOM 2");
     let (mut other, _) = users[1].host_with_hla("skull", &[]);
-    await_names(&mut host, &["jaw", "skull"]);
+    host.await_names(&["jaw", "skull"]);
 
     drop(rti);
-    await_hla_count(&mut host, "joined", 0);
-    await_names(&mut host, &["jaw"]);
+    host.await_counter(HLA, "joined", 0);
+    host.await_names(&["jaw"]);
     let _rti = start_rti(&users[0]);
-    await_names(&mut host, &["jaw", "skull"]);
-    await_names(&mut other, &["jaw", "skull"]);
+    host.await_names(&["jaw", "skull"]);
+    other.await_names(&["jaw", "skull"]);
     println!("{}", host.said());
     host.quit();
 }

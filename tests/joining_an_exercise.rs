@@ -1,6 +1,6 @@
 //! The DIS bridge: sessions and simulators that share an exercise.
 
-use crate::support::bridges::await_names;
+use crate::support::bridges::{DIS, await_active_and_standby};
 use crate::support::participant::{Participant, pose};
 use crate::support::platform;
 use crate::support::systems::{Lan, Tshark};
@@ -41,15 +41,6 @@ fn listening_address(bridge: &Participant) -> String {
     bridge.said().split("listens at ").nth(1).unwrap().split(',').next().unwrap().into()
 }
 
-fn count(bridge: &mut Participant, what: &str) -> u64 {
-    bridge.stats()["counters"]["madake/dis"][what].as_u64().unwrap()
-}
-
-#[track_caller]
-fn await_count(bridge: &mut Participant, what: &str, wanted: u64) {
-    eventually(&format!("{what} is {wanted}"), || (count(bridge, what) == wanted).then_some(()));
-}
-
 /// The errors in position (metres) and orientation (degrees) between `pose` and `theirs`, which has
 /// a position and the directions of an entity's nose and right wing.
 fn disagreement(theirs: &Value, pose: Pose) -> [f64; 2] {
@@ -72,7 +63,7 @@ fn peers_joined_only_by_dis_reach_a_steady_state_and_all_load_a_new_kind_of_enti
     });
     let (mut doubter, _) = bridge(wary, "d", &exercise, &[]);
     for peer in peers.iter_mut() {
-        await_names(peer, &["a", "b", "c", "d"]);
+        peer.await_names(&["a", "b", "c", "d"]);
     }
 
     let (mut newcomer, _) = bridge(newcomer, "e", &exercise, &["--public"]);
@@ -86,9 +77,9 @@ fn peers_joined_only_by_dis_reach_a_steady_state_and_all_load_a_new_kind_of_enti
             let x = peer.object("scout")["position"][0].as_f64()?;
             ((x - 40.0).abs() < 0.01).then_some(())
         });
-        await_names(peer, &["a", "b", "c", "d", "e", "scout"]);
-        assert_eq!(peer.tell(json!({ "do": "peers" }))["peers"], json!([]));
-        assert_eq!(count(peer, "entities_out"), 1, "what has come in does not go out");
+        peer.await_names(&["a", "b", "c", "d", "e", "scout"]);
+        assert_eq!(peer.peer_count(), 0);
+        assert_eq!(peer.counter(DIS, "entities_out"), 1, "what has come in does not go out");
     }
     doubter.await_words("Its DIS entities are shown plain");
     doubter.await_object("scout", "module", "madake/rigid");
@@ -97,7 +88,7 @@ fn peers_joined_only_by_dis_reach_a_steady_state_and_all_load_a_new_kind_of_enti
     drop(newcomer);
     for peer in &mut peers {
         peer.expect(json!({ "event": "module", "name": "example/drone", "state": "unloaded" }));
-        await_names(peer, &["a", "b", "c", "d"]);
+        peer.await_names(&["a", "b", "c", "d"]);
     }
 }
 
@@ -110,24 +101,17 @@ fn two_bridges_of_one_session_show_and_send_each_thing_once_and_one_takes_over()
     let mut pair = [host, second.start(&["open", &link, "--untrusted", "once", "--with", "dis"])];
     let (mut outsider, _) = bridge(&outsider, "skull", &exercise, &[]);
 
-    for participant in pair.iter_mut() {
-        eventually("they meet", || participant.stats()["peers"].get(0).cloned());
+    let [active, standby] = await_active_and_standby(&mut pair, DIS);
+    for participant in [&mut *active, standby, &mut outsider] {
+        participant.await_names(&["jaw", "skull"]);
     }
-    let ids = pair.each_mut().map(|participant| participant.id().to_string());
-    pair.rotate_left(usize::from(ids[1] < ids[0]));
-    let [speaker, other] = &mut pair;
-    await_count(speaker, "entities_out", 1);
-    await_count(other, "entities_out", 0);
-    for participant in [&mut *speaker, other, &mut outsider] {
-        await_names(participant, &["jaw", "skull"]);
-    }
-    other.await_object("skull", "owner", speaker.id());
+    standby.await_object("skull", "owner", active.id());
 
-    speaker.quit();
-    let heir = other.id();
-    other.await_object("skull", "owner", heir);
-    other.tell(json!({ "do": "place", "object": "jaw", "position": [7, 0, 0] }));
-    await_names(&mut outsider, &["jaw", "skull"]);
+    active.quit();
+    let successor = standby.id();
+    standby.await_object("skull", "owner", successor);
+    standby.tell(json!({ "do": "place", "object": "jaw", "position": [7, 0, 0] }));
+    outsider.await_names(&["jaw", "skull"]);
     eventually("the jaw has moved", || {
         ((outsider.object("jaw")["position"][0].as_f64()? - 7.0).abs() < 1e-6).then_some(())
     });
@@ -143,12 +127,12 @@ fn a_steady_motion_is_sent_once_and_reckoned_for_the_whole_session_until_the_far
         bridge(&sender, "jaw", &format!("{common}\nsend = '{}'", listening_address(&host)), &[]);
     colleague.await_live(&["jaw"]);
 
-    let before = count(&mut sender, "sent");
+    let before = sender.counter(DIS, "sent");
     sender.tell(json!({ "do": "slide", "object": "jaw", "velocity": [1, 0, 0] }));
     eventually("it has gone far", || {
         (pose(&colleague.object("jaw")).position[0] > 2.0).then_some(())
     });
-    assert_eq!(count(&mut sender, "sent") - before, 1);
+    assert_eq!(sender.counter(DIS, "sent") - before, 1);
     assert!(
         colleague.error_of(json!({ "do": "grab", "object": "jaw" })).contains("only they can move")
     );
@@ -160,7 +144,7 @@ fn a_steady_motion_is_sent_once_and_reckoned_for_the_whole_session_until_the_far
         (found.distance_to(there).max(found.angle_to(there)) < 1e-5).then_some(())
     });
     sender.quit();
-    await_names(&mut colleague, &["table"]);
+    colleague.await_names(&["table"]);
 }
 
 /// An Entity State PDU of an entity that is `east` metres from the origin 0,0,0, and moves east at
@@ -201,8 +185,8 @@ fn a_stationary_entity_of_version_7_outlasts_silent_ones_that_move_or_are_of_ver
     simulator.send(&entity_state(7, 1, "parked", 0.0, 0.0)).unwrap();
     simulator.send(&entity_state(7, 2, "driving", 0.0, 1.0)).unwrap();
     simulator.send(&entity_state(6, 3, "old", 0.0, 0.0)).unwrap();
-    await_names(&mut host, &["driving", "jaw", "old", "parked"]);
-    await_names(&mut host, &["jaw", "parked"]);
+    host.await_names(&["driving", "jaw", "old", "parked"]);
+    host.await_names(&["jaw", "parked"]);
 }
 
 #[test]
@@ -226,7 +210,7 @@ fn entity_state_updates_move_an_entity_keep_it_alive_and_end_it() {
     let mut deactivated = entity_state_update(1, 0.0, 0.0);
     deactivated[69] = 0x80;
     simulator.send(&deactivated).unwrap();
-    await_names(&mut host, &["jaw"]);
+    host.await_names(&["jaw"]);
 }
 
 #[test]
@@ -235,9 +219,9 @@ fn objects_whose_names_begin_alike_get_different_markings() {
     let (mut host, _) = bridge(&receiver, "table", "listen = '127.0.0.1:0'", &[]);
     let settings = format!("listen = '127.0.0.1:0'\nsend = '{}'", listening_address(&host));
     let (mut session, _) = bridge(&sender, "Segmentation_1", &settings, &[]);
-    await_names(&mut host, &["Segmentatio", "table"]);
+    host.await_names(&["Segmentatio", "table"]);
     session.tell(json!({ "do": "add", "name": "Segmentation_2", "model": "Segmentation_1.stl" }));
-    await_names(&mut host, &["Segmentatio", "Segmentat~2", "table"]);
+    host.await_names(&["Segmentatio", "Segmentat~2", "table"]);
 }
 
 #[test]
@@ -275,15 +259,15 @@ fn what_overflows_the_receive_buffer_is_counted_and_warned_of() {
     const DATAGRAMS: u64 = 400;
     let user = User::new();
     let (mut host, simulator) = bridge_and_simulator(&user);
-    assert!(count(&mut host, "receive_buffer") > 0);
+    assert!(host.counter(DIS, "receive_buffer") > 0);
     host.suspend();
     for _ in 0..DATAGRAMS {
         simulator.send(&[0; 60_000]).unwrap();
     }
     platform::resume(host.process());
-    let dropped = count(&mut host, "dropped");
+    let dropped = host.counter(DIS, "dropped");
     assert!(dropped > 0);
-    await_count(&mut host, "malformed", DATAGRAMS - dropped);
+    host.await_counter(DIS, "malformed", DATAGRAMS - dropped);
     host.await_words("DIS datagrams were dropped");
 }
 
@@ -292,13 +276,12 @@ fn a_pdu_that_cannot_be_sent_counts_as_failed_and_not_as_sent() {
     let user = User::new();
     let (mut host, _) = bridge(&user, "jaw", "listen = '127.0.0.1:0'\nsend = '127.0.0.1:0'", &[]);
     host.await_words("cannot send DIS");
-    assert!(count(&mut host, "failed_sends") > 0 && count(&mut host, "sent") == 0);
+    assert!(host.counter(DIS, "failed_sends") > 0 && host.counter(DIS, "sent") == 0);
 }
 
 #[test]
 fn a_bad_setting_is_named_with_its_remedy() {
     let user = User::new();
-    let (_, _port) = private_exercise("");
     let taken = UdpSocket::bind("127.0.0.1:0").unwrap();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     for (setting, remedy) in [
@@ -343,7 +326,7 @@ fn every_sample_is_shown_or_counted() {
             ("other_types", types),
             ("malformed", 2),
         ] {
-            await_count(&mut host, what, wanted);
+            host.await_counter(DIS, what, wanted);
         }
         host.await_live(&[marking]);
         assert!((pose(&host.object(marking)).position[1] + 6_378_137.0 - x).abs() < 0.01);
@@ -375,7 +358,7 @@ fn an_entity_of_opendis_appears_where_pymap3d_puts_it() {
     }
     // The entity of version 6 times out after twelve seconds. A stationary entity of version 7
     // stays for minutes.
-    await_names(&mut host, &["Eagle 1", "Eagle 3", "jaw"]);
+    host.await_names(&["Eagle 1", "Eagle 3", "jaw"]);
 }
 
 #[test]

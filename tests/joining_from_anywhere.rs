@@ -27,11 +27,6 @@ fn await_paths(peers: &mut [Participant], paths: &[&str]) {
     });
 }
 
-fn host_a_jaw(user: &User, options: &[&str]) -> (Participant, String) {
-    user.write_model("jaw.stl", [0.0; 3], 80.0);
-    user.host(&[&["jaw.stl", "--untrusted", "once"], options].concat())
-}
-
 #[test]
 #[ignore = "needs root, iproute2 and nftables"]
 fn two_on_a_lan_one_behind_a_router_and_one_behind_nat() {
@@ -42,7 +37,7 @@ fn two_on_a_lan_one_behind_a_router_and_one_behind_nat() {
     for user in [&users[0], &users[1], &hidden.router] {
         user.shell(&format!("ip route add {}.0/24 via {}", routed.subnet, Lan::address(2)));
     }
-    let (host, link) = host_a_jaw(&users[0], &["--lan"]);
+    let (host, link) = users[0].host_jaw(&["--lan"]);
     let mut peers = vec![host];
     peers.extend(users[1..].iter().map(|user| user.join(&link)));
     await_paths(&mut peers, &["multicast+tree", "multicast", "tree", "tree"]);
@@ -80,8 +75,7 @@ fn a_host_behind_a_port_forward_is_joined_from_behind_another_nat() {
     let neighbour = ours.user();
     let colleague = theirs.user();
     let outside = Lan::address(0);
-    let (host, link) =
-        host_a_jaw(&surgeon, &["--port", "4000", "--advertise", &outside, "--public"]);
+    let (host, link) = surgeon.host_jaw(&["--port", "4000", "--advertise", &outside, "--public"]);
     assert!(link.starts_with(&format!("http://{outside}:4000/")), "{link}");
 
     let mut near = neighbour.start(&["open", "jaw", "--lan", "--untrusted", "once"]);
@@ -102,7 +96,7 @@ fn a_session_runs_on_a_network_that_has_only_ipv6() {
         ));
     }
     for (transport, path) in [("auto", "tree"), ("cbt", "tree"), ("mesh", "mesh")] {
-        let (host, link) = host_a_jaw(&users[0], &["--lan", "--transport", transport]);
+        let (host, link) = users[0].host_jaw(&["--lan", "--transport", transport]);
         assert!(link.starts_with("http://[fd77::1]:"), "{link}");
         let mut peers = [host, users[1].join(&link), users[2].join(&link)];
         await_paths(&mut peers, &[path; 3]);
@@ -126,7 +120,7 @@ fn when_multicast_stops_the_session_goes_on_and_doctor_says_so() {
     };
     assert!(doctor("interface").ends_with("10.77.0.2 (cable)"));
     assert!(doctor("multicast").starts_with("ok"));
-    let (host, link) = host_a_jaw(&users[0], &["--lan"]);
+    let (host, link) = users[0].host_jaw(&["--lan"]);
     let mut peers = [host, users[1].join(&link)];
     take_turns(&mut peers);
     await_paths(&mut peers, &["multicast"; 2]);
@@ -148,7 +142,7 @@ fn guests_on_wifi_that_isolates_its_clients_see_each_other() {
         lan.switch().shell(&format!("bridge link set dev {port} isolated on"));
     }
     let users = [0, 1, 2].map(|nth| lan.user(nth));
-    let (host, link) = host_a_jaw(&users[0], &["--lan"]);
+    let (host, link) = users[0].host_jaw(&["--lan"]);
     take_turns(&mut [host, users[1].join(&link), users[2].join(&link)]);
 }
 
@@ -159,7 +153,7 @@ fn a_link_brings_a_third_partys_transport_along() {
     let library = bundle.signed().manifest().libraries[0].clone();
     let code = bundle.read(&library.file).unwrap();
     surgeon.make_module("pigeon", "offers = ['transport/1']\nneeds = ['udp/1']", library, &code);
-    let (host, link) = host_a_jaw(&surgeon, &["--transport", "pigeon.bar"]);
+    let (host, link) = surgeon.host_jaw(&["--transport", "pigeon.bar"]);
 
     colleague.run(&["open", &link, "--headless"]).failed_saying(&["ignored"]);
     let mut peers = [host, colleague.join(&link)];
@@ -171,7 +165,7 @@ fn a_link_brings_a_third_partys_transport_along() {
 #[test]
 fn a_mistaken_transport_or_setting_is_explained() {
     let user = User::new();
-    let (_host, link) = host_a_jaw(&user, &["--with", "cbt"]);
+    let (_host, link) = user.host_jaw(&["--with", "cbt"]);
     user.make_probe("mute", "");
     let host = |options: &[&str]| user.run(&[&["host", "jaw.stl", "--headless"], options].concat());
     host(&["--transport", "tree"]).failed_saying(&["auto, cbt, mesh, multicast"]);

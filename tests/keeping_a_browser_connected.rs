@@ -6,10 +6,6 @@ use crate::support::participant::pose;
 use crate::support::{control_stream::ControlStream, eventually, systems::Lan};
 use serde_json::{Value, json};
 
-fn peer_count(session: &mut ControlStream) -> usize {
-    session.tell(json!({ "do": "peers" }))["peers"].as_array().unwrap().len()
-}
-
 /// Everything but the avatars, by name and pose.
 fn contents(session: &mut ControlStream) -> Vec<Value> {
     let objects = session.tell(json!({ "do": "objects" }))["objects"].take();
@@ -39,7 +35,7 @@ fn ten_browsers_and_two_native_participants_agree_after_the_host_is_killed() {
         tab
     });
     for tab in &mut tabs {
-        eventually("it knows everyone", || (peer_count(tab) == 12).then_some(()));
+        eventually("it knows everyone", || (tab.peer_count() == 12).then_some(()));
         tab.await_live(&["jaw"]);
     }
     // A guest's machine starts its server when a page asks it to be a gateway.
@@ -54,7 +50,7 @@ fn ten_browsers_and_two_native_participants_agree_after_the_host_is_killed() {
         session.pin(&format!("pin {nth}"), "jaw");
     }
     for session in &mut all {
-        eventually("only the host has gone", || (peer_count(session) == 11).then_some(()));
+        eventually("only the host has gone", || (session.peer_count() == 11).then_some(()));
     }
     all[3].place("jaw", 1.0);
     eventually("all agree", || {

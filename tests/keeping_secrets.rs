@@ -2,6 +2,7 @@
 
 use crate::support::participant::Participant;
 use crate::support::platform;
+use crate::support::secrets::{contains, key_in};
 use crate::support::web::{Web, get};
 use crate::support::{User, WAIT_TIMEOUT, eventually, guests::greeter};
 use serde_json::json;
@@ -12,10 +13,6 @@ const CUBE: &str = "[[objects]]\nname = 'cube'\nmodule = 'madake/rigid'\n";
 const PASSWORD: &str = "hunter2";
 /// The HTTP Basic authentication header for `ada:hunter2`.
 const AUTHORIZATION: &str = "authorization: Basic YWRhOmh1bnRlcjI=";
-
-fn contains_text(bytes: &[u8], text: &str) -> bool {
-    bytes.windows(text.len()).any(|window| window == text.as_bytes())
-}
 
 fn is_listed(user: &User, name: &str) -> bool {
     user.report(&["sessions"]).to_string().contains(name)
@@ -78,10 +75,7 @@ fn a_saved_session_that_is_opened_and_shared_stays_private() {
     guest.await_object(&name, "owner", reopened.id());
     for link in [link, guest.share()] {
         let served = get(&link, "*/*");
-        assert!(
-            contains_text(&served, "MADAKE-SEALED") && !contains_text(&served, &model),
-            "{link}"
-        );
+        assert!(contains(&served, "MADAKE-SEALED") && !contains(&served, &model), "{link}");
     }
     assert!(!is_listed(&colleague, &name));
 }
@@ -284,7 +278,7 @@ fn the_demos_guest_has_no_key_among_its_arguments() {
         .flat_map(|thread| std::fs::read_to_string(thread.path().join("children")));
     let shown = String::from_iter(String::from_iter(children).split_whitespace().map(arguments_of));
     demo.quit();
-    let key = &link.split_once("key=").unwrap().1[..43];
+    let key = key_in(&link);
     assert!(shown.contains("open") && !shown.contains(key), "{shown}");
 }
 

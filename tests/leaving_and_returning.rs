@@ -1,5 +1,6 @@
 //! Guests leave, work alone and come back, and nobody's work is lost.
 
+use crate::support::secrets::key_in;
 use crate::support::{User, eventually, keeping, participant::Participant};
 use serde_json::json;
 
@@ -85,7 +86,7 @@ fn without_the_link_a_guests_home_shows_no_model_name_or_text() {
     guest.quit();
 
     assert_eq!(colleague.kept_files("shared").len(), 1);
-    let key = link.split("key=").nth(1).unwrap().split('&').next().unwrap();
+    let key = key_in(&link);
     let words = ["mandible", "prosthesis", "lesion", "hostname-secret", key].join("\n");
     colleague.write("words", words);
     let found =

@@ -2,12 +2,11 @@
 
 use crate::support::browser::Chromium;
 use crate::support::browser_session::{LAPTOP, await_model};
+use crate::support::control_stream::{ControlStream, move_jaw_in_turn};
 use crate::support::home_network::HomeNetwork;
 use crate::support::participant::Participant;
 use crate::support::systems::{Daemon, Lan};
-use crate::support::{
-    FinishedCommand, REPOSITORY, User, control_stream::ControlStream, eventually,
-};
+use crate::support::{FinishedCommand, REPOSITORY, User, eventually};
 use serde_json::{Value, json};
 use std::process::{Command, Stdio};
 
@@ -95,13 +94,10 @@ impl Hospitals {
         self.doctors[1].write_large_model("skull.stl", 100);
         guest.tell(json!({ "do": "add", "name": "skull", "model": "skull.stl" }));
         let mut all: [&mut ControlStream; 3] = [&mut host, &mut guest, &mut tab];
-        for mover in 0..3 {
-            all[mover].await_live(&["jaw", "skull"]);
-            all[mover].place("jaw", mover as f64 + 1.0);
-            for participant in &mut all {
-                participant.await_place("jaw", mover as f64 + 1.0);
-            }
+        for participant in &mut all {
+            participant.await_live(&["skull"]);
         }
+        move_jaw_in_turn(all);
         assert_eq!(relay_counters(&mut guest)["direct_peers"], 0);
         assert!(!host.said().contains("warning"), "{}", host.said());
     }

@@ -20,11 +20,6 @@ fn spot(millimetres: [f64; 3]) -> Value {
     json!({ "object": "jaw", "position": millimetres.map(|x| x / 1e3 - 0.04) })
 }
 
-#[track_caller]
-fn await_names(session: &mut ControlStream, names: &[&str]) {
-    eventually(&format!("the objects are {names:?}"), || (session.names() == names).then_some(()));
-}
-
 #[test]
 fn marks_follow_their_pieces_and_a_split_is_one_step_that_lasts() {
     let [surgeon, colleague] = [(); 2].map(|()| User::new());
@@ -44,7 +39,7 @@ fn marks_follow_their_pieces_and_a_split_is_one_step_that_lasts() {
     guest.await_position("jaw-2", [0.05, 0.03, 0.03]);
     host.tell(json!({ "do": "move", "object": "jaw-2", "by": [0, 0.03, 0] }));
     let is_planned = |session: &mut ControlStream| {
-        await_names(session, &["corner", "gap", "jaw-1", "jaw-2"]);
+        session.await_names(&["corner", "gap", "jaw-1", "jaw-2"]);
         session.await_reading("corner", "degrees", 45.0);
         session.await_reading("gap", "metres", 0.02_f64.hypot(0.03));
     };
@@ -57,7 +52,7 @@ fn marks_follow_their_pieces_and_a_split_is_one_step_that_lasts() {
             "Undid splitting jaw",
             "round {round}"
         );
-        await_names(&mut guest, &["corner", "gap", "jaw"]);
+        guest.await_names(&["corner", "gap", "jaw"]);
         guest.await_reading("gap", "metres", 0.02);
         host.await_live(&["jaw", "gap", "corner"]);
         host.tell(json!({ "do": "redo" }));
@@ -89,17 +84,17 @@ fn a_moved_model_is_split_where_it_is_and_undo_respects_a_colleagues_move() {
     assert!(host.error_of(missing).contains("move the plane"));
     host.mark("cut", json!({ "kind": "cut", "at": { "object": "jaw", "position": [-0.02, 0, 0], "normal": [1, 0, 0] } }));
     host.tell(json!({ "do": "split", "object": "jaw" }));
-    await_names(&mut guest, &["jaw-1", "jaw-2"]);
+    guest.await_names(&["jaw-1", "jaw-2"]);
     guest.await_position("jaw-2", [-0.03, 0.05, 1.03]);
 
     guest.place("jaw-2", 1.0);
     host.await_place("jaw-2", 1.0);
     assert!(host.error_of(json!({ "do": "undo" })).contains("has changed jaw-2 since"));
     guest.tell(json!({ "do": "remove", "object": "jaw-1" }));
-    await_names(&mut host, &["jaw-2"]);
+    host.await_names(&["jaw-2"]);
     assert!(host.error_of(json!({ "do": "undo" })).contains("has removed or split a part"));
     host.tell(json!({ "do": "undo", "force": true }));
-    await_names(&mut guest, &["cut", "jaw"]);
+    guest.await_names(&["cut", "jaw"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! `MADAKE_LOG=debug`, which explains why two people cannot see each other.
 
 use crate::support::participant::Participant;
+use crate::support::secrets::key_in;
 use crate::support::{FinishedCommand, User, systems::Lan};
 
 fn start_with_log(user: &User, arguments: &[&str]) -> Participant {
@@ -23,7 +24,7 @@ fn the_log_follows_a_peer_from_joining_to_timing_out_and_holds_no_key() {
     let guests_log = guest.said();
     drop(guest);
     host.await_words("a peer timed out");
-    let key = link.split(['#', '&']).find_map(|field| field.strip_prefix("key=")).unwrap();
+    let key = key_in(&link);
     assert!(!host.said().contains(key) && !guests_log.contains(key));
 }
 

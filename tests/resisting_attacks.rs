@@ -65,14 +65,19 @@ fn an_expired_index_is_refused_but_what_is_pinned_still_opens() {
 #[test]
 fn a_mirror_cannot_raise_the_number_and_a_new_key_starts_it_afresh() {
     let scene = MirroredRegistry::new();
-    let heir = User::new();
+    let successor = User::new();
     let raised =
         scene.author.read_text("registry/index.txt").replace("serial = 2", "serial = 9999");
     scene.web.put("registry/index.txt", raised.as_bytes());
     scene.choose("1").failed_saying(&["altered after it was signed"]);
 
-    heir.succeed(&["publish", scene.author.path("tool.bar").to_str().unwrap(), "--to", "registry"]);
-    scene.copy_from(&heir);
+    successor.succeed(&[
+        "publish",
+        scene.author.path("tool.bar").to_str().unwrap(),
+        "--to",
+        "registry",
+    ]);
+    scene.copy_from(&successor);
     scene.choose("1").failed_saying(&["a key that is new here", "madake trust remove"]);
     scene.user.succeed(&["trust", "remove", &scene.web.url("registry/index.txt")]);
     scene.choose("1").success();

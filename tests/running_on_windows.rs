@@ -2,7 +2,7 @@
 
 use crate::support::browser::Chromium;
 use crate::support::browser_session::{LAPTOP, await_model};
-use crate::support::control_stream::ControlStream;
+use crate::support::control_stream::move_jaw_in_turn;
 use crate::support::participant::Participant;
 use crate::support::pictures::{find, is_bone};
 use crate::support::sound::SoundServer;
@@ -12,17 +12,6 @@ use crate::support::{
     FinishedCommand, REPOSITORY, User, eventually, package, platform, screen::Screen,
 };
 use serde_json::json;
-
-/// Each participant in turn moves the jaw, and all see that.
-fn take_turns(mut all: [&mut ControlStream; 3]) {
-    for mover in 0..all.len() {
-        all[mover].await_live(&["jaw"]);
-        all[mover].place("jaw", mover as f64 + 1.0);
-        for participant in &mut all {
-            participant.await_place("jaw", mover as f64 + 1.0);
-        }
-    }
-}
 
 fn await_jaw_on(screen: &Screen) {
     eventually("the window shows the jaw", || {
@@ -67,7 +56,7 @@ fn windows_hosts_linux_and_a_browser_runs_an_object_packed_on_linux_and_leaves_o
     let chromium = Chromium::start(&lan.user(2), &[]);
     let mut tab = chromium.join(&link, LAPTOP);
     await_model(&tab);
-    take_turns([&mut host, &mut guest, &mut tab]);
+    move_jaw_in_turn([&mut host, &mut guest, &mut tab]);
 
     let drone = format!("{REPOSITORY}/examples/drone");
     colleague.pack_wasm(drone.as_ref(), &["-o", "drone.bar"]);
@@ -91,7 +80,7 @@ fn linux_hosts_windows_and_a_browser() {
     let (mut host, link) = surgeon.host_jaw(&["--lan"]);
     let mut guest = windows.user.join(&link);
     let chromium = Chromium::start(&lan.user(2), &[]);
-    take_turns([&mut host, &mut guest, &mut chromium.join(&link, LAPTOP)]);
+    move_jaw_in_turn([&mut host, &mut guest, &mut chromium.join(&link, LAPTOP)]);
 }
 
 #[test]

@@ -166,8 +166,8 @@ fn the_session_outlives_its_host_and_a_shared_link_leads_to_it(transport: &str) 
     host.interrupt();
     assert!(host.await_exit().success());
     guest.expect(json!({ "event": "peer", "state": "left" }));
-    let heir = guest.tell(json!({ "do": "peers" }))["me"]["peer"].clone();
-    assert_eq!(guest.await_object("jaw", "owner", heir)["held"], false);
+    let successor = guest.id();
+    assert_eq!(guest.await_object("jaw", "owner", successor)["held"], false);
 
     let shared = guest.tell(json!({ "do": "share" }));
     let mut late = latecomer.join(shared["url"].as_str().unwrap());
@@ -199,6 +199,6 @@ fn two_sessions_of_one_model_do_not_meet(transport: &str) {
     let _other_guest = user.join(&other_link);
     for host in [&mut first, &mut second] {
         host.expect(json!({ "event": "peer", "state": "joined" }));
-        assert_eq!(host.tell(json!({ "do": "peers" }))["peers"].as_array().unwrap().len(), 1);
+        assert_eq!(host.peer_count(), 1);
     }
 }

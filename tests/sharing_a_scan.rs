@@ -3,6 +3,7 @@
 use crate::support::browser::{Chromium, Device, Tab};
 use crate::support::participant::{Participant, pose};
 use crate::support::pictures::{self, find};
+use crate::support::secrets::to_hex;
 use crate::support::systems::{Lan, Tshark};
 use crate::support::{User, data, eventually, screen::Screen};
 use image::{RgbImage, imageops::crop_imm};
@@ -367,7 +368,7 @@ fn no_header_text_or_file_name_leaves_the_host_even_in_a_public_session() {
         "atientfolder",
         "phantom-philips",
     ] {
-        let in_hex = String::from_iter(text.bytes().map(|byte| format!("{byte:02x}")));
+        let in_hex = to_hex(text);
         assert!(!kept.contains(text) && !logs.contains(text) && !hex.contains(&in_hex), "{text}");
     }
 }

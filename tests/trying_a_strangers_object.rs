@@ -8,12 +8,6 @@ use madake_object::records::{self, Query};
 use serde_json::{Value, json};
 use std::path::Path;
 
-/// Hosts a session with one model. The host approves every module.
-fn host_approving_all(user: &User) -> (Participant, String) {
-    user.write_model("jaw.stl", [0.0; 3], 80.0);
-    user.host(&["jaw.stl", "--untrusted", "once"])
-}
-
 fn add(name: &str, module: &str) -> Value {
     json!({ "do": "add", "name": name, "module": module })
 }
@@ -48,7 +42,7 @@ fn publish(author: &User, name: &str, code: &[u8], rest: &str, is_native: bool) 
 #[test]
 fn each_bad_guest_is_stopped_by_name_and_the_session_goes_on() {
     let user = User::new();
-    let (mut host, _) = host_approving_all(&user);
+    let (mut host, _) = user.host_jaw(&[]);
     host.tell(add("ticker", prebuilt("ticker").to_str().unwrap()));
     host.tell(add("friend", &user.make_guest("friend", greeter("still here"))));
     for BadGuest { name, code, words } in guests_that_exceed_limits() {
@@ -82,7 +76,7 @@ fn each_bad_guest_is_stopped_by_name_and_the_session_goes_on() {
 #[test]
 fn a_guest_that_cannot_run_is_not_added() {
     let user = User::new();
-    let (mut host, _) = host_approving_all(&user);
+    let (mut host, _) = user.host_jaw(&[]);
     for BadGuest { name, code, words } in invalid_guests() {
         let error = host.error_of(add(name, &user.make_guest(name, code)));
         assert!(error.contains(&format!("test/{name}")) && error.contains(words), "{error}");
@@ -93,7 +87,7 @@ fn a_guest_that_cannot_run_is_not_added() {
 #[test]
 fn a_guest_that_answers_everything_with_a_hand_over_does_not_end_the_session() {
     let user = User::new();
-    let (mut host, _) = host_approving_all(&user);
+    let (mut host, _) = user.host_jaw(&[]);
     let text = r#"(module (import "madake" "write" (func $write (param i32 i32)))
         (memory (export "memory") 1) (data (i32.const 0) "\02\00\00\00\0b\07")
         (func (export "madake_handle") (param i32 i64 i32) (call $write (i32.const 0) (i32.const 6))))"#;
@@ -107,7 +101,7 @@ fn a_guest_that_answers_everything_with_a_hand_over_does_not_end_the_session() {
 fn of_two_forms_only_a_trusted_signers_native_code_runs() {
     let (author, friend, stranger) = (User::new(), User::new(), User::new());
     let bundle = publish(&author, "both", &greeter("from the sandbox"), "", true);
-    let (mut host, link) = host_approving_all(&author);
+    let (mut host, link) = author.host_jaw(&[]);
     host.tell(add("thing", &bundle));
     friend.trust(&author);
     let mut guests = [&friend, &stranger].map(|user| user.join(&link));
@@ -152,7 +146,7 @@ fn a_setting_waives_the_question_and_a_policy_forbids_native_code() {
     let (author, trusting, careful) = (User::new(), User::new(), User::new());
     author.make_probe("native", "offers = ['object/1']");
     let bundle = publish(&author, "both", &greeter("hello"), "", true);
-    let (mut host, link) = host_approving_all(&author);
+    let (mut host, link) = author.host_jaw(&[]);
     host.tell(add("both", &bundle));
     host.tell(add("native", "native.bar"));
 
@@ -175,7 +169,7 @@ fn a_setting_waives_the_question_and_a_policy_forbids_native_code() {
 #[test]
 fn a_sandboxed_object_calls_only_sandboxed_libraries_and_pays_for_them() {
     let user = User::new();
-    let (mut host, _) = host_approving_all(&user);
+    let (mut host, _) = user.host_jaw(&[]);
     let question = records::one(&Query::Call("test/library", &[0, 0, 0, 0, 4]));
     let data = String::from_iter(question.iter().map(|byte| format!("\\{byte:02x}")));
     let ask = format!("(drop (call $ask (i32.const 512) (i32.const {})))", question.len());
@@ -200,7 +194,7 @@ fn the_manuals_guest_in_another_language_works() {
     let user = User::new();
     let text =
         include_str!("../docs/sandbox.md").split("```wat").nth(1).unwrap().split("```").next();
-    let (mut host, _) = host_approving_all(&user);
+    let (mut host, _) = user.host_jaw(&[]);
     host.tell(add(
         "ball",
         &publish(&user, "ball", &wat::parse_str(text.unwrap()).unwrap(), "", false),
@@ -275,7 +269,7 @@ fn the_template_builds_unchanged_and_a_panic_says_why() {
         &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/ticker"),
         &["-o", "ticker.bar"],
     );
-    let (mut host, _) = host_approving_all(&author);
+    let (mut host, _) = author.host_jaw(&[]);
     host.tell(add("ball", "ball.bar"));
     host.tell(json!({ "do": "grab", "object": "ball" }));
     assert_eq!(sandboxed(&mut host), json!(["acme/ball"]));

@@ -5,21 +5,9 @@ use crate::support::participant::Participant;
 use crate::support::{User, eventually, on_every_transport, on_every_udp_transport};
 use serde_json::{Value, json};
 
-#[track_caller]
-fn await_view(participant: &mut Participant, wanted: &[&str]) {
-    eventually(&format!("the objects are {wanted:?}"), || {
-        let reply = participant.tell(json!({ "do": "objects" }));
-        let mut names = Vec::from_iter(
-            reply["objects"].as_array()?.iter().map(|object| object["name"].as_str().unwrap()),
-        );
-        names.sort();
-        (names == wanted).then_some(())
-    });
-}
-
 fn go(participant: &mut Participant, x: i32, finds: &[&str]) {
     participant.tell(json!({ "do": "go", "position": [x, 0, 5] }));
-    await_view(participant, finds);
+    participant.await_names(finds);
 }
 
 on_every_transport!(what_comes_into_range_has_its_present_state_and_is_fetched_only_then);
@@ -38,7 +26,7 @@ fn what_comes_into_range_has_its_present_state_and_is_fetched_only_then(transpor
         "--transport",
         transport,
     ]);
-    await_view(&mut host, &["well"]);
+    host.await_names(&["well"]);
     host.tell(
         json!({ "do": "add", "name": "drone", "module": "drone.bar", "position": [105, 0, 5] }),
     );
@@ -58,9 +46,9 @@ fn what_comes_into_range_has_its_present_state_and_is_fetched_only_then(transpor
         "--name",
         "Guest",
     ]);
-    await_view(&mut guest, &["Guest", "well"]);
+    guest.await_names(&["Guest", "well"]);
     assert!(!guest.tell(json!({ "do": "modules" })).to_string().contains("example/drone"));
-    assert_eq!(guest.tell(json!({ "do": "peers" }))["peers"], json!([]));
+    assert_eq!(guest.peer_count(), 0);
     go(&mut guest, 105, &["Guest", "drone", "tower"]);
     guest.await_object("tower", "position", json!([112.0, 7.0, 0.0]));
     guest.await_live(&["drone", "tower"]);
@@ -68,11 +56,11 @@ fn what_comes_into_range_has_its_present_state_and_is_fetched_only_then(transpor
     go(&mut host, 95, &["Guest", "drone"]);
     guest.expect(json!({ "event": "peer", "state": "joined" }));
     guest.tell(json!({ "do": "slide", "object": "tower", "velocity": [-4, 0, 0] }));
-    await_view(&mut host, &["Guest", "drone", "tower"]);
+    host.await_names(&["Guest", "drone", "tower"]);
     go(&mut guest, 5, &["Guest", "well"]);
     host.tell(json!({ "do": "save", "path": "a.bar" }));
     eventually("the guest has gone", || host.object("Guest").is_null().then_some(()));
-    await_view(&mut surveyor.join("a.bar"), &["well"]);
+    surveyor.join("a.bar").await_names(&["well"]);
 }
 
 #[test]
@@ -94,7 +82,7 @@ fn a_session_says_in_its_project_that_it_has_cells() {
     project("50");
     user.run(&["host", "plan", "--headless", "--cell", "5"]).failed_saying(&["[world] cell"]);
     let (mut host, link) = user.host(&["plan", "--set", "environment.start=900,0,0"]);
-    await_view(&mut host, &["far"]);
+    host.await_names(&["far"]);
 
     let mut bots = Participant::piped(
         &mut user.command(&["bots", &link, "--count", "3", "--field", "10", "--json"]),
@@ -103,7 +91,7 @@ fn a_session_says_in_its_project_that_it_has_cells() {
     go(&mut host, 0, &["bot 0", "bot 1", "bot 2", "near"]);
     bots.interrupt();
     assert!(bots.await_exit().success());
-    await_view(&mut host, &["near"]);
+    host.await_names(&["near"]);
 }
 
 fn cases(options: &[&str]) -> Vec<Value> {

@@ -141,7 +141,7 @@ fn an_idle_peer_sends_little_however_many_objects_there_are() {
         assert!(is_quiet(&rates), "{rates:?}");
         println!("{count} objects: {rates:.0?} bytes a second");
         for peer in &mut peers {
-            assert_eq!(peer.tell(json!({ "do": "peers" }))["peers"].as_array().unwrap().len(), 4);
+            assert_eq!(peer.peer_count(), 4);
         }
     }
 }

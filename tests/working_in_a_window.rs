@@ -51,11 +51,7 @@ fn view(session: &mut Participant) -> Value {
 fn answering_the_dialog_and_dragging_moves_the_model_for_everyone() {
     let mut pair = WindowedSession::start(&[]);
     let [x, y] = pair.screen.await_dialog();
-    assert_eq!(
-        pair.host.tell(json!({ "do": "peers" }))["peers"],
-        json!([]),
-        "it waits for the answer"
-    );
+    assert_eq!(pair.host.peer_count(), 0, "it waits for the answer");
     // After a slow frame, the viewer sees any click as a long one like this.
     pair.screen.xdotool(&format!("mousemove {x:.0} {y:.0} mousedown 1 sleep 1.5 mouseup 1"));
     pair.await_model();

@@ -5,16 +5,9 @@ use super::{User, eventually};
 use madake_world::Pose;
 use serde_json::json;
 
-#[track_caller]
-pub(crate) fn await_names(participant: &mut Participant, wanted: &[&str]) {
-    eventually(&format!("the objects are {wanted:?}"), || {
-        let reply = participant.tell(json!({ "do": "objects" }));
-        let objects = reply["objects"].as_array().unwrap().iter();
-        let mut names = Vec::from_iter(objects.map(|object| object["name"].as_str().unwrap()));
-        names.sort();
-        (names == wanted).then_some(())
-    });
-}
+/// The bridges' module names, under which `stats` has their counters.
+pub(crate) const DIS: &str = "madake/dis";
+pub(crate) const HLA: &str = "bridges/hla";
 
 #[track_caller]
 pub(crate) fn await_pose(participant: &mut Participant, name: &str, wanted: Pose) {
@@ -24,15 +17,23 @@ pub(crate) fn await_pose(participant: &mut Participant, name: &str, wanted: Pose
     });
 }
 
-pub(crate) fn hla_count(bridge: &mut Participant, what: &str) -> u64 {
-    bridge.stats()["counters"]["bridges/hla"][what].as_u64().unwrap()
-}
-
+/// Takes two participants of a session with one object, who both run the bridge `module`. Waits until
+/// only the one with the lower peer id sends that object, and returns that participant first.
 #[track_caller]
-pub(crate) fn await_hla_count(bridge: &mut Participant, what: &str, wanted: u64) {
-    eventually(&format!("{what} is {wanted}"), || {
-        (hla_count(bridge, what) == wanted).then_some(())
-    });
+pub(crate) fn await_active_and_standby<'a>(
+    pair: &'a mut [Participant; 2],
+    module: &str,
+) -> [&'a mut Participant; 2] {
+    for participant in pair.iter_mut() {
+        eventually("they meet", || participant.stats()["peers"].get(0).cloned());
+    }
+    let ids = pair.each_mut().map(|participant| participant.id().to_string());
+    if ids[1] < ids[0] {
+        pair.reverse();
+    }
+    pair[0].await_counter(module, "entities_out", 1);
+    pair[1].await_counter(module, "entities_out", 0);
+    pair.each_mut()
 }
 
 impl User {
@@ -63,10 +64,10 @@ pub(crate) fn share_objects_and_a_new_kind_of_entity([veteran, wary, newcomer]: 
     let there = Pose::at([40.0, 5.0, -3.0]).turned([0.3, -2.0, 0.5]);
     veteran.tell(json!({ "do": "place", "object": "a", "position": there.position, "rotation": there.rotation }));
     for session in [&mut veteran, &mut wary, &mut newcomer] {
-        await_names(session, &["a", "b", "c"]);
+        session.await_names(&["a", "b", "c"]);
         await_pose(session, "a", there);
-        assert_eq!(hla_count(session, "entities_out"), 1, "what has come in does not go out");
-        assert_eq!(session.tell(json!({ "do": "peers" }))["peers"], json!([]));
+        assert_eq!(session.counter(HLA, "entities_out"), 1, "what has come in does not go out");
+        assert_eq!(session.peer_count(), 0);
     }
 
     newcomer.tell(
@@ -80,9 +81,9 @@ pub(crate) fn share_objects_and_a_new_kind_of_entity([veteran, wary, newcomer]: 
     newcomer.tell(json!({ "do": "remove", "object": "scout" }));
     veteran.expect(json!({ "event": "module", "name": "example/drone", "state": "unloaded" }));
     newcomer.kill();
-    await_names(&mut veteran, &["a", "b"]);
+    veteran.await_names(&["a", "b"]);
     wary.quit();
-    await_names(&mut veteran, &["a"]);
+    veteran.await_names(&["a"]);
 }
 
 /// Two participants of one session join the federation, and so does an outsider.
@@ -90,17 +91,12 @@ pub(crate) fn send_each_object_once([first, second, outsider]: &[User; 3]) {
     let (host, link) = first.host_with_hla("jaw", &[]);
     let mut pair = [host, second.join_with(&link, &["--with", "hla.bar"])];
     let (mut outsider, _) = outsider.host_with_hla("skull", &[]);
-    for participant in pair.iter_mut() {
-        eventually("they meet", || participant.stats()["peers"].get(0).cloned());
-        await_hla_count(participant, "joined", 1);
+    for participant in &mut pair {
+        participant.await_counter(HLA, "joined", 1);
     }
-    let ids = pair.each_mut().map(|participant| participant.id().to_string());
-    pair.rotate_left(usize::from(ids[1] < ids[0]));
-    let [active, standby] = &mut pair;
-    await_hla_count(active, "entities_out", 1);
-    await_hla_count(standby, "entities_out", 0);
+    let [active, standby] = await_active_and_standby(&mut pair, HLA);
     for participant in [&mut *active, standby, &mut outsider] {
-        await_names(participant, &["jaw", "skull"]);
+        participant.await_names(&["jaw", "skull"]);
     }
 
     active.quit();
@@ -108,6 +104,6 @@ pub(crate) fn send_each_object_once([first, second, outsider]: &[User; 3]) {
     standby.await_object("skull", "owner", successor);
     standby.tell(json!({ "do": "place", "object": "jaw", "position": [7, 0, 0] }));
     await_pose(&mut outsider, "jaw", Pose::at([7.0, 0.0, 0.0]));
-    await_names(&mut outsider, &["jaw", "skull"]);
-    await_names(standby, &["jaw", "skull"]);
+    outsider.await_names(&["jaw", "skull"]);
+    standby.await_names(&["jaw", "skull"]);
 }

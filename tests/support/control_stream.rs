@@ -138,6 +138,51 @@ impl ControlStream {
         });
     }
 
+    /// Puts an object at `x` on the X axis.
+    #[track_caller]
+    pub(crate) fn place(&mut self, object: &str, x: f64) {
+        self.tell(json!({ "do": "place", "object": object, "position": [x, 0.0, 0.0] }));
+    }
+
+    #[track_caller]
+    pub(crate) fn await_place(&mut self, object: &str, x: f64) {
+        // A page writes 1 where a process writes 1.0, so this compares numbers and not JSON.
+        eventually(&format!("{object} is at {x}"), || {
+            let position = serde_json::from_value(self.object(object)["position"].take());
+            position.ok().filter(|position: &[f64; 3]| *position == [x, 0.0, 0.0])
+        });
+    }
+
+    #[track_caller]
+    pub(crate) fn pin(&mut self, name: &str, object: &str) {
+        self.mark(
+            name,
+            json!({ "kind": "pin", "at": { "object": object }, "text": format!("text of {name}") }),
+        );
+    }
+
+    /// The names of the objects, sorted.
+    pub(crate) fn names(&mut self) -> Vec<String> {
+        let objects = self.tell(json!({ "do": "objects" }))["objects"].take();
+        let mut names = Vec::from_iter(
+            objects
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|object| object["name"].as_str().unwrap().to_owned()),
+        );
+        names.sort();
+        names
+    }
+
+    /// Waits until the objects have exactly these names, which must be sorted.
+    #[track_caller]
+    pub(crate) fn await_names(&mut self, wanted: &[&str]) {
+        eventually(&format!("the objects are {wanted:?}"), || {
+            (self.names() == wanted).then_some(())
+        });
+    }
+
     /// An object's parts as `parts` reports them, each with that report's `time`.
     pub(crate) fn parts(&mut self, object: &str) -> Vec<Value> {
         let reply = self.tell(json!({ "do": "parts", "object": object }));
@@ -201,6 +246,11 @@ impl ControlStream {
         self.tell(json!({ "do": "peers" }))["me"]["peer"].clone()
     }
 
+    /// How many other participants this one knows.
+    pub(crate) fn peer_count(&mut self) -> usize {
+        self.tell(json!({ "do": "peers" }))["peers"].as_array().unwrap().len()
+    }
+
     pub(crate) fn stats(&mut self) -> Value {
         self.tell(json!({ "do": "stats" }))
     }
@@ -208,6 +258,18 @@ impl ControlStream {
     /// One of the counts of `stats`.
     pub(crate) fn count(&mut self, what: &str) -> u64 {
         self.stats()[what].as_u64().unwrap()
+    }
+
+    /// One of a module's counters in `stats`.
+    pub(crate) fn counter(&mut self, module: &str, what: &str) -> u64 {
+        self.stats()["counters"][module][what].as_u64().unwrap()
+    }
+
+    #[track_caller]
+    pub(crate) fn await_counter(&mut self, module: &str, what: &str, wanted: u64) {
+        eventually(&format!("{what} is {wanted}"), || {
+            (self.counter(module, what) == wanted).then_some(())
+        });
     }
 
     pub(crate) fn share(&mut self) -> String {
@@ -235,5 +297,17 @@ impl ControlStream {
     #[track_caller]
     pub(crate) fn await_words(&self, words: &str) {
         eventually(&format!("it says {words:?}"), || self.said().contains(words).then_some(()));
+    }
+}
+
+/// Each participant in turn moves the jaw, and all see that. The last leaves it at 3 on the X axis.
+#[track_caller]
+pub(crate) fn move_jaw_in_turn(mut all: [&mut ControlStream; 3]) {
+    for (mover, x) in [1.0, 2.0, 3.0].into_iter().enumerate() {
+        all[mover].await_live(&["jaw"]);
+        all[mover].place("jaw", x);
+        for participant in &mut all {
+            participant.await_place("jaw", x);
+        }
     }
 }

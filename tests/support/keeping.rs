@@ -1,7 +1,6 @@
 //! Kept sessions: resuming them, their files, and trials that tests and benchmarks share.
 
-use super::{User, eventually};
-use super::{control_stream::ControlStream, participant::Participant};
+use super::{User, eventually, participant::Participant};
 use serde_json::{Value, json};
 use std::path::PathBuf;
 use std::sync::{Barrier, Mutex};
@@ -44,45 +43,6 @@ impl User {
     /// Waits until a running session's journal says that its work is `shared` or `unshared`.
     pub(crate) fn await_journal(&self, extension: &str) -> PathBuf {
         eventually(&format!("the work is {extension}"), || self.kept_files(extension).pop())
-    }
-}
-
-impl ControlStream {
-    /// Puts an object at `x` on the X axis.
-    #[track_caller]
-    pub(crate) fn place(&mut self, object: &str, x: f64) {
-        self.tell(json!({ "do": "place", "object": object, "position": [x, 0.0, 0.0] }));
-    }
-
-    #[track_caller]
-    pub(crate) fn await_place(&mut self, object: &str, x: f64) {
-        // A page writes 1 where a process writes 1.0, so this compares numbers and not JSON.
-        eventually(&format!("{object} is at {x}"), || {
-            let position = serde_json::from_value(self.object(object)["position"].take());
-            position.ok().filter(|position: &[f64; 3]| *position == [x, 0.0, 0.0])
-        });
-    }
-
-    #[track_caller]
-    pub(crate) fn pin(&mut self, name: &str, object: &str) {
-        self.mark(
-            name,
-            json!({ "kind": "pin", "at": { "object": object }, "text": format!("text of {name}") }),
-        );
-    }
-
-    /// The names of the objects, sorted.
-    pub(crate) fn names(&mut self) -> Vec<String> {
-        let objects = self.tell(json!({ "do": "objects" }))["objects"].take();
-        let mut names = Vec::from_iter(
-            objects
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|object| object["name"].as_str().unwrap().to_owned()),
-        );
-        names.sort();
-        names
     }
 }
 

@@ -26,6 +26,7 @@ pub(crate) mod relays;
 pub(crate) mod rti_server;
 mod scans;
 pub(crate) mod screen;
+pub(crate) mod secrets;
 pub(crate) mod sound;
 pub(crate) mod systems;
 pub(crate) mod trackers;
