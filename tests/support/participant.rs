@@ -7,6 +7,11 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::ops::{Deref, DerefMut};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
+
+/// How long to wait for the end of standard error after an exit. A process that the child has started
+/// may hold the pipe open for longer.
+const ERRORS_END_TIMEOUT: Duration = Duration::from_secs(5);
 
 thread_local! {
     /// A setting that [`User::host`] passes to every host that this thread starts.
@@ -17,6 +22,8 @@ thread_local! {
 pub(crate) struct Participant {
     child: Child,
     stream: ControlStream,
+    /// Gets a message when all of standard error has been read.
+    errors_ended: mpsc::Receiver<()>,
 }
 
 impl User {
@@ -100,6 +107,7 @@ impl Participant {
         let said = Arc::new(Mutex::new(Vec::new()));
         let output = BufReader::new(child.stdout.take().unwrap());
         let record = said.clone();
+        let (end_of_errors, errors_ended) = mpsc::channel();
         std::thread::spawn(move || {
             output
                 .lines()
@@ -110,8 +118,9 @@ impl Participant {
             while let Ok(length @ 1..) = errors.read(&mut bytes) {
                 record.lock().unwrap().extend(&bytes[..length]);
             }
+            let _ = end_of_errors.send(());
         });
-        Self { child, stream: ControlStream::new(input, lines, said) }
+        Self { child, stream: ControlStream::new(input, lines, said), errors_ended }
     }
 
     /// Waits until the process exits, and returns every line that nothing has claimed.
@@ -141,8 +150,11 @@ impl Participant {
         self.child.try_wait().unwrap()
     }
 
+    /// Waits until the process has exited, and [`ControlStream::said`] has its last words.
     pub(crate) fn await_exit(&mut self) -> ExitStatus {
-        eventually("it exits", || self.exit())
+        let status = eventually("it exits", || self.exit());
+        let _ = self.errors_ended.recv_timeout(ERRORS_END_TIMEOUT);
+        status
     }
 
     pub(crate) fn quit(&mut self) {
