@@ -2,10 +2,11 @@
 //! readable by other users.
 
 use crate::support::platform;
-use crate::support::{User, eventually};
+use crate::support::{User, WAIT_TIMEOUT, eventually};
 use serde_json::json;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Instant;
 
 fn mode(user: &User, name: &str) -> u32 {
     platform::mode(&user.path(name))
@@ -90,6 +91,15 @@ fn is_being_written(folder: &Path) -> bool {
     temporary_files(folder).iter().any(|path| path.metadata().is_ok_and(|file| file.len() > 0))
 }
 
+/// Waits without sleeping, since a file is being written for only a few milliseconds.
+#[track_caller]
+fn spin_until(what: &str, mut is_met: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !is_met() {
+        assert!(began.elapsed() < WAIT_TIMEOUT, "gave up waiting until {what}");
+    }
+}
+
 #[test]
 fn what_a_killed_save_leaves_is_swept_by_the_next() {
     let user = User::new();
@@ -98,7 +108,9 @@ fn what_a_killed_save_leaves_is_swept_by_the_next() {
     eventually("a save is killed half way", || {
         let (mut host, _) = user.host(&["scan.stl"]);
         host.type_line(json!({ "do": "save", "path": "cases/first.bar" }));
-        while !is_being_written(&folder) && !user.path("cases/first.bar").exists() {}
+        spin_until("it saves", || {
+            is_being_written(&folder) || user.path("cases/first.bar").exists()
+        });
         drop(host);
         std::fs::remove_file(user.path("cases/first.bar")).is_err().then_some(())
     });
@@ -120,9 +132,15 @@ fn what_a_killed_publish_leaves_is_swept_by_the_next() {
     user.make_data("acme/tool", "1.0.0", "");
     let registry = user.path("registry");
     eventually("a publish is killed half way", || {
+        // An attempt that was killed too late has published the bundle, and the next would write nothing.
+        if registry.exists() {
+            std::fs::remove_dir_all(&registry).unwrap();
+        }
         let mut command = user.command(&["publish", "scan.bar", "--to", "registry"]);
         let mut publish = command.stdout(Stdio::null()).spawn().unwrap();
-        while !is_being_written(&registry.join("acme")) && publish.try_wait().unwrap().is_none() {}
+        spin_until("it publishes", || {
+            is_being_written(&registry.join("acme")) || publish.try_wait().unwrap().is_some()
+        });
         publish.kill().and_then(|()| publish.wait()).unwrap();
         is_being_written(&registry.join("acme")).then_some(())
     });

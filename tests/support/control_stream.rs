@@ -5,6 +5,10 @@ use madake_world::Pose;
 use serde_json::{Value, json};
 use std::io::Write;
 use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+/// How long to wait for one line while others keep coming, as they do from a tracker or a relay.
+const BUSY_STREAM_TIMEOUT: Duration = WAIT_TIMEOUT.saturating_mul(4);
 
 pub(crate) struct ControlStream {
     input: Box<dyn Write>,
@@ -39,7 +43,14 @@ impl ControlStream {
         if let Some(index) = self.unclaimed.iter().position(|line| fits(line, &pattern)) {
             return self.unclaimed.remove(index);
         }
+        let began = Instant::now();
         loop {
+            assert!(
+                began.elapsed() < BUSY_STREAM_TIMEOUT,
+                "no {pattern} among {} lines\n{}",
+                self.unclaimed.len(),
+                self.said()
+            );
             match self.lines.recv_timeout(WAIT_TIMEOUT) {
                 Ok(line) if fits(&line, &pattern) => return line,
                 Ok(line) => self.unclaimed.push(line),
