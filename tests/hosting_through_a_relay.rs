@@ -91,7 +91,8 @@ fn only_a_trusted_key_hosts_and_a_setting_does_not_stand_in_the_way_of_work() {
     std::fs::remove_file(stranger.path("home/key")).unwrap();
     clinic.operator.trust(&stranger);
     let (mut host, _) = stranger.resume(&[]);
-    let mut guest = join_without_udp(&User::new(), &link);
+    let colleague = User::new();
+    let mut guest = join_without_udp(&colleague, &link);
     host.await_live(&["jaw"]);
     host.place("jaw", 1.0);
     guest.await_place("jaw", 1.0);

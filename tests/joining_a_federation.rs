@@ -7,15 +7,16 @@ use crate::support::{User, eventually, modules::prebuilt};
 use madake_federate::{Kind, Message};
 use madake_world::Pose;
 use serde_json::json;
-use std::{path::PathBuf, sync::LazyLock};
 
 const EARTH_RADIUS: f64 = 6_378_137.0;
 
 /// A user whose bridge sends no heartbeats, so that only the protocol's own requests bring a description.
 fn user_of(server: &RtiServer, settings: &str) -> User {
-    static BUNDLE: LazyLock<PathBuf> = LazyLock::new(|| prebuilt("rti"));
     let user = User::new();
-    user.set_up_hla(&BUNDLE, &format!("rti = '{}'\nheartbeat = '1h'\n{settings}", server.address));
+    user.set_up_hla(
+        &prebuilt("rti"),
+        &format!("rti = '{}'\nheartbeat = '1h'\n{settings}", server.address),
+    );
     user
 }
 

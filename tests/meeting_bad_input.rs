@@ -218,8 +218,9 @@ fn a_damaged_cache_mends_itself() {
 #[test]
 fn a_spoilt_copy_does_not_displace_the_bundle_that_a_host_is_serving() {
     let (surgeon, colleague) = (User::new(), User::new());
-    surgeon.write_model("jaw.stl", [0.0; 3], 80.0);
-    let (_host, link) = surgeon.host(&["jaw.stl", "--public"]);
+    // No other test hosts this model, so no other has the same public session.
+    surgeon.write_model("served.stl", [0.0; 3], 80.0);
+    let (_host, link) = surgeon.host(&["served.stl", "--public"]);
     let served = surgeon.path("home/cache/bundles").read_dir().unwrap().next().unwrap().unwrap();
     let spoilt = Web::start().put(
         "spoilt.bar",

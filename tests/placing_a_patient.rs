@@ -123,7 +123,8 @@ fn each_saving_of_the_jaw_is_drawn_alike_and_upright() {
 #[ignore = "needs MADAKE_TEST_DATA"]
 fn a_nose_saved_as_ras_is_on_the_face_of_a_body_saved_as_lps() {
     let files = ["ordinary/lps_body.stl", "ordinary/ras_nose.stl"].map(data);
-    let (mut host, _) = User::new().host(&[&files[0], &files[1]]);
+    let user = User::new();
+    let (mut host, _) = user.host(&[&files[0], &files[1]]);
     assert_at(&mut host, "lps_body", [0.0, 0.0625, 0.0]);
     let [x, y, z] = pose(&host.await_object("ras_nose", "state", "live")).position;
     assert!(x.abs() < 1e-5 && y > 0.09 && (z - 0.019).abs() < 1e-5, "{x} {y} {z}");

@@ -2,17 +2,13 @@
 
 use crate::support::{User, modules::prebuilt};
 use serde_json::json;
-use std::path::PathBuf;
-use std::sync::LazyLock;
-
-static ALARM: LazyLock<PathBuf> = LazyLock::new(|| prebuilt("alarm"));
 
 #[test]
 fn a_timer_cancels_and_postpones_others_that_are_due_too() {
     let user = User::new();
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     let (mut host, _) = user.host(&["jaw.stl", "--untrusted", "once"]);
-    host.tell(json!({ "do": "add", "name": "alarm", "module": *ALARM }));
+    host.tell(json!({ "do": "add", "name": "alarm", "module": prebuilt("alarm") }));
     host.tell(json!({ "do": "grab", "object": "alarm" }));
     assert_eq!(host.expect(json!({ "event": "object-log" }))["text"], "[(0, false), (2, true)]");
 }
@@ -23,7 +19,8 @@ fn an_upgrade_that_fails_on_the_present_state_is_refused_and_the_old_version_run
     user.write_model("jaw.stl", [0.0; 3], 80.0);
     let (mut host, link) = user.host(&["jaw.stl", "--untrusted", "once"]);
     let mut guest = user.join(&link);
-    let refusal = host.error_of(json!({ "do": "upgrade", "object": "jaw", "module": *ALARM }));
+    let refusal =
+        host.error_of(json!({ "do": "upgrade", "object": "jaw", "module": prebuilt("alarm") }));
     assert!(refusal.contains("fails on the object's present state"), "{refusal}");
 
     host.tell(json!({ "do": "place", "object": "jaw", "position": [1, 2, 3] }));

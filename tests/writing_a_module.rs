@@ -93,7 +93,8 @@ fn a_new_service_moves_an_object_of_a_new_session() {
 
     let (_host, link) =
         author.host(&["stage", "--with", "nod.bar", "--set", "acme/nod.object=cube"]);
-    let mut guest = User::new().join(&link);
+    let colleague = User::new();
+    let mut guest = colleague.join(&link);
     let before = guest.await_object("cube", "state", "live")["rotation"].clone();
     eventually("it nods", || (guest.object("cube")["rotation"] != before).then_some(()));
 }
@@ -177,7 +178,8 @@ fn a_standard_module_under_another_name_works_in_place_of_the_built_in_one() {
         modules.contains("acme/directory") && !modules.contains("madake/directory"),
         "{modules}"
     );
-    let mut guest = User::new().join(&link);
+    let colleague = User::new();
+    let mut guest = colleague.join(&link);
     guest.tell(json!({ "do": "place", "object": "jaw", "position": [0, 1, 0] }));
     host.await_object("jaw", "position", json!([0.0, 1.0, 0.0]));
 }

@@ -5,15 +5,12 @@ use super::{FinishedCommand, User};
 use madake_registry::{Content, Draft, read_project};
 use madake_signing::Library;
 use std::io::{Cursor, Read, Write};
-use std::path::PathBuf;
 use std::process::Command;
-use std::sync::LazyLock;
 
 impl User {
     /// Packs `examples/drone` and signs it, as `drone.bar`.
     pub(crate) fn make_drone(&self) {
-        static DRONE: LazyLock<PathBuf> = LazyLock::new(|| prebuilt("drone"));
-        std::fs::copy(&*DRONE, self.path("drone.bar")).unwrap();
+        std::fs::copy(prebuilt("drone"), self.path("drone.bar")).unwrap();
         self.succeed(&["sign", "drone.bar"]);
     }
 

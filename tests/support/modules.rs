@@ -7,7 +7,9 @@ use madake_module::kernel::ABI_VERSION;
 use madake_registry::{Content, Draft};
 use madake_runtime::standard::{self, EmbeddedModule};
 use madake_signing::{Decision, Digest, Library, Manifest, SignedManifest, TrustStore};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 macro_rules! embed {
     ($folder:literal, $crate_name:ident) => {
@@ -36,14 +38,26 @@ pub(crate) fn embedded(crate_name: &str) -> &'static EmbeddedModule {
     all.find(|module| module.crate_name == crate_name).unwrap()
 }
 
-/// Writes the unsigned bundle of an example or a test module, and returns its path.
+/// The path of the unsigned bundle of an example or a test module.
 pub(crate) fn prebuilt(crate_name: &str) -> PathBuf {
     let (manifest, _) = standard::describe(embedded(crate_name));
     prebuilt_as(crate_name, manifest.module.name.as_str())
 }
 
-/// Writes the unsigned bundle of any module of this workspace under `name`, and returns its path.
+/// The path of the unsigned bundle of any module of this workspace, under `name`. It is written once in
+/// a run, so that no test replaces a file that another has open.
 pub(crate) fn prebuilt_as(crate_name: &str, name: &str) -> PathBuf {
+    static WRITTEN: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("prebuilt/{name}.bar"));
+    let mut written = WRITTEN.lock().unwrap_or_else(PoisonError::into_inner);
+    if !written.contains(&path) {
+        draft_of(crate_name, name).write(&path, None).unwrap();
+        written.insert(path.clone());
+    }
+    path
+}
+
+fn draft_of(crate_name: &str, name: &str) -> Draft {
     let module = embedded(crate_name);
     let (mut manifest, library) = standard::describe(module);
     manifest.module.name = name.parse().unwrap();
@@ -55,9 +69,7 @@ pub(crate) fn prebuilt_as(crate_name: &str, name: &str) -> PathBuf {
         let name = format!("sounds/{}", file.file_name().display());
         draft.add_file(&name, Content::Bytes(std::fs::read(file.path()).unwrap())).unwrap();
     }
-    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("prebuilt/{name}.bar"));
-    draft.write(&path, None).unwrap();
-    path
+    draft
 }
 
 /// The library of `tests/probe`.
