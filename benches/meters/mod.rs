@@ -41,5 +41,6 @@ pub(crate) fn descriptors(session: &Participant) -> usize {
 
 /// Whether to run `part` of a benchmark: the command line names that part, or names no part.
 pub(crate) fn is_wanted(part: &str) -> bool {
-    std::env::args().skip(1).all(|argument| argument.starts_with('-') || argument == part)
+    let named = Vec::from_iter(std::env::args().skip(1).filter(|word| !word.starts_with('-')));
+    named.is_empty() || named.iter().any(|name| name == part)
 }
