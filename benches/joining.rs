@@ -8,7 +8,7 @@ mod support;
 #[expect(unused, reason = "the other benchmarks use the rest")]
 mod meters;
 
-use meters::{is_wanted, megabytes, processor_time};
+use meters::{is_wanted, median, megabytes, processor_time};
 use serde_json::json;
 use std::time::{Duration, Instant};
 use support::{User, eventually, guests::greeter, participant::Participant};
@@ -24,11 +24,7 @@ type Cost = [f64; 2];
 
 fn medians(costs: impl Iterator<Item = Cost>) -> Cost {
     let costs = Vec::from_iter(costs);
-    [0, 1].map(|nth| {
-        let mut all = Vec::from_iter(costs.iter().map(|cost| cost[nth]));
-        all.sort_by(f64::total_cmp);
-        all[all.len() / 2]
-    })
+    [0, 1].map(|nth| median(costs.iter().map(|cost| cost[nth]).collect()))
 }
 
 fn cost(start: impl FnOnce() -> Participant) -> (Participant, Cost) {

@@ -8,7 +8,7 @@ mod support;
 #[expect(unused, reason = "the other benchmarks use the rest")]
 mod meters;
 
-use meters::{is_wanted, thread_time};
+use meters::{is_wanted, median, thread_time};
 use serde_json::json;
 use std::time::{Duration, Instant};
 use support::{User, keeping, participant::Participant};
@@ -18,11 +18,6 @@ const CRASHES_EACH: u32 = 25;
 const GUESTS: u32 = 100;
 const OBJECTS: u32 = 20_000;
 const DRAG_RATE: u32 = 60;
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
 
 fn crashes() {
     let oldest_loss = std::thread::scope(|threads| {

@@ -5,15 +5,14 @@
 #[expect(unused, reason = "the tests use the rest")]
 mod support;
 
+#[expect(unused, reason = "the other benchmarks use the rest")]
+mod meters;
+
+use meters::median;
 use std::time::Instant;
 use support::{FinishedCommand, User};
 
 const RUNS: usize = 7;
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
 
 fn main() {
     let user = User::new();

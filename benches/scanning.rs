@@ -5,6 +5,10 @@
 #[expect(unused, reason = "the tests use the rest")]
 mod support;
 
+#[expect(unused, reason = "the other benchmarks use the rest")]
+mod meters;
+
+use meters::median;
 use std::time::Instant;
 use support::{FinishedCommand, User};
 
@@ -24,11 +28,7 @@ fn measure(user: &User, arguments: &[&str]) -> [f64; 2] {
 
 fn medians<const N: usize>(mut run: impl FnMut() -> [f64; N]) -> [f64; N] {
     let runs = [(); RUNS].map(|()| run());
-    std::array::from_fn(|nth| {
-        let mut values = runs.map(|run| run[nth]);
-        values.sort_by(f64::total_cmp);
-        values[RUNS / 2]
-    })
+    std::array::from_fn(|nth| median(runs.iter().map(|run| run[nth]).collect()))
 }
 
 fn main() {

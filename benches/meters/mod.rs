@@ -1,5 +1,5 @@
-//! Readings of a process's memory, processor time and descriptors from `/proc`, and the choice of
-//! which parts of a benchmark to run.
+//! Readings of a process's memory, processor time and descriptors from `/proc`, their median, and
+//! the choice of which parts of a benchmark to run.
 
 use crate::support::participant::Participant;
 use std::path::PathBuf;
@@ -37,6 +37,12 @@ pub(crate) fn thread_time(session: &Participant) -> f64 {
 
 pub(crate) fn descriptors(session: &Participant) -> usize {
     folder(session).join("fd").read_dir().unwrap().count()
+}
+
+/// The median, or the upper of the two middle values.
+pub(crate) fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
 
 /// Whether to run `part` of a benchmark: the command line names that part, or names no part.
