@@ -17,7 +17,9 @@ pub(crate) fn create(folder: &Path) -> Result<()> {
     }
     for entry in folder.read_dir().map_err(failed)? {
         let name = entry.map_err(failed)?.file_name().to_string_lossy().into_owned();
-        if name == "table.txt" || name.ends_with(".csv") || name.ends_with(".svg") {
+        // On Windows and macOS, writing `drift.csv` replaces `Drift.CSV`.
+        let lower = name.to_lowercase();
+        if lower == "table.txt" || lower.ends_with(".csv") || lower.ends_with(".svg") {
             return Err(unwritable(folder, format!("it has {name}, which results might replace")));
         }
     }
@@ -27,4 +29,20 @@ pub(crate) fn create(folder: &Path) -> Result<()> {
 /// The error for an output folder that cannot be written to.
 pub(crate) fn unwritable(folder: &Path, why: impl Display) -> Error {
     format!("cannot write to {}: {why}; give another folder with --out", folder.display()).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn someone_elses_tables_and_plots_are_kept_whatever_their_case() {
+        for (name, is_refused) in
+            [("Table.txt", true), ("drift.CSV", true), ("tree.svg", true), ("notes.txt", false)]
+        {
+            let folder = tempfile::tempdir().unwrap();
+            std::fs::write(folder.path().join(name), "mine").unwrap();
+            assert_eq!(create(folder.path()).is_err(), is_refused, "{name}");
+        }
+    }
 }
