@@ -6,6 +6,7 @@
 //!   of the same type is ever overwritten.
 //! - A file that holds a session's contents is readable by its owner only.
 //! - [`sweep`] deletes the temporary files that a killed process has left behind.
+//! - [`read_text`] and [`decode_text`] take text as editors and shells save it.
 
 mod atomic_write;
 mod error;
@@ -16,6 +17,7 @@ mod open;
 mod permissions;
 mod platform;
 mod temporary;
+mod text;
 
 pub use atomic_write::{
     create_private_file, create_unsynced_private_file, rename_over, replace_file, write_file,
@@ -24,6 +26,7 @@ pub use atomic_write::{
 pub use error::FileError;
 pub use kinds::{FileKind, keep_under_numbered_name};
 pub use locks::{is_locked, lock, try_lock};
-pub use open::{open_private_file, read_text};
+pub use open::open_private_file;
 pub use permissions::{ReadPermission, keep_private, let_everyone_read};
 pub use temporary::{ScratchFolder, sweep};
+pub use text::{decode_text, read_text};

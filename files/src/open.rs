@@ -1,13 +1,7 @@
-//! Opening files: to read text, or to write incrementally.
+//! Opens files to write incrementally, and creates the folders that hold files.
 
 use crate::{FileError, platform};
 use std::{fs, path::Path};
-
-/// Reads a UTF-8 text file, and strips the byte-order mark that Windows editors add.
-pub fn read_text(path: &Path) -> Result<String, FileError> {
-    let text = fs::read_to_string(path).map_err(FileError::of("read", path))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
 
 /// Creates or truncates a file for incremental writing. If the file is new, only its owner can read
 /// it.
