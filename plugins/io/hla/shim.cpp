@@ -18,20 +18,20 @@ enum class Kind : uint32_t {
     Identified, Registered, Discovered, Reflected, Removed, Provide, Announced, ConnectionLost, Exception,
 };
 
-template <class T> struct Slice {
+template <class T> struct RawSlice {
     const T *data;
     size_t size;
     const T *begin() const { return data; }
     const T *end() const { return data + size; }
 };
-struct Item { Slice<wchar_t> name; Slice<uint8_t> value; };
-struct Message { Kind kind; Slice<wchar_t> name; Slice<Item> items; Slice<uint8_t> tag; };
-struct Receiver { void *context; void (*receive)(void *, const Message *); };
+struct Item { RawSlice<wchar_t> name; RawSlice<uint8_t> value; };
+struct Message { Kind kind; RawSlice<wchar_t> name; RawSlice<Item> items; RawSlice<uint8_t> tag; };
+struct ReplySink { void *context; void (*receive)(void *, const Message *); };
 
-wstring owned(Slice<wchar_t> text) { return wstring(text.begin(), text.end()); }
-VariableLengthData owned(Slice<uint8_t> bytes) { return VariableLengthData(bytes.data, bytes.size); }
-Slice<wchar_t> borrowed(const wstring &text) { return {text.data(), text.size()}; }
-Slice<uint8_t> borrowed(const VariableLengthData &bytes) { return {static_cast<const uint8_t *>(bytes.data()), bytes.size()}; }
+wstring owned(RawSlice<wchar_t> text) { return wstring(text.begin(), text.end()); }
+VariableLengthData owned(RawSlice<uint8_t> bytes) { return VariableLengthData(bytes.data, bytes.size); }
+RawSlice<wchar_t> borrowed(const wstring &text) { return {text.data(), text.size()}; }
+RawSlice<uint8_t> borrowed(const VariableLengthData &bytes) { return {static_cast<const uint8_t *>(bytes.data()), bytes.size()}; }
 
 using Instance = ObjectInstanceHandle;
 using Values = AttributeHandleValueMap;
@@ -46,14 +46,14 @@ class Federate : public NullFederateAmbassador {
         }
     }
 
-    void call(const Message &message, Receiver caller) {
-        receiver = caller;
+    void call(const Message &message, ReplySink caller) {
+        sink = caller;
         guard([&] { dispatch(message); });
     }
 
   private:
     std::map<Instance, wstring> discovered;
-    Receiver receiver{};
+    ReplySink sink{};
     std::unique_ptr<RTIambassador> rti;
 
     void dispatch(const Message &message) {
@@ -110,7 +110,7 @@ class Federate : public NullFederateAmbassador {
 
     void reply(Kind kind, const wstring &name, const std::vector<Item> &items = {}, const Tag &tag = Tag()) {
         const Message message{kind, borrowed(name), {items.data(), items.size()}, borrowed(tag)};
-        receiver.receive(receiver.context, &message);
+        sink.receive(sink.context, &message);
     }
 
     void fail(const wstring &exception, const wstring &what) { reply(Kind::Exception, exception, {{borrowed(what), {}}}); }
@@ -139,7 +139,7 @@ class Federate : public NullFederateAmbassador {
     void reflect(Instance instance, const Values &values, const Tag &tag) {
         guard([&] {
             const auto type = rti->getKnownObjectClassHandle(instance);
-            std::map<wstring, Slice<uint8_t>> named;
+            std::map<wstring, RawSlice<uint8_t>> named;
             for (const auto &value : values) named[rti->getAttributeName(type, value.first)] = borrowed(value.second);
             std::vector<Item> items;
             for (const auto &value : named) items.push_back({borrowed(value.first), value.second});
@@ -182,12 +182,12 @@ class Federate : public NullFederateAmbassador {
 
 struct ShimFunctions {
     void *(*open)();
-    void (*call)(void *, const Message *, Receiver);
+    void (*call)(void *, const Message *, ReplySink);
     void (*close)(void *);
 };
 
 extern "C" const ShimFunctions madake_shim = {
     []() noexcept -> void * { return new Federate; },
-    [](void *federate, const Message *message, Receiver receiver) noexcept { static_cast<Federate *>(federate)->call(*message, receiver); },
+    [](void *federate, const Message *message, ReplySink sink) noexcept { static_cast<Federate *>(federate)->call(*message, sink); },
     [](void *federate) noexcept { delete static_cast<Federate *>(federate); },
 };

@@ -1,6 +1,6 @@
 //! The HLA bridge with a stand-in for its shim, which passes each call to a test's server as a line of JSON.
 
-use madake_federate::{HlaBridge, Kind, Message, RawMessage, Receiver, Shim, ShimFunctions};
+use madake_federate::{HlaBridge, Kind, Message, RawMessage, ReplySink, Shim, ShimFunctions};
 use std::ffi::c_void;
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::TcpStream;
@@ -41,10 +41,10 @@ extern "C" fn open() -> *mut c_void {
 }
 
 #[expect(unsafe_code)]
-unsafe extern "C" fn call(client: *mut c_void, call: &RawMessage<'_>, mut receiver: Receiver<'_>) {
+unsafe extern "C" fn call(client: *mut c_void, call: &RawMessage<'_>, mut sink: ReplySink<'_>) {
     // SAFETY: the pointer is from `open`, and only this thread uses it.
     for reply in unsafe { &mut *client.cast::<Client>() }.call(&call.to_message()) {
-        receiver.send(&reply);
+        sink.send(&reply);
     }
 }
 

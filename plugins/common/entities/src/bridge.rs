@@ -24,7 +24,7 @@ const CLASSIFY_INTERVAL: Duration = Duration::from_millis(250);
 /// [`remove`](Self::remove), under a foreign id that is the same for every bridge to that simulation. In the
 /// tick callback, call [`refresh`](Self::refresh), remove the entities that turn out to be
 /// [the session's own](Self::is_of_session), and call [`tick`](Self::tick). At the end, call [`close`](Self::close).
-pub struct Bridge<M> {
+pub struct EntityBridge<M> {
     session: SessionServices<M>,
     settings: BridgeSettings,
     remote_entities: RemoteEntities,
@@ -40,7 +40,7 @@ pub struct Bridge<M> {
     next_tick: Time,
 }
 
-impl<M: AsMut<Self> + 'static> Bridge<M> {
+impl<M: AsMut<Self> + 'static> EntityBridge<M> {
     /// Starts a bridge that has `tick` called whenever there may be work. `protocol`, such as `DIS`, names
     /// the other side in messages, and in lower case is the prefix of the settings.
     pub fn new(

@@ -13,9 +13,9 @@ const MIN_TURN_RATE: f64 = 1e-4;
 
 /// The number of a dead reckoning algorithm.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Algorithm(pub u8);
+pub struct DeadReckoningAlgorithm(pub u8);
 
-impl Algorithm {
+impl DeadReckoningAlgorithm {
     /// The entity does not move.
     pub const STATIC: Self = Self(1);
     /// DRM(R,V,W): rotation and acceleration, in world coordinates.
@@ -45,7 +45,7 @@ impl Algorithm {
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Spatial {
     /// Says which of the rates apply, and in which axes.
-    pub algorithm: Algorithm,
+    pub algorithm: DeadReckoningAlgorithm,
     /// A frozen entity does not move, whatever its rates.
     pub is_frozen: bool,
     /// The geocentric position.
@@ -68,9 +68,9 @@ impl Spatial {
             |axes: UnitQuaternion<f64>, rate: [f64; 3]| (axes * Vector3::from(rate)).cast().into();
         Self {
             algorithm: if motion.rests_from(motion.since) {
-                Algorithm::STATIC
+                DeadReckoningAlgorithm::STATIC
             } else {
-                Algorithm::RVW
+                DeadReckoningAlgorithm::RVW
             },
             is_frozen: false,
             location,
@@ -93,7 +93,8 @@ impl DeadReckoningModel {
     /// The model for a report that arrived at `now`. None if its numbers give no valid motion.
     pub fn new(spatial: &Spatial, origin: &GeodeticOrigin, now: Time) -> Option<Self> {
         let pose = origin.pose(spatial.location, spatial.orientation.map(f64::from));
-        let algorithm = if spatial.is_frozen { Algorithm::STATIC } else { spatial.algorithm };
+        let algorithm =
+            if spatial.is_frozen { DeadReckoningAlgorithm::STATIC } else { spatial.algorithm };
         let axes =
             if algorithm.is_in_body_axes() { attitude(pose) } else { origin.axes().inverse() };
         let rate = |applies: bool, axes: UnitQuaternion<f64>, rate: [f32; 3]| {
@@ -196,7 +197,7 @@ mod tests {
         let names = ["other", "static", "FPW", "RPW", "RVW", "FVW", "FPB", "RPB", "RVB", "FVB"];
         for (algorithm, name) in (0..).zip(names) {
             let spatial = Spatial {
-                algorithm: Algorithm(algorithm),
+                algorithm: DeadReckoningAlgorithm(algorithm),
                 velocity: velocity.cast().into(),
                 acceleration: acceleration.cast().into(),
                 angular_velocity: spin.cast().into(),

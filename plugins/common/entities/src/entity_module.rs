@@ -33,7 +33,7 @@ struct DatumHeader {
 
 /// The datum is JSON, so that any simulator can write one.
 #[derive(Serialize, Deserialize)]
-struct Datum {
+struct ModuleDatum {
     format: u32,
     /// The module's bundle first, and then the bundles of its dependencies.
     bundles: Vec<DatumBundle>,
@@ -64,7 +64,7 @@ impl EntityModule {
         if format != DATUM_FORMAT {
             return Err(DatumError::OtherFormat);
         }
-        let Datum { bundles, config, .. } =
+        let ModuleDatum { bundles, config, .. } =
             serde_json::from_slice(bytes).or(Err(DatumError::Malformed))?;
         let name = bundles.first().map(|bundle| bundle.name.clone());
         let name = name.filter(|name| !name.starts_with("madake/")).ok_or(DatumError::Malformed)?;
@@ -83,7 +83,8 @@ impl EntityModule {
             Vec::from_iter(pins.map(|Pin { name, url, digest }| DatumBundle { name, url, digest }));
         bundles.sort_by_key(|bundle| bundle.name != self.reference.name);
         let config = serde_json::from_str(&self.config).unwrap_or_default();
-        let datum = serde_json::to_vec(&Datum { format: DATUM_FORMAT, bundles, config }).ok()?;
+        let datum =
+            serde_json::to_vec(&ModuleDatum { format: DATUM_FORMAT, bundles, config }).ok()?;
         (datum.len() <= Self::MAX_DATUM_SIZE).then_some(datum)
     }
 }

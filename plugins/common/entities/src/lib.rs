@@ -1,5 +1,5 @@
 //! Maps a session's objects to the entities of a distributed simulation, and back. DIS and HLA's RPR FOM
-//! describe an entity by the same records, so both bridges are a [`Bridge`] and an encoding.
+//! describe an entity by the same records, so both bridges are an [`EntityBridge`] and an encoding.
 //!
 //! An object that came from a simulation is never sent to one, so bridges cannot form a loop. If two
 //! bridges of one session join the same simulation, that of the participant with the lower id is active,
@@ -17,8 +17,8 @@ mod remote_entities;
 mod session;
 mod settings;
 
-pub use bridge::Bridge;
-pub use dead_reckoning::{Algorithm, DeadReckoningModel, Spatial};
+pub use bridge::EntityBridge;
+pub use dead_reckoning::{DeadReckoningAlgorithm, DeadReckoningModel, Spatial};
 pub use entity_module::{DatumError, EntityModule};
 pub use local_entities::{EntityUpdate, UpdateKind};
 pub use origin::GeodeticOrigin;

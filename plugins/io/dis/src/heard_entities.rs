@@ -2,7 +2,7 @@
 
 use crate::pdu::{EntityReport, ReceivedPdu};
 use crate::settings::DisSettings;
-use madake_entities::{Bridge, EntityIdentifier, MAX_REMOTE_ENTITIES, Timestamp};
+use madake_entities::{EntityBridge, EntityIdentifier, MAX_REMOTE_ENTITIES, Timestamp};
 use madake_module::Time;
 use std::collections::{BTreeMap, btree_map::Entry};
 use std::time::Duration;
@@ -27,9 +27,9 @@ fn foreign_id(settings: &DisSettings, id: EntityIdentifier) -> String {
 }
 
 impl HeardEntities {
-    pub(crate) fn handle_pdu<M: AsMut<Bridge<M>> + 'static>(
+    pub(crate) fn handle_pdu<M: AsMut<EntityBridge<M>> + 'static>(
         &mut self,
-        bridge: &mut Bridge<M>,
+        bridge: &mut EntityBridge<M>,
         settings: &DisSettings,
         id: EntityIdentifier,
         received: ReceivedPdu,
@@ -85,9 +85,9 @@ impl HeardEntities {
     }
 
     /// Removes the entities that have timed out, or have turned out to be sent by another bridge of the session.
-    pub(crate) fn expire<M: AsMut<Bridge<M>> + 'static>(
+    pub(crate) fn expire<M: AsMut<EntityBridge<M>> + 'static>(
         &mut self,
-        bridge: &mut Bridge<M>,
+        bridge: &mut EntityBridge<M>,
         settings: &DisSettings,
     ) {
         let now = bridge.host().now();

@@ -7,7 +7,7 @@ mod settings;
 mod sockets;
 
 use heard_entities::HeardEntities;
-use madake_entities::{Bridge, EntityIdentifier, EntityUpdate, SimulationAddress};
+use madake_entities::{EntityBridge, EntityIdentifier, EntityUpdate, SimulationAddress};
 use madake_module::{Host, Module, NodeId, Place, Result, Time, abi::RVec};
 use madake_udp::{WANTED_RECEIVE_BUFFER, dropped_packets, is_for_interface, receive_buffer_size};
 use madake_world::counters::{Count, Counters, CountersProvider};
@@ -37,7 +37,7 @@ struct PduCounts {
 }
 
 struct DisBridge {
-    bridge: Bridge<Self>,
+    bridge: EntityBridge<Self>,
     settings: DisSettings,
     sockets: DisSockets,
     receive_node: NodeId,
@@ -51,15 +51,15 @@ struct DisBridge {
     next_drop_check: Option<Time>,
 }
 
-impl AsMut<Bridge<Self>> for DisBridge {
-    fn as_mut(&mut self) -> &mut Bridge<Self> {
+impl AsMut<EntityBridge<Self>> for DisBridge {
+    fn as_mut(&mut self) -> &mut EntityBridge<Self> {
         &mut self.bridge
     }
 }
 
 impl Module for DisBridge {
     fn start(host: Host<Self>) -> Result<Self> {
-        let bridge = Bridge::new(host, "DIS", Self::tick)?;
+        let bridge = EntityBridge::new(host, "DIS", Self::tick)?;
         let host = bridge.host();
         let settings = DisSettings::read(host, bridge.settings())?;
         let sockets = DisSockets::open(&settings)?;

@@ -10,8 +10,9 @@ use dis_rs::model::{
     EntityId, EntityType, Location, Orientation, Pdu, PduBody, PduHeader, VariableDatum, VectorF32,
 };
 use madake_entities::{
-    Algorithm, DatumError, DeadReckoningModel, EntityIdentifier, EntityIdentity, EntityModule,
-    EntityUpdate, GeodeticOrigin, MARKING_LENGTH, Spatial, Timestamp, UpdateKind, read_marking,
+    DatumError, DeadReckoningAlgorithm, DeadReckoningModel, EntityIdentifier, EntityIdentity,
+    EntityModule, EntityUpdate, GeodeticOrigin, MARKING_LENGTH, Spatial, Timestamp, UpdateKind,
+    read_marking,
 };
 use madake_module::Time;
 
@@ -195,7 +196,7 @@ impl Exercise {
         }
         let parameters = &state.dead_reckoning_parameters;
         let spatial = Spatial {
-            algorithm: Algorithm(parameters.algorithm.into()),
+            algorithm: DeadReckoningAlgorithm(parameters.algorithm.into()),
             is_frozen: appearance & APPEARANCE_FROZEN != 0,
             location: location_of(state.entity_location),
             orientation: angles_of(state.entity_orientation),
@@ -445,7 +446,7 @@ mod tests {
         let now = Time::default();
         let rates = [1.0, 2.0, 3.0];
         let spatial = Spatial {
-            algorithm: Algorithm(4),
+            algorithm: DeadReckoningAlgorithm(4),
             location: [6.4e6, 1.0, 2.0],
             velocity: rates,
             acceleration: rates,

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, BufMut};
 use madake_entities::{
-    Algorithm, DatumError, EntityIdentity, EntityModule, EntityUpdate, MARKING_LENGTH,
+    DatumError, DeadReckoningAlgorithm, EntityIdentity, EntityModule, EntityUpdate, MARKING_LENGTH,
     SimulationAddress, Spatial, Timestamp, UpdateKind, read_marking,
 };
 use madake_module::Time;
@@ -62,7 +62,8 @@ impl Attribute {
 }
 
 fn decode_spatial(mut bytes: &[u8]) -> Option<Spatial> {
-    let algorithm = Algorithm(bytes.try_get_u8().ok().filter(|number| *number <= LAST_ALGORITHM)?);
+    let algorithm =
+        DeadReckoningAlgorithm(bytes.try_get_u8().ok().filter(|number| *number <= LAST_ALGORITHM)?);
     bytes.split_off(..LOCATION_PADDING)?;
     let location =
         [bytes.try_get_f64().ok()?, bytes.try_get_f64().ok()?, bytes.try_get_f64().ok()?];
@@ -145,7 +146,7 @@ mod tests {
 
     fn spatial(algorithm: u8) -> Spatial {
         Spatial {
-            algorithm: Algorithm(algorithm),
+            algorithm: DeadReckoningAlgorithm(algorithm),
             is_frozen: true,
             location: [1.0, 2.0, 3.0],
             orientation: [4.0; 3],

@@ -16,9 +16,9 @@ mod settings;
 mod shim;
 
 pub use message::{Kind, Message};
-pub use shim::{RawMessage, Receiver, Shim, ShimFunctions};
+pub use shim::{RawMessage, ReplySink, Shim, ShimFunctions};
 
-use madake_entities::Bridge;
+use madake_entities::EntityBridge;
 use madake_module::{Host, Module, Place, Result, abi::RVec};
 use madake_world::counters::{Count, Counters, CountersProvider};
 use reflected_instances::ReflectedInstances;
@@ -29,7 +29,7 @@ use std::marker::PhantomData;
 
 /// The bridge, as a module.
 pub struct HlaBridge<S: Shim> {
-    bridge: Bridge<Self>,
+    bridge: EntityBridge<Self>,
     federation: String,
     /// None if the module was built without an RTI.
     rti: Option<RtiThread>,
@@ -43,8 +43,8 @@ pub struct HlaBridge<S: Shim> {
     shim: PhantomData<S>,
 }
 
-impl<S: Shim> AsMut<Bridge<Self>> for HlaBridge<S> {
-    fn as_mut(&mut self) -> &mut Bridge<Self> {
+impl<S: Shim> AsMut<EntityBridge<Self>> for HlaBridge<S> {
+    fn as_mut(&mut self) -> &mut EntityBridge<Self> {
         &mut self.bridge
     }
 }
@@ -54,7 +54,7 @@ impl<S: Shim> Module for HlaBridge<S> {
         let settings = HlaSettings::read(&host)?;
         host.offer::<Counters>()?;
         let waker = host.waker(host.add_callback("receive", Place::Root, Self::receive)?);
-        let bridge = Bridge::new(host, "HLA", Self::tick)?;
+        let bridge = EntityBridge::new(host, "HLA", Self::tick)?;
         if S::functions().is_none() {
             bridge.warn_once("the HLA bridge was packed without an RTI, so it joins nothing; set RTI_HOME, and pack it again");
         }

@@ -3,7 +3,7 @@
 use crate::attributes::{Attribute, decode_tag};
 use crate::message::Message;
 use madake_entities::{
-    Bridge, DeadReckoningModel, EntityIdentity, EntityModule, MAX_REMOTE_ENTITIES,
+    DeadReckoningModel, EntityBridge, EntityIdentity, EntityModule, MAX_REMOTE_ENTITIES,
     SimulationAddress, read_marking,
 };
 use madake_module::Time;
@@ -47,9 +47,9 @@ impl ReflectedInstances {
     }
 
     /// Takes in an update. A malformed value is skipped, and the attribute keeps its last one.
-    pub(crate) fn reflect<M: AsMut<Bridge<M>> + 'static>(
+    pub(crate) fn reflect<M: AsMut<EntityBridge<M>> + 'static>(
         &mut self,
-        bridge: &Bridge<M>,
+        bridge: &EntityBridge<M>,
         update: Message,
     ) {
         let now = bridge.host().now();
@@ -104,16 +104,19 @@ impl ReflectedInstances {
         instance.has_changed = true;
     }
 
-    pub(crate) fn remove<M: AsMut<Bridge<M>> + 'static>(
+    pub(crate) fn remove<M: AsMut<EntityBridge<M>> + 'static>(
         &mut self,
-        bridge: &mut Bridge<M>,
+        bridge: &mut EntityBridge<M>,
         name: &str,
     ) {
         self.by_name.remove(name);
         bridge.remove(&foreign_id(&self.federation, name));
     }
 
-    pub(crate) fn clear<M: AsMut<Bridge<M>> + 'static>(&mut self, bridge: &mut Bridge<M>) {
+    pub(crate) fn clear<M: AsMut<EntityBridge<M>> + 'static>(
+        &mut self,
+        bridge: &mut EntityBridge<M>,
+    ) {
         for name in std::mem::take(&mut self.by_name).keys() {
             bridge.remove(&foreign_id(&self.federation, name));
         }
@@ -125,7 +128,10 @@ impl ReflectedInstances {
     }
 
     /// Tells the bridge of all that has changed.
-    pub(crate) fn show<M: AsMut<Bridge<M>> + 'static>(&mut self, bridge: &mut Bridge<M>) {
+    pub(crate) fn show<M: AsMut<EntityBridge<M>> + 'static>(
+        &mut self,
+        bridge: &mut EntityBridge<M>,
+    ) {
         let now = bridge.host().now();
         for (name, instance) in self.by_name.iter_mut().filter(|(_, instance)| !instance.is_echo) {
             let id = || foreign_id(&self.federation, name);

@@ -16,21 +16,21 @@ pub trait Shim: 'static {
 pub struct ShimFunctions {
     /// Makes an ambassador, which one thread then uses.
     pub open: extern "C" fn() -> *mut c_void,
-    /// Carries out a call on an open ambassador, and gives each reply to the receiver before it returns.
-    pub call: unsafe extern "C" fn(*mut c_void, &RawMessage<'_>, Receiver<'_>),
+    /// Carries out a call on an open ambassador, and gives each reply to the sink before it returns.
+    pub call: unsafe extern "C" fn(*mut c_void, &RawMessage<'_>, ReplySink<'_>),
     /// Disconnects an open ambassador, and frees it.
     pub close: unsafe extern "C" fn(*mut c_void),
 }
 
 /// A borrowed array. The pointer of an empty one may be null.
 #[repr(C)]
-struct Slice<'a, T> {
+struct RawSlice<'a, T> {
     data: *const T,
     size: usize,
     lifetime: PhantomData<&'a [T]>,
 }
 
-impl<'a, T> Slice<'a, T> {
+impl<'a, T> RawSlice<'a, T> {
     fn of(slice: &'a [T]) -> Self {
         Self { data: slice.as_ptr(), size: slice.len(), lifetime: PhantomData }
     }
@@ -39,24 +39,24 @@ impl<'a, T> Slice<'a, T> {
         if self.size == 0 {
             return &[];
         }
-        // SAFETY: `of` and the shim make a `Slice` only of an array that lives for `'a`.
+        // SAFETY: `of` and the shim make a `RawSlice` only of an array that lives for `'a`.
         unsafe { std::slice::from_raw_parts(self.data, self.size) }
     }
 }
 
 #[repr(C)]
 struct RawItem<'a> {
-    name: Slice<'a, WideChar>,
-    value: Slice<'a, u8>,
+    name: RawSlice<'a, WideChar>,
+    value: RawSlice<'a, u8>,
 }
 
 /// A [`Message`] as C++ sees it.
 #[repr(C)]
 pub struct RawMessage<'a> {
     kind: Kind,
-    name: Slice<'a, WideChar>,
-    items: Slice<'a, RawItem<'a>>,
-    tag: Slice<'a, u8>,
+    name: RawSlice<'a, WideChar>,
+    items: RawSlice<'a, RawItem<'a>>,
+    tag: RawSlice<'a, u8>,
 }
 
 impl RawMessage<'_> {
@@ -66,20 +66,21 @@ impl RawMessage<'_> {
             Vec::from_iter(message.items.iter().map(|(name, _)| WideString::from_str(name)));
         let items = item_names.iter().zip(&message.items);
         let items = Vec::from_iter(items.map(|(name, (_, value))| RawItem {
-            name: Slice::of(name.as_slice()),
-            value: Slice::of(value),
+            name: RawSlice::of(name.as_slice()),
+            value: RawSlice::of(value),
         }));
         borrow(&RawMessage {
             kind: message.kind,
-            name: Slice::of(name.as_slice()),
-            items: Slice::of(&items),
-            tag: Slice::of(&message.tag),
+            name: RawSlice::of(name.as_slice()),
+            items: RawSlice::of(&items),
+            tag: RawSlice::of(&message.tag),
         });
     }
 
     /// Copies the message.
     pub fn to_message(&self) -> Message {
-        let text = |wide: &Slice<'_, WideChar>| WideStr::from_slice(wide.get()).to_string_lossy();
+        let text =
+            |wide: &RawSlice<'_, WideChar>| WideStr::from_slice(wide.get()).to_string_lossy();
         let items = self.items.get().iter().map(|item| (text(&item.name), item.value.get().into()));
         Message {
             kind: self.kind,
@@ -92,12 +93,12 @@ impl RawMessage<'_> {
 
 /// Takes the replies to one call.
 #[repr(C)]
-pub struct Receiver<'a> {
+pub struct ReplySink<'a> {
     replies: &'a mut Vec<Message>,
     receive: extern "C" fn(&mut Vec<Message>, &RawMessage<'_>),
 }
 
-impl Receiver<'_> {
+impl ReplySink<'_> {
     /// Gives a reply, as the shim does.
     pub fn send(&mut self, reply: &Message) {
         RawMessage::lend(reply, |raw| (self.receive)(self.replies, raw));
@@ -122,9 +123,9 @@ impl Ambassador {
     /// Makes a call, which may block, and returns its replies.
     pub(crate) fn call(&mut self, call: &Message) -> Vec<Message> {
         let mut replies = Vec::new();
-        let receiver = Receiver { replies: &mut replies, receive: collect };
+        let sink = ReplySink { replies: &mut replies, receive: collect };
         // SAFETY: the handle is open, and its raw pointer keeps `self` on one thread.
-        RawMessage::lend(call, |raw| unsafe { (self.shim.call)(self.handle, raw, receiver) });
+        RawMessage::lend(call, |raw| unsafe { (self.shim.call)(self.handle, raw, sink) });
         replies
     }
 }

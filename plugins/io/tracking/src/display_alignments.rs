@@ -1,7 +1,7 @@
 //! The steps of a see-through display's calibration: where each cross is, and when an eye is done.
 
 use crate::solvers::Point;
-use crate::spaam::{self, Alignment, Miss};
+use crate::spaam::{self, Alignment, AlignmentError};
 use madake_kit::{CalibratedEye, Cross, DisplayLayout};
 use madake_module::Result;
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ const COLUMNS: [f64; 5] = [-0.85, -0.425, 0.0, 0.425, 0.85];
 const ROWS: [f64; 4] = [0.8, 0.3, -0.3, -0.8];
 const ALIGNMENTS_PER_EYE: usize = COLUMNS.len() * ROWS.len();
 /// An alignment that the fit misses by more than this many metres is a mistake, and is asked for again.
-const MAX_MISS: f64 = 0.005;
+const MAX_ALIGNMENT_ERROR: f64 = 0.005;
 /// How many alignments of one eye are asked for again, before the calibration is refused.
 const MAX_RETAKES: usize = 5;
 const INCONSISTENT: &str = "the alignments do not fit each other; keep the display from slipping on your head, and use a calibrated tip";
@@ -117,8 +117,8 @@ impl DisplayAlignments {
         let eye = eye.ok_or(INCONSISTENT)?;
         let mut finished = self.finished.clone();
         finished.eyes.push(EyeCalibration {
-            residual: rms_miss(&eye, &self.alignments, layout, |miss| miss.metres),
-            residual_pixels: rms_miss(&eye, &self.alignments, layout, |miss| miss.pixels),
+            residual: rms_error(&eye, &self.alignments, layout, |error| error.metres),
+            residual_pixels: rms_error(&eye, &self.alignments, layout, |error| error.pixels),
             eye,
         });
         *self = Self { finished, ..Self::new(layout) };
@@ -133,27 +133,28 @@ impl DisplayAlignments {
             let mut others = self.alignments.clone();
             let left_out = others.remove(index);
             let eye = spaam::fit_eye(&others, layout.pixels).ok()?;
-            let residual = rms_miss(&eye, &others, layout, |miss| miss.metres);
-            Some((index, residual, spaam::miss(&eye, &left_out, layout.pixels).metres))
+            let residual = rms_error(&eye, &others, layout, |error| error.metres);
+            Some((index, residual, spaam::alignment_error(&eye, &left_out, layout.pixels).metres))
         };
         match (0..self.alignments.len())
             .filter_map(without)
             .min_by(|one, other| one.1.total_cmp(&other.1))
         {
-            Some((index, _, miss)) => Ok((miss > MAX_MISS).then_some(index)),
+            Some((index, _, error)) => Ok((error > MAX_ALIGNMENT_ERROR).then_some(index)),
             None => spaam::fit_eye(&self.alignments, layout.pixels).map(|_| None),
         }
     }
 }
 
-fn rms_miss(
+fn rms_error(
     eye: &CalibratedEye,
     alignments: &[Alignment],
     layout: DisplayLayout,
-    unit: fn(Miss) -> f64,
+    unit: fn(AlignmentError) -> f64,
 ) -> f64 {
-    let squares =
-        alignments.iter().map(|alignment| unit(spaam::miss(eye, alignment, layout.pixels)).powi(2));
+    let squares = alignments
+        .iter()
+        .map(|alignment| unit(spaam::alignment_error(eye, alignment, layout.pixels)).powi(2));
     (squares.sum::<f64>() / alignments.len() as f64).sqrt()
 }
 

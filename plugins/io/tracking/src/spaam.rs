@@ -35,7 +35,7 @@ pub(crate) struct Alignment {
 
 /// How far a point would be drawn from its cross.
 #[derive(Clone, Copy)]
-pub(crate) struct Miss {
+pub(crate) struct AlignmentError {
     pub(crate) pixels: f64,
     /// The same distance across the line of sight, at the point.
     pub(crate) metres: f64,
@@ -62,10 +62,14 @@ fn offset(eye: &CalibratedEye, alignment: &Alignment, pixels: Vector2<f64>) -> (
     (point - cross, -z)
 }
 
-pub(crate) fn miss(eye: &CalibratedEye, alignment: &Alignment, pixels: [u32; 2]) -> Miss {
+pub(crate) fn alignment_error(
+    eye: &CalibratedEye,
+    alignment: &Alignment,
+    pixels: [u32; 2],
+) -> AlignmentError {
     let pixels = Vector2::from(pixels).cast();
     let (offset, depth) = offset(eye, alignment, pixels);
-    Miss {
+    AlignmentError {
         pixels: offset.component_mul(&pixels).norm(),
         metres: offset.component_mul(&extent(eye)).norm() * depth.abs(),
     }
