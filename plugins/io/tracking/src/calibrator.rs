@@ -9,6 +9,9 @@ use madake_world::tracking::{Calibration, Duty, Guidance};
 use std::collections::VecDeque;
 use std::time::SystemTime;
 
+/// Puts a calibration's result among the stored calibrations.
+type StoreChange = Box<dyn FnOnce(&mut Calibrations) + Send>;
+
 /// A calibration that is collecting poses.
 struct ActiveCalibration {
     procedure: CalibrationProcedure,
@@ -220,7 +223,7 @@ impl Calibrator {
     ) {
         let ActiveCalibration { procedure: CalibrationProcedure { tool, frame, .. }, done } =
             finished;
-        match result {
+        let (summary, residual, change) = match result {
             CalibrationResult::Tip(solution) => {
                 let residual = solution.residual;
                 let length = millimetres(solution.value.norm());
@@ -230,15 +233,10 @@ impl Calibrator {
                     residual,
                     is_format_1: false,
                 };
-                let change = move |stored: &mut Calibrations| {
+                let change: StoreChange = Box::new(move |stored: &mut Calibrations| {
                     stored.tips.insert(tool, tip);
-                };
-                self.save(
-                    host,
-                    &mut state.store,
-                    change,
-                    SaveReason::Calibration { summary, residual, done },
-                );
+                });
+                (summary, residual, change)
             }
             CalibrationResult::Display(calibration) => {
                 let head = frame.unwrap_or_default();
@@ -247,15 +245,10 @@ impl Calibrator {
                 let pixels = Vec::from_iter(pixels).join(" and ");
                 let summary = format!("The display on {head} is calibrated to {pixels} pixels");
                 let residual = calibration.residual();
-                let change = move |stored: &mut Calibrations| {
+                let change: StoreChange = Box::new(move |stored: &mut Calibrations| {
                     stored.displays.insert(head, calibration);
-                };
-                self.save(
-                    host,
-                    &mut state.store,
-                    change,
-                    SaveReason::Calibration { summary, residual, done },
-                );
+                });
+                (summary, residual, change)
             }
             CalibrationResult::Registration(object, solution) => {
                 let fingerprint = match state.fingerprint(&object) {
@@ -274,15 +267,14 @@ impl Calibrator {
                     pose: solution.value.then(fingerprint.file_on_body),
                     model: Some(fingerprint.into()),
                 };
-                let change = move |stored: &mut Calibrations| stored.add_registration(registration);
-                self.save(
-                    host,
-                    &mut state.store,
-                    change,
-                    SaveReason::Calibration { summary, residual, done },
-                );
+                let change: StoreChange = Box::new(move |stored: &mut Calibrations| {
+                    stored.add_registration(registration)
+                });
+                (summary, residual, change)
             }
-        }
+        };
+        let reason = SaveReason::Calibration { summary, residual, done };
+        self.save(host, &mut state.store, change, reason);
     }
 
     /// Call this when `tool` turns out to come through OpenIGTLink. If its tip is from a file of
