@@ -6,7 +6,8 @@ use crate::message::{Kind, Message};
 use crate::outbox::{Outbox, PendingUpdate};
 use crate::{settings::HlaSettings, shim::ShimFunctions};
 use madake_module::{Result, Waker};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::time::{Duration, Instant};
 
@@ -82,8 +83,8 @@ struct Federate {
 /// The instances that this federate has registered during one connection.
 #[derive(Default)]
 struct OwnInstances {
+    /// Each instance's name, by its entity's number.
     names: BTreeMap<u16, String>,
-    numbers: HashMap<String, u16>,
 }
 
 /// Why a connection ends.
@@ -204,8 +205,8 @@ impl Federate {
             Kind::Reflected => self.report(FederationEvent::Reflected(callback)),
             Kind::Removed => self.report(FederationEvent::Removed(callback.name)),
             Kind::Provide => {
-                if let Some(number) = instances.numbers.get(&callback.name) {
-                    self.report(FederationEvent::Wanted(*number));
+                if let Some(number) = instances.number_of(&callback.name) {
+                    self.report(FederationEvent::Wanted(number));
                 }
             }
             Kind::ConnectionLost => return Err(Ending::Lost(callback.name)),
@@ -217,6 +218,10 @@ impl Federate {
 }
 
 impl OwnInstances {
+    fn number_of(&self, name: &str) -> Option<u16> {
+        self.names.iter().find(|(_, known)| known.as_str() == name).map(|(number, _)| *number)
+    }
+
     fn send(
         &mut self,
         connection: &mut Connection,
@@ -226,19 +231,19 @@ impl OwnInstances {
         if update.is_deleted
             && let Some(name) = self.names.remove(&number)
         {
-            self.numbers.remove(&name);
             connection.call(&Message::new(Kind::Delete, &name, &[]))?;
         }
         if update.values.is_empty() {
             return Ok(());
         }
-        if !self.names.contains_key(&number) {
-            let register = Message::new(Kind::Register, connection.class_of(update.is_human), &[]);
-            let name = connection.call(&register)?.map(|reply| reply.name).unwrap_or_default();
-            self.numbers.insert(name.clone(), number);
-            self.names.insert(number, name);
-        }
-        let name = self.names[&number].clone();
+        let name = match self.names.entry(number) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => {
+                let class = connection.class_of(update.is_human);
+                let reply = connection.call(&Message::new(Kind::Register, class, &[]))?;
+                new.insert(reply.map(|reply| reply.name).unwrap_or_default()).clone()
+            }
+        };
         let items = update.values.into_iter().collect();
         connection.call(&Message { kind: Kind::Update, name, items, tag: update.tag }).map(drop)
     }
