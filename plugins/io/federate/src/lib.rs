@@ -86,7 +86,11 @@ impl<S: Shim> HlaBridge<S> {
                 FederationEvent::Left(why) => self.handle_left(why),
                 FederationEvent::Reflected(update) => {
                     self.taken += 1;
-                    self.instances.reflect(&self.bridge, update);
+                    let now = self.bridge.host().now();
+                    let origin = &self.bridge.settings().origin;
+                    for warning in self.instances.reflect(update, origin, now) {
+                        self.bridge.warn_once(warning);
+                    }
                 }
                 FederationEvent::Removed(name) => self.instances.remove(&mut self.bridge, &name),
                 FederationEvent::Wanted(number) => _ = wanted.insert(number),

@@ -57,6 +57,16 @@ mod tests {
     }
 
     #[test]
+    fn a_damaged_designator_is_left_alone_or_differs_for_each_attempt() {
+        let samples = ["rti://rti.invalid:1516/drill?a=b#c", "[::1]:1516", ":1516", ""];
+        madake_fuzz::text(&samples, 2000, |designator| {
+            let Some(url) = server_url("OpenRTI", designator, 7) else { return false };
+            assert_eq!((url.scheme(), url.fragment()), ("rti", Some("7")));
+            true
+        });
+    }
+
+    #[test]
     fn the_watch_sees_the_server_close() {
         let server = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = server_url("OpenRTI", &server.local_addr().unwrap().to_string(), 0).unwrap();

@@ -3,8 +3,8 @@
 use crate::attributes::{Attribute, decode_tag};
 use crate::message::Message;
 use madake_entities::{
-    DeadReckoningModel, EntityBridge, EntityIdentity, EntityModule, MAX_REMOTE_ENTITIES,
-    SimulationAddress, read_marking,
+    DeadReckoningModel, EntityBridge, EntityIdentity, EntityModule, GeodeticOrigin,
+    MAX_REMOTE_ENTITIES, SimulationAddress, read_marking,
 };
 use madake_module::Time;
 use std::collections::{BTreeMap, btree_map::Entry};
@@ -46,22 +46,23 @@ impl ReflectedInstances {
         Self { federation, by_name: BTreeMap::new(), malformed: 0 }
     }
 
-    /// Takes in an update. A malformed value is skipped, and the attribute keeps its last one.
-    pub(crate) fn reflect<M: AsMut<EntityBridge<M>> + 'static>(
+    /// Takes in an update, and returns the warnings that it causes. A malformed value is skipped,
+    /// and the attribute keeps its last one.
+    pub(crate) fn reflect(
         &mut self,
-        bridge: &EntityBridge<M>,
         update: Message,
-    ) {
-        let now = bridge.host().now();
+        origin: &GeodeticOrigin,
+        now: Time,
+    ) -> Vec<String> {
         let name = update.name.as_bytes();
         let name =
             read_marking(&name[..name.len().min(MAX_NAME_LENGTH)]).unwrap_or("entity".into());
         let is_full = self.by_name.len() >= MAX_REMOTE_ENTITIES;
         let instance = match self.by_name.entry(update.name) {
             Entry::Vacant(_) if is_full => {
-                return bridge.warn_once(format!(
+                return vec![format!(
                     "HLA has over {MAX_REMOTE_ENTITIES} entities; the rest are left out"
-                ));
+                )];
             }
             entry => entry.or_insert_with(|| Instance {
                 identity: EntityIdentity { marking: name.clone(), ..EntityIdentity::default() },
@@ -69,9 +70,10 @@ impl ReflectedInstances {
                 ..Instance::default()
             }),
         };
+        let mut warnings = Vec::new();
         let mut skip = |what: &str| {
             self.malformed += 1;
-            bridge.warn_once(format!(
+            warnings.push(format!(
                 "the HLA instance {name:?} has a malformed {what}, which is ignored; check that its federate uses RPR FOM 2"
             ));
         };
@@ -88,7 +90,7 @@ impl ReflectedInstances {
                     instance.identity.marking = marking.unwrap_or(name.clone())
                 }
                 Some(Attribute::Spatial(spatial)) => {
-                    match DeadReckoningModel::new(&spatial, &bridge.settings().origin, now) {
+                    match DeadReckoningModel::new(&spatial, origin, now) {
                         Some(model) => instance.model = Some(model),
                         None => skip(attribute),
                     }
@@ -102,6 +104,7 @@ impl ReflectedInstances {
             None => {}
         }
         instance.has_changed = true;
+        warnings
     }
 
     pub(crate) fn remove<M: AsMut<EntityBridge<M>> + 'static>(
@@ -149,5 +152,139 @@ impl ReflectedInstances {
                 bridge.set_state(id(), instance.identity.clone(), model);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::attributes::{ATTRIBUTES, encode_attributes, encode_tag};
+    use crate::message::Kind;
+    use madake_entities::{
+        DeadReckoningAlgorithm, EntityIdentifier, EntityUpdate, Spatial, UpdateKind,
+    };
+    use madake_world::directory::MAX_NAME_BYTES;
+
+    // A packed update is a list of fields, each a code, a length and that many bytes. The code is
+    // an index into `ATTRIBUTES`, or one of these.
+    const NAME_FIELD: u8 = 5;
+    const TAG_FIELD: u8 = 6;
+    const MAX_FIELDS: usize = 16;
+
+    fn pack(update: &EntityUpdate) -> Vec<u8> {
+        let mut fields = vec![(NAME_FIELD, b"Tank 7".to_vec())];
+        for (name, value) in encode_attributes(update) {
+            let index = ATTRIBUTES.iter().position(|attribute| *attribute == name.as_str());
+            fields.push((index.unwrap() as u8, value));
+        }
+        fields.push((TAG_FIELD, encode_tag(update, Time::default())));
+        let mut packed = Vec::new();
+        for (code, value) in fields {
+            packed.extend([code, u8::try_from(value.len()).unwrap()]);
+            packed.extend(value);
+        }
+        packed
+    }
+
+    fn unpack(mut packed: &[u8]) -> Message {
+        let mut update = Message::new(Kind::Reflected, "", &[]);
+        for _ in 0..MAX_FIELDS {
+            let [code, length, rest @ ..] = packed else { break };
+            let (value, after) = rest.split_at(rest.len().min(usize::from(*length)));
+            match *code {
+                NAME_FIELD => update.name = String::from_utf8_lossy(value).into_owned(),
+                TAG_FIELD => update.tag = value.to_vec(),
+                index => {
+                    let name = ATTRIBUTES.get(usize::from(index)).copied().unwrap_or("Damage");
+                    update.items.push((name.to_owned(), value.to_vec()));
+                }
+            }
+            packed = after;
+        }
+        update
+    }
+
+    fn entity_update(algorithm: u8, kind: UpdateKind) -> EntityUpdate {
+        EntityUpdate {
+            id: EntityIdentifier { address: [1, 2], number: 3 },
+            identity: EntityIdentity { marking: "T-72".into(), kind: 1, domain: 2, force: 3 },
+            spatial: Spatial {
+                algorithm: DeadReckoningAlgorithm(algorithm),
+                is_frozen: false,
+                location: [6.4e6, 1.0, 2.0],
+                orientation: [0.1, 0.2, 0.3],
+                velocity: [1.0, 2.0, 3.0],
+                acceleration: [0.5, 0.0, -0.5],
+                angular_velocity: [0.25, 0.5, 1.0],
+            },
+            kind,
+        }
+    }
+
+    fn description(algorithm: u8) -> EntityUpdate {
+        let digest = "07".repeat(32);
+        let datum = format!(
+            r#"{{"format":1,"bundles":[{{"name":"acme/drone","url":"http://a/b.bar","digest":"{digest}"}}],"config":{{"a":[1]}}}}"#
+        );
+        entity_update(algorithm, UpdateKind::Description(Some(datum.into_bytes())))
+    }
+
+    #[test]
+    fn a_description_that_we_send_is_reflected_whole() {
+        let sent = description(4);
+        let origin = GeodeticOrigin::at(1.0, 2.0, 3.0);
+        let mut instances = ReflectedInstances::new("Drill".into());
+        assert!(instances.reflect(unpack(&pack(&sent)), &origin, Time::default()).is_empty());
+        let instance = &instances.by_name["Tank 7"];
+        assert_eq!(instance.identity, sent.identity);
+        assert_eq!(instance.owner, Some(sent.id.address));
+        assert!(instance.model.is_some() && instance.hidden_until.is_none());
+        assert_eq!(instance.new_module.as_ref().unwrap().config.as_str(), r#"{"a":[1]}"#);
+    }
+
+    #[test]
+    fn a_damaged_update_gives_only_valid_names_motions_and_modules() {
+        let origin = GeodeticOrigin::at(1.0, 2.0, 3.0);
+        let now = Time::default();
+        let later = now + Duration::from_secs(12);
+        // Algorithm 4 dead reckons in world coordinates, and algorithm 8 in body coordinates.
+        let updates = [description(4), description(8), entity_update(1, UpdateKind::Motion)];
+        madake_fuzz::bytes(&updates.each_ref().map(pack), 2000, |packed| {
+            let mut instances = ReflectedInstances::new("Drill".into());
+            let warnings = instances.reflect(unpack(packed), &origin, now);
+            assert_eq!(instances.malformed, warnings.len() as u64);
+            let instance = instances.by_name.values().next().unwrap();
+            let marking = &instance.identity.marking;
+            assert!((1..=MAX_NAME_BYTES).contains(&marking.len()));
+            assert!(!marking.contains(char::is_control));
+            if let Some(model) = instance.model {
+                assert!(model.is_curved() || model.motion(now).is_valid());
+                assert!(model.motion(now).at(later).is_valid());
+                assert!(model.motion(later).at(later).is_valid());
+            }
+            if let Some(module) = &instance.new_module {
+                assert!(!module.reference.name.starts_with("madake/"));
+                assert!(module.config.starts_with('{'));
+                if let Some(datum) = module.encode() {
+                    let again = EntityModule::decode(&datum);
+                    assert!(again.is_ok_and(|again| again.reference.name == module.reference.name));
+                }
+            }
+            warnings.is_empty()
+        });
+    }
+
+    #[test]
+    fn ten_thousand_instances_are_kept_and_one_more_is_left_out() {
+        let origin = GeodeticOrigin::at(0.0, 0.0, 0.0);
+        let mut instances = ReflectedInstances::new("Drill".into());
+        let mut reflect = |number: usize| {
+            let update = Message::new(Kind::Reflected, &number.to_string(), &[]);
+            instances.reflect(update, &origin, Time::default())
+        };
+        assert!((0..10_000).all(|number| reflect(number).is_empty()));
+        assert_eq!(reflect(10_000), ["HLA has over 10000 entities; the rest are left out"]);
+        assert!(reflect(0).is_empty(), "a known instance is still updated");
+        assert_eq!(instances.by_name.len(), 10_000);
     }
 }
