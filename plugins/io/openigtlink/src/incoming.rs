@@ -180,6 +180,17 @@ mod tests {
         assert!(transforms(&twins).unwrap_err().to_string().contains("one name"));
     }
 
+    #[test]
+    fn a_name_may_have_200_bytes_and_no_more() {
+        let named = |length: usize| {
+            let metadata = [(FULL_NAME_KEY.to_owned(), "x".repeat(length))];
+            let plain = message("TRANSFORM", &TURNED);
+            transforms(&IgtlMessage { metadata: Some(metadata.into()), ..plain })
+        };
+        assert_eq!(named(200).unwrap()[0].name.len(), 200);
+        assert!(named(201).unwrap_err().to_string().contains("a name of over 200 bytes"));
+    }
+
     /// Rewrites the body size and the CRC in a message's header to match all the bytes after the
     /// header.
     fn with_valid_size_and_crc(message: &[u8]) -> Vec<u8> {
