@@ -125,6 +125,10 @@ impl FromStr for DeviceAddress {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // On Windows a port is also written as `\\.\COM10`, and `serial2` adds that prefix itself.
+        if let Some(port) = text.strip_prefix(r"\\.\") {
+            return Ok(Self::Serial(port.into()));
+        }
         let host = text.strip_prefix("tcp://").unwrap_or(text);
         let is_com_port = text
             .to_uppercase()
@@ -191,4 +195,21 @@ fn connect(host: &str) -> io::Result<TcpStream> {
         last.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIMEOUT))
     };
     configure_tcp(host.to_socket_addrs()?.fold(unknown, attempt)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_serial_port_is_told_from_a_host() {
+        let parse = |text: &str| text.parse::<DeviceAddress>().unwrap();
+        for port in ["/dev/ttyUSB0", "COM3", "com10"] {
+            assert_eq!(parse(port), DeviceAddress::Serial(port.into()));
+        }
+        assert_eq!(parse(r"\\.\COM10"), DeviceAddress::Serial("COM10".into()));
+        assert_eq!(parse("compass"), DeviceAddress::Tcp("compass:8765".into()));
+        assert_eq!(parse("::1"), DeviceAddress::Tcp("[::1]:8765".into()));
+        assert_eq!(parse("tcp://vega:7"), DeviceAddress::Tcp("vega:7".into()));
+    }
 }
