@@ -1,10 +1,20 @@
 //! Fuzzes the driver's parsers with damaged replies, and the emulator with damaged commands.
 
+use crate::alerts::Alerts;
+use crate::client::NdiClient;
 use crate::driver::frame_interval;
 use crate::emulator::device::{EmulatedDevice, Visibility};
 use crate::emulator::motions::{DefaultMotion, ToolMotions};
+use crate::line::{Baud, DeviceLine, Serial};
+use crate::port_handles::PortHandles;
 use crate::report::{PortHandle, TRANSFORMATION_DATA, TrackingReply};
+use crate::rom::ToolDefinition;
 use crate::wire::{NdiReply, encode_binary, encode_text};
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::io::{self, Read, Write};
+use std::rc::Rc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 /// The reply options for transformations, tool and marker data, and the stray active marker.
@@ -99,5 +109,65 @@ fn the_emulator_answers_each_damaged_command_with_one_readable_reply() {
             }
         }
         is_accepted
+    });
+}
+
+/// A line whose device gives prepared replies, whatever the commands are, and then hangs up.
+#[derive(Clone, Default)]
+struct ScriptedLine(Rc<RefCell<VecDeque<u8>>>);
+
+impl ScriptedLine {
+    /// Prepares the replies, which `script` separates by carriage returns.
+    fn prepare(&self, script: &str) {
+        self.0.replace(script.split('\r').take(60).flat_map(encode_text).collect());
+    }
+}
+
+impl Read for ScriptedLine {
+    /// Reads no further than the end of a reply, so that the client keeps none for the next script.
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let mut replies = self.0.borrow_mut();
+        let end = replies.iter().take(bytes.len()).position(|byte| *byte == b'\r');
+        let length = end.map_or(bytes.len(), |end| end + 1);
+        replies.read(&mut bytes[..length])
+    }
+}
+
+impl Write for ScriptedLine {
+    fn write(&mut self, command: &[u8]) -> io::Result<usize> {
+        Ok(command.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl DeviceLine for ScriptedLine {
+    fn serial(&mut self) -> Option<&mut dyn Serial> {
+        None
+    }
+}
+
+#[test]
+fn damaged_replies_to_the_set_up_give_an_error_or_named_tools() {
+    let freeing = "0103000\rOKAY\r00\r00\r00\r";
+    let loading = format!("01\r{}", "OKAY\r".repeat(16));
+    let initialising = "020100102001\rOKAY\r0102001\rWARNING02\r00\r";
+    let enabling = "020101102011\rOKAY\r02000000Madake      001E000000131\rERROR13\r";
+    let alerts = "Info.Status.Alerts=0\rInfo.Status.New Alerts=0\rInfo.Status.Alerts=0x200000";
+    let script = format!("{freeing}{loading}{initialising}{enabling}{alerts}");
+
+    let roms = [ToolDefinition { name: "probe".into(), bytes: [0; 1024] }];
+    let is_stopped = AtomicBool::new(false);
+    let line = ScriptedLine::default();
+    line.prepare("OKAY");
+    let mut client =
+        NdiClient::initialise(Box::new(line.clone()), Baud::DEFAULT, &is_stopped).unwrap();
+    madake_fuzz::text(&[script], 500, |script| {
+        line.prepare(script);
+        let Ok(ports) = PortHandles::load(&mut client, &roms) else { return false };
+        assert!(ports.names.values().all(|name| !name.is_empty()));
+        Alerts::default().refresh(&mut client).is_ok()
     });
 }
