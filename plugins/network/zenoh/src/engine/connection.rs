@@ -5,6 +5,7 @@ use madake_module::{Error, Result};
 use madake_world::transport::Destination;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 use tracing::debug;
 use zenoh::key_expr::KeyExpr;
@@ -41,7 +42,11 @@ pub(super) fn connect_client(relay: &RelayLocator, timeout: Duration) -> Result<
 
 /// Converts one of Zenoh's errors, dropping the source file and line that end its text.
 pub(super) fn strip_source_location(error: zenoh::Error) -> Error {
-    error.to_string().split(" at /").take(1).collect::<String>().into()
+    let mut text = error.to_string();
+    let starts_path = |index: &usize| Path::new(&text[index + " at ".len()..]).has_root();
+    let end = text.match_indices(" at ").map(|(index, _)| index).find(starts_path);
+    text.truncate(end.unwrap_or(text.len()));
+    text.into()
 }
 
 /// The key expression under which the relay with this id publishes its load.
@@ -121,5 +126,17 @@ impl RelayConnection {
         };
         let [first, second, rest] = [id >> 6 & 63, id & 63, id >> 12];
         self.prefix.join(&format!("{tier}/{first:x}/{second:x}/{rest:x}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_loses_its_source_location_on_every_system() {
+        let file = if cfg!(windows) { r"C:\Users\A B\link.rs" } else { "/home/a/link.rs" };
+        let text = format!("cannot listen at tcp/a:1 at {file}:12. - Caused by b at {file}:3.");
+        assert_eq!(strip_source_location(text.into()).to_string(), "cannot listen at tcp/a:1");
     }
 }
