@@ -9,7 +9,9 @@ use std::time::Instant;
 use zenoh::sample::Sample;
 
 /// The bytes of datagrams that may wait for the consumer. Past this, arriving datagrams are dropped.
-const MAX_UNREAD: usize = 16 << 20;
+const MAX_UNREAD_BYTES: usize = 16 << 20;
+/// How many datagrams may wait for the consumer, since an empty one takes memory too.
+const MAX_UNREAD_DATAGRAMS: usize = 1 << 19;
 /// A reported load of this many times a relay's capacity, or more, is ignored as implausible.
 const MAX_PLAUSIBLE_LOAD: f64 = 100.0;
 
@@ -34,6 +36,12 @@ pub(super) struct Inbox {
     pub(super) load_report: Option<LoadReport>,
     /// How many moves between relays have completed.
     pub(super) moves: u64,
+}
+
+impl Inbox {
+    fn has_room(&self) -> bool {
+        self.datagrams.size() < MAX_UNREAD_BYTES && self.datagrams.len() < MAX_UNREAD_DATAGRAMS
+    }
 }
 
 pub(super) struct Mailbox {
@@ -64,7 +72,7 @@ impl Mailbox {
         let payload = Some(sample.payload()).filter(|payload| payload.len() <= MAX_DATAGRAM);
         let mut inbox = self.lock();
         let was_empty = inbox.datagrams.is_empty();
-        if inbox.datagrams.size() < MAX_UNREAD {
+        if inbox.has_room() {
             let datagram = payload.map(|payload| payload.to_bytes()).unwrap_or_default();
             inbox.datagrams.push(Route::default(), &datagram);
         }
@@ -84,5 +92,20 @@ impl Mailbox {
             let received = Instant::now();
             inbox.load_report = Some(LoadReport { relay: relay.clone(), received, load });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn empty_datagrams_fill_the_inbox_too() {
+        let mut inbox = Inbox::default();
+        for _ in 0..MAX_UNREAD_DATAGRAMS {
+            assert!(inbox.has_room());
+            inbox.datagrams.push(Route::default(), &[]);
+        }
+        assert!(!inbox.has_room());
     }
 }
