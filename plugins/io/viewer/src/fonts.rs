@@ -1,5 +1,7 @@
 //! Gives egui the system's fonts, and puts right-to-left text in the order that egui needs.
 
+#[cfg(any(target_family = "wasm", test))]
+mod arabic;
 #[cfg(target_family = "wasm")]
 pub(crate) mod canvas;
 
@@ -57,7 +59,7 @@ fn reorder(text: &str, direction: Option<Level>) -> Cow<'_, str> {
         return text.into();
     }
     #[cfg(target_family = "wasm")]
-    let text = &canvas::join_arabic_letters(text);
+    let text = &arabic::join_letters(text);
     let bidi = ParagraphBidiInfo::new(text, direction);
     let (levels, runs) = bidi.visual_runs(0..text.len());
     let mut ordered = String::new();
@@ -109,5 +111,20 @@ mod tests {
         assert_eq!(visual_order(&format!("{one} ({two}) 12")), format!("12 ({two}) {one}"));
         assert_eq!(sentence_order(&format!("{one} {two} is here")), format!("{two} {one} is here"));
         assert_eq!(visual_order("下顎 é 5 mm"), "下顎 é 5 mm");
+    }
+
+    #[test]
+    fn any_text_keeps_all_its_letters_in_either_direction() {
+        let samples = [
+            "אב (גד) 12,5% «é»\n下顎",
+            "الفك\u{64e} ١٢٫٥ [mm]\u{200d}\t\u{1f44d}\u{1f3fd}",
+            "a\u{202e}b\u{202c} \u{2067}אב\u{2069} \u{2068}ג\u{2029}\u{202a}€1",
+        ];
+        madake_fuzz::text(&samples, 3000, |text| {
+            for ordered in [visual_order(text), sentence_order(text)] {
+                assert_eq!(ordered.chars().count(), text.chars().count());
+            }
+            !text.contains(char::REPLACEMENT_CHARACTER)
+        });
     }
 }

@@ -1,6 +1,5 @@
 //! Has the browser draw text, since a page cannot read the system's fonts.
 
-use ar_reshaper::{ArabicReshaper, ReshaperConfig};
 use egui::epaint::text::FontPriority;
 use egui::{ColorImage, GlyphBitmap, GlyphRasterizer, GlyphRasterizerRequest, RasterizedGlyph};
 use image::RgbaImage;
@@ -31,12 +30,6 @@ pub(crate) fn draw_line(
     context.fill_text(&text, 0.0, baseline.into()).ok()?;
     let pixels = context.get_image_data(0.0, 0.0, width.into(), height.into()).ok()?.data().0;
     RgbaImage::from_raw(width, height, pixels)
-}
-
-/// Replaces Arabic letters by their presentation forms, which join up though they are drawn one at a time.
-pub(super) fn join_arabic_letters(text: &str) -> String {
-    ArabicReshaper::new(ReshaperConfig { delete_harakat: false, ..ReshaperConfig::default() })
-        .reshape(text)
 }
 
 /// These draw the characters that egui's own font lacks, one at a time. Right-to-left letters are kept
