@@ -197,3 +197,22 @@ fn lighten(pixel: &mut [u8; 4], colour: [u8; 4], coverage: f32) {
         *channel = (*channel).max((f32::from(target) * coverage) as u8);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::camera::{Camera, PhysicalScreen};
+    use madake_world::viewer::Size;
+    use nalgebra::Point3;
+
+    #[test]
+    fn sixty_labels_are_shown_and_no_more() {
+        let view = Camera::new(Size::default(), PhysicalScreen::default()).render_view(false, 1.0);
+        let bounds = Sphere { centre: Point3::origin(), radius: 0.0 };
+        let shown = |count: usize| {
+            let labels = Vec::from_iter((0..count).map(|_| Label::above(bounds, "pin")));
+            LabelCache::default().lay_out(labels, &view, Vector2::zeros()).len()
+        };
+        assert_eq!([60, 61].map(shown), [60, 60]);
+    }
+}

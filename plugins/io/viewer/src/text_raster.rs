@@ -15,6 +15,8 @@ pub(crate) const MARGIN: f32 = 8.0;
 /// The default font's size, and the height of its ascent, as fractions of its line height.
 const FONT_SIZE: f32 = 0.892;
 const ASCENT: f32 = 0.831;
+/// A longer line is cut. An object's own texts are shorter, but a label may also quote a file's path.
+const MAX_CHARACTERS: usize = 200;
 const CLEAR: Rgba<u8> = Rgba([255, 255, 255, 0]);
 
 static FONTS: LazyLock<Mutex<Fonts>> = LazyLock::new(|| fonts::standalone().into());
@@ -22,7 +24,7 @@ static FONTS: LazyLock<Mutex<Fonts>> = LazyLock::new(|| fonts::standalone().into
 /// Draws white text of this line `height`, with `margin` above and below it, in pixels. The image is as
 /// wide as the text.
 pub(crate) fn draw_line(text: &str, height: f32, margin: f32) -> RgbaImage {
-    let text = text.replace(char::is_control, " ");
+    let text = format!("{text:.MAX_CHARACTERS$}").replace(char::is_control, " ");
     let font = FontId::proportional(FONT_SIZE * height);
     let baseline = (margin + ASCENT * height).round();
     let image_height = (height + 2.0 * margin) as u32;
@@ -73,6 +75,13 @@ mod tests {
 
     fn draw(text: &str) -> RgbaImage {
         draw_line(text, 40.0, 10.0)
+    }
+
+    #[test]
+    fn a_very_long_line_is_cut() {
+        let width = |count: usize| draw(&"m".repeat(count)).width();
+        assert!(width(MAX_CHARACTERS - 1) < width(MAX_CHARACTERS));
+        assert_eq!(width(10_000), width(MAX_CHARACTERS));
     }
 
     #[test]
