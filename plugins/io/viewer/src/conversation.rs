@@ -7,12 +7,26 @@ use madake_world::chat::{Chat, ChatMessage};
 use madake_world::voice::{DeviceKind, Voice, VoiceStatus};
 use madake_world::{PeerId, roles::Roles};
 
+/// A minimised window draws no frames, so the GUI may not look for hours. Only the latest messages
+/// would be shown as toasts.
+const MAX_ARRIVALS: usize = 16;
+
 #[derive(Default)]
 pub(crate) struct Conversation {
     pub(crate) voice: VoiceStatus,
     pub(crate) messages: RVec<ChatMessage>,
     /// The others' messages that have come since the GUI last looked, apart from history.
     pub(crate) arrivals: Vec<ChatMessage>,
+}
+
+impl Conversation {
+    /// Takes all the chat's messages, and those that others have just written.
+    pub(crate) fn update_chat(&mut self, messages: RVec<ChatMessage>, arrivals: Vec<ChatMessage>) {
+        self.messages = messages;
+        self.arrivals.extend(arrivals);
+        let excess = self.arrivals.len().saturating_sub(MAX_ARRIVALS);
+        self.arrivals.drain(..excess);
+    }
 }
 
 pub(crate) enum ConversationCommand {
@@ -42,5 +56,26 @@ impl ConversationCommand {
         };
         done.send(outcome);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_latest_messages_wait_for_a_window_that_draws_nothing() {
+        let mut conversation = Conversation::default();
+        for unix_seconds in 1..=100 {
+            let message = ChatMessage {
+                author: PeerId(1),
+                name: "Ann".into(),
+                unix_seconds,
+                text: "Hello".into(),
+            };
+            conversation.update_chat(RVec::new(), vec![message]);
+        }
+        assert_eq!(conversation.arrivals.len(), MAX_ARRIVALS);
+        assert_eq!(conversation.arrivals[MAX_ARRIVALS - 1].unix_seconds, 100);
     }
 }

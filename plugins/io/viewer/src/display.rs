@@ -190,8 +190,7 @@ impl DisplayState {
                 self.conversation.voice = *status;
             }
             DisplayMessage::Chat(messages, arrivals) => {
-                self.conversation.messages = messages;
-                self.conversation.arrivals.extend(arrivals);
+                self.conversation.update_chat(messages, arrivals)
             }
             DisplayMessage::HeadPose(head) => self.navigation.head = head.map(|motion| *motion),
             DisplayMessage::SeeThrough(view) if *view == self.navigation.see_through => {
