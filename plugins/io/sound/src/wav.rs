@@ -2,21 +2,24 @@
 
 use hound::SampleFormat;
 use serde::{Deserialize, Serialize};
-use std::io::Read;
+use std::io::{self, Chain, Cursor, Read};
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 const RATES: RangeInclusive<u32> = 8_000..=192_000;
 const MAX_CLIP_SECONDS: u32 = 30;
+/// The size of the longest format chunk, `WAVEFORMATEXTENSIBLE`.
+const MAX_FORMAT_BYTES: u64 = 40;
 const REMEDY: &str = "save it as a WAV file of 16-bit PCM";
 
 /// Reads a WAV file of any number of channels, and mixes them to one.
-pub struct WavReader<R>(hound::WavReader<R>);
+pub struct WavReader<R>(hound::WavReader<Chain<Cursor<Vec<u8>>, R>>);
 
 impl<R: Read> WavReader<R> {
     /// Reads the header. The error is a message for the user.
-    pub fn new(file: R) -> Result<Self, String> {
-        let reader = hound::WavReader::new(file).map_err(describe)?;
+    pub fn new(mut file: R) -> Result<Self, String> {
+        let header = read_plain_header(&mut file).map_err(|why| describe(why.into()))?;
+        let reader = hound::WavReader::new(Cursor::new(header).chain(file)).map_err(describe)?;
         let rate = reader.spec().sample_rate;
         if !RATES.contains(&rate) {
             return Err(format!("its sample rate is {rate} Hz; resample it to 48,000 Hz"));
@@ -41,18 +44,61 @@ impl<R: Read> WavReader<R> {
                 Box::new(self.0.samples::<i32>().map(|sample| Ok(sample? as f32 / full_scale)))
             }
         };
-        let mut interleaved = Vec::new();
-        for sample in samples.take(count.saturating_mul(channels)) {
+        // Channels are mixed as they are read, since a file may claim thousands.
+        let mut mono = Vec::new();
+        let mut sum = 0.0_f32;
+        for (index, sample) in samples.take(count.saturating_mul(channels)).enumerate() {
             match sample {
-                Ok(sample) if sample.is_nan() => interleaved.push(0.0),
-                Ok(sample) => interleaved.push(sample.clamp(-1.0, 1.0)),
+                Ok(sample) if sample.is_nan() => {}
+                Ok(sample) => sum += sample.clamp(-1.0, 1.0),
                 Err(hound::Error::IoError(_)) => break,
                 Err(error) => return Err(describe(error)),
             }
+            if (index + 1).is_multiple_of(channels) {
+                mono.push(sum / channels as f32);
+                sum = 0.0;
+            }
         }
-        let mean = |samples: &[f32]| samples.iter().sum::<f32>() / channels as f32;
-        Ok(interleaved.chunks_exact(channels).map(mean).collect())
+        Ok(mono)
     }
+}
+
+/// Reads up to the first sample, and returns a header that has only the format and a length of whole
+/// frames. hound misses the padding after a chunk of odd length, and refuses any other length of data.
+fn read_plain_header(file: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut header = vec![0; 12];
+    file.read_exact(&mut header)?;
+    if !header.starts_with(b"RIFF") {
+        // hound says what is wrong with it.
+        return Ok(header);
+    }
+    let mut format = Vec::new();
+    let data_bytes = loop {
+        let mut name = [0; 4];
+        let mut length = [0; 4];
+        file.read_exact(&mut name)?;
+        file.read_exact(&mut length)?;
+        let length = u32::from_le_bytes(length);
+        if &name == b"data" {
+            break length;
+        }
+        let mut chunk = file.by_ref().take(u64::from(length).next_multiple_of(2));
+        if &name == b"fmt " {
+            format.clear();
+            chunk.by_ref().take(MAX_FORMAT_BYTES).read_to_end(&mut format)?;
+        }
+        io::copy(&mut chunk, &mut io::sink())?;
+    };
+    let frame_bytes = match format.get(12..14) {
+        Some(&[low, high]) => u32::from(u16::from_le_bytes([low, high])).max(1),
+        _ => 1,
+    };
+    header.extend_from_slice(b"fmt ");
+    header.extend_from_slice(&(format.len() as u32).to_le_bytes());
+    header.extend_from_slice(&format);
+    header.extend_from_slice(b"data");
+    header.extend_from_slice(&(data_bytes - data_bytes % frame_bytes).to_le_bytes());
+    Ok(header)
 }
 
 fn describe(error: hound::Error) -> String {
@@ -105,7 +151,7 @@ mod tests {
             bits_per_sample: bits,
             sample_format: format,
         };
-        let mut file = std::io::Cursor::new(Vec::new());
+        let mut file = Cursor::new(Vec::new());
         let mut writer = hound::WavWriter::new(&mut file, spec).unwrap();
         for sample in vec![frame; count].concat() {
             writer.write_sample(sample).unwrap();
@@ -129,8 +175,28 @@ mod tests {
             assert_eq!(Clip::from_wav(&file).unwrap().samples, [0.25; 8]);
             assert_eq!(Clip::from_wav(&file[..file.len() - 1]).unwrap().samples, [0.25; 7]);
         }
-        let long = wav(SampleFormat::Int, 8, [0_i8; 2], 8000 * 31);
-        assert!(Clip::from_wav(&long).unwrap_err().contains("shorten it"));
+    }
+
+    #[test]
+    fn a_clip_may_last_thirty_seconds_and_no_more() {
+        let read = |count| Clip::from_wav(&wav(SampleFormat::Int, 8, [0_i8; 2], count));
+        assert_eq!(read(8000 * 30).unwrap().duration(), Duration::from_secs(30));
+        assert!(read(8000 * 30 + 1).unwrap_err().contains("over 30 seconds; shorten it"));
+    }
+
+    #[test]
+    fn a_chunk_of_odd_length_and_a_length_that_a_pipe_left_open_change_nothing() {
+        for file in samples() {
+            let data = file.windows(4).position(|name| name == b"data").unwrap();
+            let mut annotated = file[..data].to_vec();
+            annotated.extend_from_slice(b"iXML\x03\0\0\0abc\0");
+            annotated.extend_from_slice(&file[data..]);
+            let mut piped = file;
+            piped[data + 4..data + 8].fill(0xff);
+            for variant in [annotated, piped] {
+                assert_eq!(Clip::from_wav(&variant).unwrap().samples, [0.25; 8]);
+            }
+        }
     }
 
     #[test]

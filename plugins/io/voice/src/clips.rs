@@ -86,3 +86,29 @@ impl Clips {
         Some(MixerCommand::Clip(clip.clone(), gains))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn eight_sounds_play_at_once_and_a_ninth_only_after_they_end() {
+        let spec = hound::WavSpec {
+            channels: 1,
+            sample_rate: 8000,
+            bits_per_sample: 16,
+            sample_format: hound::SampleFormat::Int,
+        };
+        let mut one_second = spec.into_header_for_infinite_file();
+        one_second.extend([0; 16_000]);
+        let key: ClipKey = (Digest::default(), "bell.wav".into());
+        let mut clips = Clips::default();
+        clips.cached.insert(key.clone(), Some(Clip::from_wav(&one_second).unwrap()));
+        let mut count_started =
+            |now: Time| (0..9).filter_map(|_| clips.start(now, &key, [1.0; 2])).count();
+        let started = [0, 999, 1000].map(|milliseconds| {
+            count_started(Time::default() + Duration::from_millis(milliseconds))
+        });
+        assert_eq!(started, [8, 0, 8]);
+    }
+}
