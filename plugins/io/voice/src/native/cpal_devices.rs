@@ -65,6 +65,35 @@ fn frames_per_block(config: &StreamConfig) -> Result<usize> {
     Ok((rate / BLOCKS_PER_SECOND) as usize)
 }
 
+/// A device, with the format in which it runs by default.
+struct DeviceSetup {
+    device: cpal::Device,
+    config: StreamConfig,
+    /// The frames in the time of one block.
+    frames: usize,
+    channels: usize,
+}
+
+impl DeviceSetup {
+    fn find(kind: DeviceKind, id: &str) -> Result<Self> {
+        let device = find_device(kind, id)?;
+        let default = match kind {
+            DeviceKind::Input => device.default_input_config(),
+            DeviceKind::Output => device.default_output_config(),
+        };
+        let config = default.map_err(describe)?.config();
+        let frames = frames_per_block(&config)?;
+        let channels = usize::from(config.channels);
+        Ok(Self { device, config, frames, channels })
+    }
+}
+
+fn start(built: Result<Stream, cpal::Error>) -> Result<Stream> {
+    let stream = built.map_err(describe)?;
+    stream.play().map_err(describe)?;
+    Ok(stream)
+}
+
 #[derive(Default)]
 struct QueueState {
     samples: VecDeque<f32>,
@@ -124,10 +153,8 @@ pub(super) struct Microphone {
 
 impl Microphone {
     pub(super) fn open(id: &str) -> Result<Self> {
-        let device = find_device(DeviceKind::Input, id)?;
-        let config = device.default_input_config().map_err(describe)?.config();
-        let frames = frames_per_block(&config)?;
-        let channels = usize::from(config.channels);
+        let DeviceSetup { device, config, frames, channels } =
+            DeviceSetup::find(DeviceKind::Input, id)?;
         let queue = Arc::<SampleQueue>::default();
         let recorded = queue.clone();
         let record = move |samples: &[f32], _: &_| {
@@ -138,9 +165,12 @@ impl Microphone {
                 state.samples.drain(..excess);
             })
         };
-        let stream =
-            device.build_input_stream(config, record, queue.error_callback(), Some(TIMEOUT));
-        let stream = stream.and_then(|stream| stream.play().map(|()| stream)).map_err(describe)?;
+        let stream = start(device.build_input_stream(
+            config,
+            record,
+            queue.error_callback(),
+            Some(TIMEOUT),
+        ))?;
         let resampler = PushSincResampler::new(frames, INPUT_BLOCK_SAMPLES);
         Ok(Self { id: id.into(), _stream: stream, queue, frames, resampler })
     }
@@ -178,10 +208,8 @@ pub(super) struct Loudspeakers {
 
 impl Loudspeakers {
     pub(super) fn open(id: &str) -> Result<Self> {
-        let device = find_device(DeviceKind::Output, id)?;
-        let config = device.default_output_config().map_err(describe)?.config();
-        let frames = frames_per_block(&config)?;
-        let channels = usize::from(config.channels);
+        let DeviceSetup { device, config, frames, channels } =
+            DeviceSetup::find(DeviceKind::Output, id)?;
         let queue = Arc::<SampleQueue>::default();
         let waiting = queue.clone();
         let play = move |samples: &mut [f32], _: &_| {
@@ -191,8 +219,7 @@ impl Loudspeakers {
             })
         };
         let stream =
-            device.build_output_stream(config, play, queue.error_callback(), Some(TIMEOUT));
-        let stream = stream.and_then(|stream| stream.play().map(|()| stream)).map_err(describe)?;
+            start(device.build_output_stream(config, play, queue.error_callback(), Some(TIMEOUT)))?;
         let resamplers = [(); 2].map(|()| PushSincResampler::new(BLOCK_SAMPLES, frames));
         Ok(Self { _stream: stream, queue, frames, channels, resamplers })
     }

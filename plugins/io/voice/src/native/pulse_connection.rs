@@ -31,7 +31,6 @@ impl PulseConnection {
         let path = pulseaudio::socket_path_from_env().ok_or(NO_SERVER)?;
         let socket = UnixStream::connect(path).or(Err(NO_SERVER))?;
         // PulseAudio admits its own user with no cookie, but only if the first message carries credentials.
-        #[cfg(target_os = "linux")]
         socket2::SockRef::from(&socket).set_passcred(true)?;
         socket.set_read_timeout(Some(TIMEOUT))?;
         socket.set_write_timeout(Some(TIMEOUT))?;
