@@ -441,6 +441,7 @@ impl TryFrom<Add> for Addition {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use madake_kit::{Indices, Positions};
 
     /// Parses a line, and returns the numbers that it would pass to the session.
     fn numbers(line: &str) -> Result<Vec<f64>> {
@@ -487,6 +488,36 @@ mod tests {
                 parse(line).0["reply"].is_string()
                     && numbers.iter().all(|number| number.is_finite())
             );
+            true
+        });
+    }
+
+    /// The arrays of a new geometry object, after a line has added or updated it.
+    fn arrays_after(line: &str) -> Result<GeometryArrays> {
+        let given = match parse(line).1? {
+            Command::Add(mut add) => add.take_arrays()?,
+            Command::Update(mut update) => update.take_arrays()?,
+            _ => None,
+        };
+        let mut arrays = GeometryArrays::default();
+        arrays.apply(given.ok_or("it has no arrays")?)?;
+        Ok(arrays)
+    }
+
+    #[test]
+    fn damaged_arrays_are_refused_or_can_be_drawn() {
+        let samples = [
+            r#"{"do":"add","name":"a","vertices":[[0,0,0],[1,0,0],[0,1,0]],"triangles":[[0,1,2]]}"#,
+            r#"{"do":"add","name":"a","vertices":"AAAAAAAAAAAAAAAAAACAPwAAAEAAAEBA","lines":"AAAAAAEAAAA="}"#,
+            r#"{"do":"update","object":"a","vertices":"AAAAAAAAAAAAAAAAAACAPwAAAEAAAEBA","colours":"/wAAAP8A"}"#,
+        ];
+        madake_fuzz::text(&samples, 5000, |line| {
+            let Ok(arrays) = arrays_after(line) else { return false };
+            let points = arrays.positions.as_ref().map(Positions::points).unwrap_or_default();
+            let indices = arrays.indices.as_ref().map(Indices::elements::<1>).unwrap_or_default();
+            assert!(points.as_flattened().iter().all(|number| number.is_finite()));
+            assert!(indices.as_flattened().iter().all(|index| (*index as usize) < points.len()));
+            assert!([0, points.len()].contains(&arrays.vertex_colours().len()));
             true
         });
     }
