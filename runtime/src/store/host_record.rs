@@ -115,3 +115,41 @@ impl HostRecord {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_registry::TransportName;
+
+    fn sample(link: &str) -> String {
+        let mut record = HostRecord::new("jaw".into(), Digest([1; 32]), Some(SessionKey([2; 32])));
+        record.set_owner(Some([3; 32]));
+        record.transport = Some("mesh".into());
+        record.sources = vec![Digest([4; 32])];
+        record.port = Some(4000);
+        record.advertise = Some("example.org".into());
+        record.link = Some(link.into());
+        toml::to_string(&record).unwrap()
+    }
+
+    #[test]
+    fn a_damaged_record_is_refused_or_can_be_used_and_written_again() {
+        let samples = [
+            sample("http://192.0.2.1:4000/a.bar#via=192.0.2.1:4001"),
+            sample("https://example.org/session/a.bar#relay=1&via=192.0.2.1:4000"),
+        ];
+        let local: Link = "http://127.0.0.1:4000/a.bar".parse().unwrap();
+        madake_fuzz::text(&samples, 300, |text| {
+            let Ok(mut record) = FORMAT.parse::<HostRecord>(text) else { return false };
+            record.note_link(&local);
+            let address = HostRecord::address_of(&record.link().unwrap());
+            let written = toml::to_string(&record).unwrap();
+            assert!(FORMAT.parse::<HostRecord>(&written).unwrap() == record);
+            let transport = record.transport.as_deref().map(str::parse::<TransportName>);
+            address.is_some()
+                && transport.transpose().is_ok()
+                && record.key().is_ok()
+                && record.owner().is_ok()
+        });
+    }
+}

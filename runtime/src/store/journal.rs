@@ -2,7 +2,8 @@
 //!
 //! The header is [`MAGIC`], the format number in one byte, and a random salt. A frame is its length
 //! in four bytes, little-endian, and a [`Frame`] in postcard, encrypted with ChaCha20-Poly1305. Its
-//! nonce is its offset in the file, so no frame can be moved, and a damaged one spoils no other.
+//! nonce is its offset in the file, so no frame can be moved. Damage to a frame's sealed bytes spoils no
+//! other frame, but damage to its length hides all that follow.
 
 use madake_crypto::{Cipher, Hkdf};
 use madake_registry::SessionKey;
@@ -191,6 +192,29 @@ mod tests {
             let written: [&[u8]; 3] = [b"first", b"second", b"third"];
             assert!(contents.records.values().all(|record| written.contains(&&record[..])));
             !contents.records.is_empty()
+        });
+    }
+
+    #[test]
+    fn a_frame_that_was_damaged_before_it_was_sealed_is_refused_or_can_be_kept_again() {
+        let stamp = FrameTimes { nanos: 1 << 40, in_touch: 1 << 30 };
+        let samples = [Some((1, Bytes::new(b"first"))), None]
+            .map(|record| postcard::to_stdvec(&Frame { stamp, record }).unwrap());
+        madake_fuzz::bytes(&samples, 1000, |frame| {
+            let writer = JournalWriter::begin(Vec::new(), KEY).unwrap();
+            let mut sealed = frame.to_vec();
+            let tag = writer.cipher.seal(nonce(writer.length), &[], &mut sealed);
+            sealed.extend(tag);
+            let length = (sealed.len() as u32).to_le_bytes().to_vec();
+            let contents = read(&[writer.output, length, sealed].concat(), KEY).unwrap();
+            assert_eq!(contents.is_damaged, contents.stamp.is_none());
+            let Some(stamp) = contents.stamp else { return false };
+
+            let mut next = JournalWriter::begin(Vec::new(), KEY).unwrap();
+            let records = contents.records.iter().map(|(key, bytes)| (*key, bytes.as_slice()));
+            next.append(stamp, records).unwrap();
+            assert_eq!(read(&next.output, KEY).unwrap().records, contents.records);
+            true
         });
     }
 }

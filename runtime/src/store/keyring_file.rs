@@ -34,17 +34,70 @@ impl KeyringFile {
 
     /// `None` if the file is missing or damaged. The link's own keys are then tried.
     pub(crate) fn read(&self) -> Option<Keyring> {
-        let mut bytes = std::fs::read(&self.path).ok()?;
-        let (nonce, sealed) = bytes.get_mut(1..)?.split_first_chunk_mut()?;
-        postcard::from_bytes(Cipher::new(&self.key).open(*nonce, &[FORMAT], sealed)?).ok()
+        self.unseal(std::fs::read(&self.path).ok()?)
     }
 
     pub(crate) fn write(&self, keyring: &Keyring) -> Result<()> {
         let mut nonce = [0; 12];
         getrandom::fill(&mut nonce)?;
-        let mut sealed = madake_kit::encoded(keyring);
-        let tag = Cipher::new(&self.key).seal(nonce, &[FORMAT], &mut sealed);
         self.folder.create()?;
-        Ok(write_private_file(&self.path, &[&[FORMAT][..], &nonce, &sealed, &tag].concat())?)
+        Ok(write_private_file(&self.path, &self.seal(nonce, madake_kit::encoded(keyring)))?)
+    }
+
+    /// The file's bytes for an encoded keyring.
+    fn seal(&self, nonce: [u8; 12], mut keyring: Vec<u8>) -> Vec<u8> {
+        let tag = Cipher::new(&self.key).seal(nonce, &[FORMAT], &mut keyring);
+        [&[FORMAT][..], &nonce, &keyring, &tag].concat()
+    }
+
+    fn unseal(&self, mut bytes: Vec<u8>) -> Option<Keyring> {
+        let (nonce, sealed) = bytes.get_mut(1..)?.split_first_chunk_mut()?;
+        postcard::from_bytes(Cipher::new(&self.key).open(*nonce, &[FORMAT], sealed)?).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_contents::{keyring_of_owner, with_role};
+    use madake_crypto::OwnerSecret;
+    use madake_registry::Link;
+    use madake_world::roles::Role;
+
+    const NONCE: [u8; 12] = [9; 12];
+
+    /// An owner's file, and a keyring that has come since the session began.
+    fn sample() -> (KeyringFile, Keyring) {
+        let original = keyring_of_owner(OwnerSecret([7; 32]));
+        let file = KeyringFile::of(Path::new("sessions"), Digest([1; 32]), &original);
+        (file, Keyring { generation: 1, access_list: b"signed".to_vec().into(), ..original })
+    }
+
+    #[test]
+    fn a_damaged_file_gives_the_keyring_that_was_written_or_none() {
+        let (file, written) = sample();
+        let sealed = file.seal(NONCE, madake_kit::encoded(&written));
+        madake_fuzz::bytes(&[sealed], 2000, |bytes| {
+            let Some(keyring) = file.unseal(bytes.to_vec()) else { return false };
+            assert!(keyring == written);
+            true
+        });
+    }
+
+    #[test]
+    fn a_keyring_that_was_damaged_before_it_was_sealed_is_refused_or_makes_links() {
+        let (file, written) = sample();
+        let link: Link = "https://example.org/a.bar".parse().unwrap();
+        madake_fuzz::bytes(&[madake_kit::encoded(&written)], 500, |encoded| {
+            let Some(keyring) = file.unseal(file.seal(NONCE, encoded.to_vec())) else {
+                return false;
+            };
+            assert_eq!(key_chain_of(&keyring).keys().next(), Some(keyring.key));
+            for role in [None, Some(Role::Viewer)] {
+                let shared = with_role(link.clone(), Some(&keyring), role).unwrap();
+                assert!(shared.to_string().contains("key="));
+            }
+            true
+        });
     }
 }
