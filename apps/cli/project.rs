@@ -3,6 +3,7 @@
 use crate::compile::{self, BuildOptions};
 use anyhow::{Context, Result, anyhow, ensure};
 use madake_files::{FileError, read_text};
+use madake_kit::has_extension;
 use madake_registry::{Content, Draft, PICTURE_FILE, PackTable, read_project};
 use madake_runtime::Home;
 use madake_runtime::is_session;
@@ -86,7 +87,7 @@ fn path_in_bundle(name: &str) -> Result<String> {
 
 /// Whether building or packing makes a file or folder of this name in a project.
 pub(crate) fn is_build_product(name: &str) -> bool {
-    name == "target" || name.ends_with(".bar")
+    name == "target" || has_extension(name, &[".bar"])
 }
 
 /// Whether including a project's whole folder leaves out its entry `name`. `madake.toml` is left out

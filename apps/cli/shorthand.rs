@@ -1,5 +1,6 @@
 //! Makes `madake FILE…` stand for `host`, and `madake LINK` for `open`. A desktop starts the program so.
 
+use madake_kit::has_extension;
 use std::ffi::OsString;
 use std::path::Path;
 use url::Url;
@@ -36,7 +37,7 @@ pub(crate) fn expand(mut words: Vec<OsString>, is_command: impl Fn(&str) -> bool
     let is_link = word.contains("://")
         || madake_registry::strip_desktop_scheme(&word).is_some()
         || word.contains(".bar#")
-        || word.ends_with(".bar");
+        || has_extension(&word, &[".bar"]);
     words.insert(start, if is_link { "open" } else { "host" }.into());
     words
 }
@@ -53,6 +54,7 @@ mod tests {
             ("madake -- file:///C:/a%C3%A9/jaw.stl", r"madake host -- C:\aé\jaw.stl"),
             ("madake -- --lan", "madake host -- --lan"),
             ("madake plan.bar", "madake open plan.bar"),
+            ("madake PLAN.BAR", "madake open PLAN.BAR"),
             ("madake http://a/b.bar#key=1", "madake open http://a/b.bar#key=1"),
             ("madake -- MADAKE:x jaw.stl", "madake open -- MADAKE:x jaw.stl"),
             ("madake --", "madake --"),

@@ -24,9 +24,13 @@ pub(crate) struct ModelSession {
     pub(crate) voxels: Vec<(String, RVec<StoredFile>)>,
 }
 
+/// A file's name without its format's extension, or any `.gz` after that.
 fn stem(path: &Path) -> String {
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    Path::new(name.trim_end_matches(".gz")).file_stem().unwrap_or_default().display().to_string()
+    let mut stem = path.file_stem().unwrap_or_default();
+    if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
+        stem = Path::new(stem).file_stem().unwrap_or_default();
+    }
+    stem.display().to_string()
 }
 
 impl ModelSession {
@@ -177,4 +181,15 @@ fn pin(link: Link, session: &mut Draft, shared: &SharedState) -> Result<ListedOb
     // A `file:` URL would tell the other participants about this machine's folders.
     object.from.take_if(|_| url.scheme() == "file");
     Ok(object)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Path, stem};
+
+    #[test]
+    fn an_object_is_named_without_its_files_extensions() {
+        let paths = ["a/jaw.2.stl", "jaw.2.wrl.gz", "JAW.2.WRL.GZ", "jaw.gz"];
+        assert_eq!(paths.map(|path| stem(Path::new(path))), ["jaw.2", "jaw.2", "JAW.2", "jaw"]);
+    }
 }

@@ -2,6 +2,8 @@
 
 use crate::standard;
 use anyhow::{Context, Result, anyhow};
+use madake_files::decode_text;
+use madake_kit::has_extension;
 use madake_module::Interface;
 use madake_registry::{Fetched, Link, LinkError, TransportName, participant_path};
 use madake_signing::{Digest, ModuleName, Pin, Pins};
@@ -99,34 +101,74 @@ impl Source {
 /// The link on the first line of the file or pipe that `text` names, or else `text` itself.
 pub fn read_link(text: &str) -> String {
     let read = || {
-        let line = first_line(File::open(text).ok()?.take(MAX_LINK_BYTES))?;
+        let line = first_line(File::open(text).ok()?)?;
         let has_scheme =
             ["http://", "https://", "madake:"].iter().any(|scheme| line.starts_with(scheme));
         (has_scheme || line.contains(".bar#")).then_some(line)
     };
     let names_no_link_file =
-        text.ends_with(".bar") || madake_registry::strip_desktop_scheme(text).is_some();
+        has_extension(text, &[".bar"]) || madake_registry::strip_desktop_scheme(text).is_some();
     if names_no_link_file { text.to_owned() } else { read().unwrap_or_else(|| text.to_owned()) }
 }
 
 /// The first line that is not blank. Nothing further is read, since a pipe may stay open and bring commands.
-fn first_line(mut input: impl Read) -> Option<String> {
-    let mut line = Vec::new();
-    let mut byte = [0];
-    loop {
-        let has_ended = input.read_exact(&mut byte).is_err();
-        if !has_ended && byte != *b"\n" {
-            line.extend(byte);
-            continue;
+fn first_line(input: impl Read) -> Option<String> {
+    let mut input = input.take(MAX_LINK_BYTES);
+    let mut bytes = Vec::new();
+    let mut has_text = false;
+    let mut byte = [0_u8];
+    while input.read_exact(&mut byte).is_ok() {
+        if has_text && byte == *b"\n" {
+            break;
         }
-        let text = str::from_utf8(&line).ok()?.trim_start_matches('\u{feff}').trim();
-        if has_ended || !text.is_empty() {
-            return Some(text.to_owned());
-        }
+        has_text |= byte[0].is_ascii_graphic();
+        bytes.extend(byte);
     }
+    Some(decode_text(&bytes)?.trim().to_owned())
 }
 
 /// The refusal of a module that only the local user may start.
 pub(crate) fn local_only_error(name: &ModuleName) -> anyhow::Error {
     anyhow!("refused {name}: only you may start it, with --with")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::first_line;
+
+    const LINK: &str = "https://example.org/a.bar#via=192.0.2.1:4000";
+
+    /// A file with blank lines before the link, in UTF-8 and in both byte orders of UTF-16.
+    fn samples() -> [Vec<u8>; 3] {
+        let text = format!("\u{feff}\r\n \n{LINK}\r\nquit\r\n");
+        let little = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        let big = Vec::from_iter(text.encode_utf16().flat_map(u16::to_be_bytes));
+        [text.into_bytes(), little, big]
+    }
+
+    #[test]
+    fn a_link_is_read_however_it_was_saved_and_what_follows_is_left() {
+        for file in samples() {
+            assert_eq!(first_line(file.as_slice()).as_deref(), Some(LINK));
+        }
+        assert_eq!(first_line(LINK.as_bytes()).as_deref(), Some(LINK));
+        let text = format!("{LINK}\nquit\n");
+        let mut pipe = text.as_bytes();
+        assert_eq!(first_line(&mut pipe).as_deref(), Some(LINK));
+        assert_eq!(pipe, b"quit\n");
+    }
+
+    #[test]
+    fn only_64_kibibytes_of_a_file_are_read() {
+        for length in [64 << 10, (64 << 10) + 1] {
+            assert_eq!(first_line("x".repeat(length).as_bytes()).unwrap().len(), 64 << 10);
+        }
+    }
+
+    #[test]
+    fn a_damaged_file_gives_a_link_or_is_refused() {
+        madake_fuzz::bytes(&samples(), 2000, |file| {
+            first_line(file).is_some_and(|line| line.parse::<super::Link>().is_ok())
+        });
+    }
 }

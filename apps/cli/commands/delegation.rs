@@ -3,7 +3,8 @@
 use super::key::read_key;
 use crate::terminal::Terminal;
 use anyhow::{Context, Result, ensure};
-use madake_files::{FileError, FileKind, lock, write_file};
+use madake_files::{FileError, FileKind, decode_text, lock, write_file};
+use madake_kit::has_extension;
 use madake_registry::Bundle;
 use madake_runtime::Home;
 use madake_signing::{
@@ -60,8 +61,10 @@ pub(crate) struct RevokeOptions {
     key: Option<PathBuf>,
 }
 
+/// Reads a grant or a list as UTF-8. A file that is no text stays as it is, for its parser to refuse.
 fn read(path: &Path) -> Result<Vec<u8>, FileError> {
-    std::fs::read(path).map_err(FileError::of("read", path))
+    let bytes = std::fs::read(path).map_err(FileError::of("read", path))?;
+    Ok(decode_text(&bytes).map_or(bytes, String::into_bytes))
 }
 
 pub(super) fn read_grants(paths: &[PathBuf]) -> Result<Vec<Grant>> {
@@ -121,7 +124,7 @@ pub(super) fn revoke(options: RevokeOptions, home: &Home, terminal: &Terminal) -
 fn revocable(text: &str) -> Result<Revocable> {
     Ok(match text.parse() {
         Ok(digest) => Revocable::Digest(digest),
-        Err(_) if text.ends_with(".bar") => Revocable::Digest(
+        Err(_) if has_extension(text, &[".bar"]) => Revocable::Digest(
             Bundle::open(text.as_ref(), None).with_context(|| text.to_owned())?.signed().digest(),
         ),
         Err(_) => Revocable::Key(read_key(text.as_ref())?),

@@ -5,7 +5,7 @@ use crate::session_options::{HostOptions, SessionOptions};
 use crate::watch::{self, WatchedObject};
 use crate::{compile::BuildOptions, project, terminal::Terminal};
 use anyhow::{Result, bail};
-use madake_kit::{Reach, remedies::SHELL_QUOTE};
+use madake_kit::{Reach, has_extension, remedies::SHELL_QUOTE};
 use madake_registry::{Draft, local_path};
 use madake_runtime::session_manifest::{make_session, pin_modules};
 use madake_runtime::{Content, Home, Session, draft_titled};
@@ -82,7 +82,7 @@ fn content_of(
     watched: mpsc::Sender<WatchedObject>,
     terminal: &Terminal,
 ) -> Result<Content> {
-    let is_bundle = |path: &Path| path.extension() == Some("bar".as_ref());
+    let is_bundle = |path: &Path| has_extension(&path.to_string_lossy(), &[".bar"]);
     let is_project = |path: &Path| path.join("madake.toml").exists();
     let is_session = matches!(sources, [one] if is_project(one) || is_bundle(one));
     if is_session && (hosting.units.is_some() || hosting.up.is_some()) {
