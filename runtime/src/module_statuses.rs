@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 /// No more statuses than this are kept, since other participants can name modules without end.
+/// A module that is not running then makes room for a new one.
 const MAX_NAMES: usize = 4096;
 
 pub(crate) struct ModuleStatuses {
@@ -96,9 +97,41 @@ impl ModuleStatuses {
 
     fn change(&self, name: &str, change: impl FnOnce(&mut Standing)) {
         let mut statuses = lock(&self.statuses);
-        if statuses.len() < MAX_NAMES || statuses.contains_key(name) {
-            let blank = Standing { name: name.into(), ..Standing::default() };
-            change(statuses.entry(name.into()).or_insert(blank));
+        if statuses.len() >= MAX_NAMES && !statuses.contains_key(name) {
+            let Some((ended, _)) = statuses.iter().find(|(_, status)| has_ended(status)) else {
+                return;
+            };
+            let ended = ended.clone();
+            statuses.remove(&ended);
         }
+        let blank = Standing { name: name.into(), ..Standing::default() };
+        change(statuses.entry(name.into()).or_insert(blank));
+    }
+}
+
+/// Whether a module is neither running nor about to start.
+fn has_ended(status: &Standing) -> bool {
+    !status.state.is_empty() && status.state.as_str() != ModuleState::Loaded.as_str()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::frontend::Silent;
+    use std::sync::Arc;
+
+    #[test]
+    fn a_running_module_is_listed_however_many_have_been_refused() {
+        let statuses = ModuleStatuses::new(Messenger::new(Arc::new(Silent)));
+        statuses.note_state("acme/early", ModuleState::Loaded, "");
+        for number in 0..MAX_NAMES {
+            statuses.note_state(&format!("stranger/{number}"), ModuleState::Refused, "untrusted");
+        }
+        statuses.note_state("acme/late", ModuleState::Loaded, "");
+        let listed = statuses.list();
+        assert_eq!(listed.len(), MAX_NAMES);
+        let running = listed.iter().filter(|status| !has_ended(status));
+        let names = Vec::from_iter(running.map(|status| status.name.as_str()));
+        assert_eq!(names, ["acme/early", "acme/late"]);
     }
 }
