@@ -1,5 +1,6 @@
 //! What a verified bundle holds, in the types that modules use: its files, its WebAssembly, and the
-//! objects that a session lists. Likewise the keys that a link holds. The runtime and the browser's page share this.
+//! objects that a session lists. It also turns a link's keys into a keyring, and back. The runtime and
+//! the browser's page share this.
 
 mod archive;
 mod keyrings;
