@@ -3,7 +3,10 @@
 use crate::{hosting::HostingRequest, hub::MAX_ITEMS_PER_MESSAGE};
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
-use madake_gateway::{Arrival, Call, ConnectionId, GatewayMessage, Hello, PATH, VERSION, proof};
+use madake_gateway::{
+    Arrival, CALLS_PER_MESSAGE, CLIENT_KEEPALIVE_INTERVAL, Call, ConnectionId, GatewayMessage,
+    Hello, PATH, VERSION, proof,
+};
 use madake_kit::encoded;
 use madake_registry::{HttpAccess, UpgradeError, open_websocket};
 use madake_world::PeerId;
@@ -17,16 +20,12 @@ use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{self, Message, handshake::client::generate_key};
 use url::Url;
 
-/// Something is sent at least this often, so that neither the relay nor a proxy closes the connection.
-const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(5);
 /// The relay sends several messages a second, so after this long with none the connection is dead.
 const SILENCE_TIMEOUT: Duration = Duration::from_secs(6);
 const FIRST_RETRY_DELAY: Duration = Duration::from_millis(250);
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(3);
 /// How long leaving waits for the last calls to be sent.
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(500);
-/// This many calls fit in a message, even if each has a full datagram.
-const CALLS_PER_MESSAGE: usize = 128;
 /// While this many bytes wait to be sent, the connection has no room for datagrams.
 const MAX_BACKLOG_BYTES: usize = 256 << 10;
 /// While this many events wait for the participant, the socket is not read.
@@ -214,7 +213,7 @@ impl ConnectionWorker {
         let (mut sender, mut receiver) = socket.split();
         let write = async {
             loop {
-                let message = match timeout(KEEPALIVE_INTERVAL, unsent.recv()).await {
+                let message = match timeout(CLIENT_KEEPALIVE_INTERVAL, unsent.recv()).await {
                     Ok(Some(message)) => {
                         self.backlog_bytes.fetch_sub(message.len(), Ordering::Relaxed);
                         message

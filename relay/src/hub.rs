@@ -2,14 +2,13 @@
 
 use crate::{limits::TokenBucket, metrics::Counters};
 use anyhow::{Result, ensure};
-use madake_gateway::{Arrival, Call, ConnectionId, GatewayMessage, RouteId};
+use madake_gateway::{Arrival, Call, ConnectionId, GatewayMessage, MAX_SUBSCRIPTIONS, RouteId};
 use madake_world::PeerId;
 use madake_world::transport::{ChannelId, Destination, MAX_DATAGRAM};
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::{sync::Arc, time::Instant};
 use tokio::sync::Notify;
 
-const MAX_SUBSCRIPTIONS: usize = 1024;
 const MAX_DIRECT_PEERS: usize = 4096;
 /// The most datagrams or changes of members in one message.
 pub(crate) const MAX_ITEMS_PER_MESSAGE: usize = 1024;

@@ -3,7 +3,8 @@
 
 use crate::{gateway_list::GatewayList, socket::Socket};
 use madake_gateway::{
-    Arrival, Call, GatewayMessage, Hello, RouteId, VERSION, admission_key, proof,
+    Arrival, CALLS_PER_MESSAGE, CLIENT_KEEPALIVE_INTERVAL, Call, GatewayMessage, Hello, RouteId,
+    VERSION, admission_key, proof,
 };
 use madake_kit::encoded;
 use madake_module::abi::{RString, RVec};
@@ -22,12 +23,8 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 const MAX_SILENT_CHECKS: u32 = 6;
 /// The user is told after this many checks without a gateway.
 const CHECKS_BEFORE_WARNING: u32 = 12;
-/// Something is sent at least this often, so that the gateway keeps the connection.
-const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(5);
 /// A peer's route is confirmed no more often than this, unless it has changed.
 const CONFIRM_INTERVAL: Duration = Duration::from_millis(250);
-/// This many calls fit in a message, even if each has a full datagram.
-const CALLS_PER_MESSAGE: usize = 128;
 /// While the socket has this many bytes to send, datagrams are dropped, as a network would.
 const MAX_BACKLOG_BYTES: u32 = 1 << 20;
 /// The most datagrams that wait for a connection.
@@ -250,7 +247,7 @@ impl GatewayTransport {
             connection.socket.send(&encoded(&calls));
             connection.last_sent = now;
         }
-        if now >= connection.last_sent + KEEPALIVE_INTERVAL {
+        if now >= connection.last_sent + CLIENT_KEEPALIVE_INTERVAL {
             connection.socket.send(&encoded(&Vec::<Call>::new()));
             connection.last_sent = now;
         }

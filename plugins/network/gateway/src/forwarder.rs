@@ -1,13 +1,11 @@
 //! The gateway's side of one browser: makes its calls on a transport, within limits.
 
-use crate::message::{Arrival, Call, RouteId};
+use crate::message::{Arrival, Call, MAX_SUBSCRIPTIONS, RouteId};
 use madake_module::Result;
 use madake_world::transport::{ChannelId, MAX_DATAGRAM, Route, Transport};
 use madake_world::{Batch, PeerId, udp::Address};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// A world with cells takes a few hundred channels at most, and each may cost a socket.
-const MAX_SUBSCRIPTIONS: usize = 1024;
 /// Past this many routes, all are forgotten. Those in use get new ids with their next datagrams.
 const MAX_ROUTES: usize = 4096;
 const MAX_CONFIRMED_PEERS: usize = 16_384;

@@ -11,7 +11,7 @@ mod tests;
 
 pub use forwarder::Forwarder;
 pub use message::{
-    Arrival, Call, ConnectionId, DiscoveryMessage, GatewayMessage, Hello, KEEPALIVE_INTERVAL,
-    MAX_MESSAGE_BYTES, PATH, RelayAnnouncement, RouteId, VERSION, admission_key, proof,
-    relay_folder,
+    Arrival, CALLS_PER_MESSAGE, CLIENT_KEEPALIVE_INTERVAL, Call, ConnectionId, DiscoveryMessage,
+    GatewayMessage, Hello, KEEPALIVE_INTERVAL, MAX_MESSAGE_BYTES, MAX_SUBSCRIPTIONS, PATH,
+    RelayAnnouncement, RouteId, VERSION, admission_key, proof, relay_folder,
 };

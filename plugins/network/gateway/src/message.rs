@@ -15,6 +15,14 @@ pub const MAX_MESSAGE_BYTES: usize = 256 << 10;
 /// A gateway sends something at least this often. That shows that it is alive, and it runs the timers
 /// of a hidden tab, whose own are throttled.
 pub const KEEPALIVE_INTERVAL: Duration = Duration::from_millis(250);
+/// A client sends something at least this often, so that neither its gateway or relay nor a proxy
+/// closes the connection.
+pub const CLIENT_KEEPALIVE_INTERVAL: Duration = Duration::from_secs(5);
+/// This many calls fit in a message, even if each has a full datagram.
+pub const CALLS_PER_MESSAGE: usize = 128;
+/// The most channels that one connection may subscribe to. A world with cells takes a few hundred
+/// at most, and each may cost a gateway a socket.
+pub const MAX_SUBSCRIPTIONS: usize = 1024;
 
 /// What a gateway sends. The order of the variants gives their tags on the wire, and must not change.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
