@@ -1,7 +1,7 @@
 //! A native participant's WebSocket to a relay. It has a thread of its own, and reconnects by itself.
 
 use crate::{hosting::HostingRequest, hub::MAX_ITEMS_PER_MESSAGE};
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail, ensure};
 use futures_util::{Sink, SinkExt, Stream, StreamExt};
 use madake_gateway::{
     Arrival, CALLS_PER_MESSAGE, CLIENT_KEEPALIVE_INTERVAL, Call, ConnectionId, GatewayMessage,
@@ -33,6 +33,7 @@ const MAX_WAITING_EVENTS: usize = 256;
 /// A relay sends no longer message.
 const MAX_INCOMING_BYTES: usize = 64 << 10;
 const READ_BUFFER_BYTES: usize = 32 << 10;
+const OTHER_VERSION: &str = "it has another version of Madake; one of the two must be upgraded";
 
 /// What a connection tells its participant.
 pub enum RelayEvent {
@@ -188,7 +189,7 @@ impl ConnectionWorker {
         let GatewayMessage::RelayChallenge { version: VERSION, nonce } =
             receive(&mut socket).await?
         else {
-            bail!("it has another version of Madake; one of the two must be upgraded");
+            bail!("{OTHER_VERSION}");
         };
         let hello = Hello {
             proof: proof(&self.admission_key, &nonce),
@@ -263,23 +264,58 @@ async fn receive(
         let message =
             timeout(SILENCE_TIMEOUT, socket.next()).await.ok().context("it has fallen silent")?;
         match message {
-            Some(Ok(Message::Binary(bytes))) => {
-                return match postcard::from_bytes(&bytes)
-                    .ok()
-                    .context("it has another version of Madake; one of the two must be upgraded")?
-                {
-                    GatewayMessage::Refusal(why) => Err(anyhow!("{why:.200}")),
-                    GatewayMessage::Arrivals(items) if items.len() > MAX_ITEMS_PER_MESSAGE => {
-                        Err(anyhow!("a message is too long"))
-                    }
-                    GatewayMessage::Members(items) if items.len() > MAX_ITEMS_PER_MESSAGE => {
-                        Err(anyhow!("a message is too long"))
-                    }
-                    message => Ok(message),
-                };
-            }
+            Some(Ok(Message::Binary(bytes))) => return parse_message(&bytes),
             Some(Ok(Message::Close(_)) | Err(_)) | None => bail!("the connection was closed"),
             Some(Ok(_)) => {}
         }
+    }
+}
+
+fn parse_message(bytes: &[u8]) -> Result<GatewayMessage> {
+    let message: GatewayMessage = postcard::from_bytes(bytes).ok().context(OTHER_VERSION)?;
+    let items = match &message {
+        GatewayMessage::Refusal(why) => bail!("{why:.200}"),
+        GatewayMessage::Arrivals(arrivals) => arrivals.len(),
+        GatewayMessage::Members(changes) => changes.len(),
+        GatewayMessage::Challenge { .. } | GatewayMessage::RelayChallenge { .. } => 0,
+    };
+    ensure!(items <= MAX_ITEMS_PER_MESSAGE, "a message is too long");
+    Ok(message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_gateway::RouteId;
+
+    fn arrivals(count: usize) -> Vec<u8> {
+        let arrival = |_| Arrival { route: RouteId(0), datagram: b"sealed".to_vec() };
+        encoded(&GatewayMessage::Arrivals((0..count).map(arrival).collect()))
+    }
+
+    fn members(count: usize) -> Vec<u8> {
+        encoded(&GatewayMessage::Members(vec![(ConnectionId(7), Some(PeerId(300))); count]))
+    }
+
+    #[test]
+    fn a_message_may_have_1024_items() {
+        let messages = [arrivals(1024), members(1024), arrivals(1025), members(1025)];
+        assert_eq!(messages.map(|bytes| parse_message(&bytes).is_ok()), [true, true, false, false]);
+    }
+
+    #[test]
+    fn a_damaged_message_is_within_its_limits_or_gives_a_short_error() {
+        let challenge = GatewayMessage::RelayChallenge { version: VERSION, nonce: [2; 16] };
+        let samples = [arrivals(2), members(2), encoded(&challenge)];
+        madake_fuzz::bytes(&samples, 3000, |bytes| {
+            let outcome = parse_message(bytes);
+            match &outcome {
+                Ok(GatewayMessage::Arrivals(arrivals)) => assert!(arrivals.len() <= 1024),
+                Ok(GatewayMessage::Members(changes)) => assert!(changes.len() <= 1024),
+                Ok(message) => assert!(!matches!(message, GatewayMessage::Refusal(_))),
+                Err(error) => assert!(error.to_string().chars().count() <= 200),
+            }
+            outcome.is_ok()
+        });
     }
 }

@@ -119,6 +119,7 @@ pub(crate) fn read_generation(headers: &HeaderMap) -> Option<u32> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use axum::http::HeaderValue;
 
     #[test]
     fn a_relays_address_may_lack_its_scheme_and_its_last_slash() {
@@ -146,5 +147,38 @@ mod tests {
         assert_eq!(read(1, [&one[0], &one[1]]), Some(([1; 32], signer.public())));
         assert_eq!(read(2, [&one[0], &one[1]]), None);
         assert_eq!(read(2, [&other[0], &one[1]]), None);
+    }
+
+    #[test]
+    fn a_damaged_address_is_refused_or_is_a_folder_with_no_login() {
+        let samples = ["relay.example.org", "http://[::1]:8080/madake/"];
+        madake_fuzz::text(&samples, 1000, |text| {
+            let Ok(relay) = parse_relay_url(text) else { return false };
+            assert!(matches!(relay.scheme(), "http" | "https") && relay.path().ends_with('/'));
+            assert!(relay.username().is_empty() && relay.password().is_none());
+            assert_eq!(relay.join("session/").unwrap().origin(), relay.origin());
+            true
+        });
+    }
+
+    #[test]
+    fn a_damaged_request_is_refused_or_has_the_same_session_and_host() {
+        let signer = SigningKey::generate().unwrap();
+        let relay = parse_relay_url("relay.example.org").unwrap();
+        let request = HostingRequest::new(&relay, &[1; 32], 7, &signer, Vec::new()).unwrap();
+        let values = request.headers.map(|(_, value)| value).join("\n");
+        let folder = relay_folder(&[1; 32]);
+        madake_fuzz::text(&[values], 200, |text| {
+            let names = [ADMISSION_HEADER, SIGNATURE_HEADER, GENERATION_HEADER];
+            let mut headers = HeaderMap::new();
+            for (name, line) in names.into_iter().zip(text.lines()) {
+                let Ok(value) = HeaderValue::from_bytes(line.as_bytes()) else { return false };
+                headers.insert(name, value);
+            }
+            let Some((admission_key, host)) = read_request(&folder, &headers) else { return false };
+            assert_eq!(admission_key, [1_u8; 32]);
+            assert_eq!(host, signer.public());
+            read_generation(&headers).is_some()
+        });
     }
 }

@@ -198,6 +198,7 @@ fn is_wanted(member: &Member, sender: PeerId, to: Destination) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use madake_kit::encoded;
     use std::time::Duration;
 
     const OBJECTS: Destination = Destination::Channel(ChannelId(4));
@@ -225,8 +226,12 @@ mod tests {
             id
         }
 
+        fn try_call(&mut self, from: ConnectionId, call: Call) -> Result<()> {
+            self.hub.handle_call(self.now, from, call, &self.counters)
+        }
+
         fn call(&mut self, from: ConnectionId, call: Call) {
-            self.hub.handle_call(self.now, from, call, &self.counters).unwrap();
+            self.try_call(from, call).unwrap();
         }
 
         fn send(&mut self, from: ConnectionId, to: Destination) {
@@ -293,5 +298,55 @@ mod tests {
             test.send(ann, Destination::Peer(PeerId(2)));
         }
         assert_eq!(test.senders(bob).len(), MAX_WAITING_ARRIVALS);
+    }
+
+    #[test]
+    fn a_member_may_reach_each_limit_and_is_told_which_it_has_passed() {
+        let (mut test, [ann]) = TestHub::of();
+        test.call(ann, Call::Send(OBJECTS, vec![0; MAX_DATAGRAM]));
+        for channel in 0..1024 {
+            test.call(ann, Call::Subscribe(ChannelId(channel), true));
+        }
+        for peer in 0..4096 {
+            test.call(ann, Call::HearDirectly(PeerId(peer), true));
+        }
+        for (call, words) in [
+            (Call::Send(OBJECTS, vec![0; MAX_DATAGRAM + 1]), "too long"),
+            (Call::Subscribe(ChannelId(1024), true), "1024 channels"),
+            (Call::HearDirectly(PeerId(4096), true), "4096 peers"),
+        ] {
+            let error = test.try_call(ann, call).unwrap_err();
+            assert!(error.to_string().contains(words), "{error}");
+        }
+    }
+
+    #[test]
+    fn damaged_calls_bring_the_others_only_messages_that_they_take() {
+        let calls = vec![
+            Call::WatchMembers,
+            Call::Subscribe(ChannelId(5), true),
+            Call::HearDirectly(PeerId(2), true),
+            Call::Send(OBJECTS, b"sealed".to_vec()),
+            Call::Send(Destination::Peer(PeerId(2)), b"sealed".to_vec()),
+            Call::HearDirectly(PeerId(2), false),
+            Call::Subscribe(ChannelId(4), false),
+            Call::NoteBeat(1.5),
+        ];
+        madake_fuzz::bytes(&[encoded(&calls)], 3000, |bytes| {
+            let Ok(calls) = postcard::from_bytes::<Vec<Call>>(bytes) else { return false };
+            let (mut test, [ann, bob, cy]) = TestHub::of();
+            test.call(bob, Call::WatchMembers);
+            let outcome = calls.into_iter().try_for_each(|call| test.try_call(ann, call));
+            for id in [ann, bob, cy] {
+                while let Some(message) = test.hub.poll_message(id) {
+                    assert!(encoded(&message).len() <= 64 << 10);
+                    if let GatewayMessage::Arrivals(arrivals) = message {
+                        assert!(id != ann && arrivals.len() <= MAX_ITEMS_PER_MESSAGE);
+                        assert!(arrivals.iter().all(|it| it.datagram.len() <= MAX_DATAGRAM));
+                    }
+                }
+            }
+            outcome.is_ok()
+        });
     }
 }

@@ -132,6 +132,8 @@ pub fn relay_folder(admission_key: &[u8; 32]) -> String {
 mod tests {
     use super::*;
     use madake_kit::encoded;
+    use serde::de::DeserializeOwned;
+    use std::fmt::Debug;
 
     #[test]
     fn messages_are_as_released() {
@@ -163,5 +165,39 @@ mod tests {
             ("offer", encoded(&DiscoveryMessage::Offer("192.0.2.1:80".into()))),
         ];
         madake_fuzz::pin("src/message.pinned", samples);
+    }
+
+    fn fuzz_round_trip<T: Serialize + DeserializeOwned + PartialEq + Debug>(samples: &[T]) {
+        let samples: Vec<Vec<u8>> = samples.iter().map(encoded).collect();
+        madake_fuzz::bytes(&samples, 1000, |bytes| {
+            let Ok(message) = postcard::from_bytes::<T>(bytes) else { return false };
+            assert_eq!(postcard::from_bytes::<T>(&encoded(&message)).unwrap(), message);
+            true
+        });
+    }
+
+    #[test]
+    fn a_damaged_message_of_a_gateway_is_refused_or_round_trips() {
+        let arrival = Arrival { route: RouteId(7), datagram: b"sealed".to_vec() };
+        fuzz_round_trip(&[
+            GatewayMessage::Challenge { version: VERSION, nonce: [2; 16] },
+            GatewayMessage::Refusal("full".into()),
+            GatewayMessage::Arrivals(vec![arrival]),
+            GatewayMessage::RelayChallenge { version: VERSION, nonce: [2; 16] },
+            GatewayMessage::Members(vec![(ConnectionId(7), Some(PeerId(300)))]),
+        ]);
+    }
+
+    #[test]
+    fn a_damaged_hello_is_refused_or_round_trips() {
+        fuzz_round_trip(&[Hello { proof: [1; 32], me: PeerId(300), earlier_connections: 3 }]);
+    }
+
+    #[test]
+    fn a_damaged_offer_is_refused_or_round_trips() {
+        fuzz_round_trip(&[
+            DiscoveryMessage::Request,
+            DiscoveryMessage::Offer("192.0.2.1:80".into()),
+        ]);
     }
 }

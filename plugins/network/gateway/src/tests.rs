@@ -1,4 +1,4 @@
-use crate::{Call, Forwarder, RouteId};
+use crate::{CALLS_PER_MESSAGE, Call, Forwarder, MAX_MESSAGE_BYTES, RouteId};
 use madake_kernel::Kernel;
 use madake_kit::encoded;
 use madake_module::abi::{RString, RVec};
@@ -110,6 +110,26 @@ fn a_browser_that_passes_a_limit_is_refused() {
 }
 
 #[test]
+fn a_browser_may_confirm_16384_peers_and_state_a_heartbeat_interval_of_an_hour() {
+    let mut gateway = Gateway::start();
+    let route = gateway.forwarder.take_arrivals().unwrap()[0].route;
+    let confirm = |peer| Call::Confirm(PeerId(peer), route);
+    gateway.call((0..16_384).map(confirm).collect()).unwrap();
+    let error = gateway.call(vec![confirm(16_384)]).unwrap_err();
+    assert!(error.to_string().contains("16384 peers"), "{error}");
+
+    let is_accepted = |seconds| gateway.call(vec![Call::NoteBeat(seconds)]).is_ok();
+    assert_eq!([3600.0, 3600.1, -1.0, f64::NAN].map(is_accepted), [true, false, false, false]);
+}
+
+#[test]
+fn a_full_list_of_the_longest_calls_fits_in_a_message() {
+    let longest = |_| Call::Send(Destination::Peer(PeerId(u64::MAX)), vec![0; MAX_DATAGRAM]);
+    let calls: Vec<Call> = (0..CALLS_PER_MESSAGE).map(longest).collect();
+    assert!(encoded(&calls).len() <= MAX_MESSAGE_BYTES);
+}
+
+#[test]
 fn damaged_calls_never_stop_the_transport() {
     let calls = vec![
         Call::Send(Destination::Channel(ChannelId(4)), b"sealed".to_vec()),
@@ -118,10 +138,20 @@ fn damaged_calls_never_stop_the_transport() {
         Call::Forget(PEER),
         Call::NoteBeat(1.5),
     ];
-    let mut gateway = Gateway::start();
-    madake_fuzz::bytes(&[encoded(&calls)], 5000, |message| {
+    let other_calls = vec![
+        Call::Send(Destination::Peer(PEER), b"sealed".to_vec()),
+        Call::Subscribe(ChannelId(4), false),
+        Call::NoteAction,
+        Call::WatchMembers,
+        Call::HearDirectly(PEER, true),
+    ];
+    madake_fuzz::bytes(&[encoded(&calls), encoded(&other_calls)], 2000, |message| {
+        // Each input has a gateway of its own, so that a failure can be replayed from it alone.
+        let mut gateway = Gateway::start();
+        assert_eq!(gateway.forwarder.take_arrivals().unwrap()[0].route, RouteId(1));
         let is_accepted = gateway.forwarder.handle_message(message).is_ok();
         assert!(gateway.forwarder.take_arrivals().is_ok());
+        assert!(gateway.confirmed.borrow().iter().all(|(_, route)| *route == only_route()));
         is_accepted
     });
 }
