@@ -87,6 +87,11 @@ impl RelayedSession {
         Ok(write_private_file(&self.folder.join(RECORD), record.as_bytes())?)
     }
 
+    /// Whether somebody has deleted the session's folder, or its record, while the relay was running.
+    fn is_deleted(&self) -> bool {
+        matches!(self.folder.join(RECORD).try_exists(), Ok(false))
+    }
+
     /// Starts the session's lifetime again.
     pub(crate) fn note_use(&self) -> Result<()> {
         Ok(fs::File::options()
@@ -142,7 +147,7 @@ impl SessionTable {
         host: PublicKey,
     ) -> Result<Arc<RelayedSession>> {
         let name = relay_folder(&admission_key);
-        if let Some(session) = self.find(&name) {
+        if let Some(session) = self.find(&name).filter(|session| !session.is_deleted()) {
             // A session whose host is no longer trusted passes to whoever hosts it next, as after a change of key.
             let earlier_host = *lock(&session.host);
             if earlier_host == host || (self.may_host)(earlier_host)? {
@@ -151,7 +156,8 @@ impl SessionTable {
             }
         }
         let limit = self.limits.sessions_per_host;
-        let count = self.all().iter().filter(|(_, session)| *lock(&session.host) == host).count();
+        let others = self.all().into_iter().filter(|(other, _)| *other != name);
+        let count = others.filter(|(_, session)| *lock(&session.host) == host).count();
         ensure!(
             count < limit,
             "it keeps {limit} sessions of yours already; ask its administrator to raise --max-sessions"
@@ -181,6 +187,9 @@ impl SessionTable {
                 session.folder.join(RECORD).metadata().and_then(|about| about.modified());
             let outcome = if lock(&session.hub).len() > 0 {
                 session.note_use()
+            } else if session.is_deleted() {
+                lock(&self.sessions).remove(&name);
+                Ok(())
             } else if last_use
                 .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > self.limits.lifetime))
             {
@@ -217,26 +226,30 @@ mod tests {
     use crate::limits::TokenBucket;
     use std::time::{Duration, Instant};
 
-    #[test]
-    fn sessions_outlast_a_restart_until_they_are_old_and_unused() {
-        let folder = tempfile::tempdir().unwrap();
-        let day = Duration::from_secs(86_400);
+    const DAY: Duration = Duration::from_secs(86_400);
+
+    fn open_table(folder: &Path, sessions_per_host: usize) -> SessionTable {
         let limits = Limits {
-            sessions_per_host: 3,
+            sessions_per_host,
             members: 1,
             storage_bytes: 1,
             broadcast_rate: 1.0,
-            lifetime: day,
+            lifetime: DAY,
         };
-        let open =
-            || SessionTable::open(folder.path().into(), limits, Box::new(|_| Ok(true))).unwrap();
+        SessionTable::open(folder.into(), limits, Box::new(|_| Ok(true))).unwrap()
+    }
+
+    #[test]
+    fn sessions_outlast_a_restart_until_they_are_old_and_unused() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || open_table(folder.path(), 3);
         let host = madake_signing::SigningKey::generate().unwrap().public();
         let table = open();
         let [old, busy, _] = [1, 2, 3].map(|nth| table.register([nth; 32], host).unwrap());
         assert!(table.register([4; 32], host).is_err());
         for session in [&old, &busy] {
             let record = fs::File::options().write(true).open(session.folder.join(RECORD));
-            record.unwrap().set_modified(SystemTime::now() - 2 * day).unwrap();
+            record.unwrap().set_modified(SystemTime::now() - 2 * DAY).unwrap();
         }
         lock(&busy.hub).join(
             madake_world::PeerId(1),
@@ -252,5 +265,19 @@ mod tests {
             [false, true, true]
         );
         assert!(!old.folder.exists());
+    }
+
+    #[test]
+    fn a_session_whose_folder_is_deleted_can_be_hosted_again_and_is_otherwise_forgotten() {
+        let folder = tempfile::tempdir().unwrap();
+        let table = open_table(folder.path(), 1);
+        let host = madake_signing::SigningKey::generate().unwrap().public();
+        fs::remove_dir_all(&table.register([1; 32], host).unwrap().folder).unwrap();
+        let session = table.register([1; 32], host).unwrap();
+        session.renew(host, 1).unwrap();
+
+        fs::remove_dir_all(&session.folder).unwrap();
+        table.expire();
+        assert!(table.find(&relay_folder(&[1; 32])).is_none());
     }
 }
