@@ -12,8 +12,7 @@ impl Link {
         if strip_desktop_scheme(text).is_some() || file.is_none() && text.contains("://") {
             return text.parse();
         }
-        let (path, fragment) =
-            text.split_once('#').filter(|(path, _)| path.ends_with(".bar")).unwrap_or((text, ""));
+        let (path, fragment) = split_fragment(text);
         let file = file.unwrap_or(path.into()).canonicalize().ok().filter(|file| file.is_file());
         let url = file.and_then(|file| Url::from_file_path(file).ok());
         let missing = || {
@@ -27,8 +26,35 @@ impl Link {
     }
 }
 
+/// Splits a typed path from the fragment that follows its extension. Any other `#` is part of a name.
+fn split_fragment(text: &str) -> (&str, &str) {
+    match text.to_ascii_lowercase().find(".bar#") {
+        Some(start) => (&text[..start + ".bar".len()], &text[start + ".bar#".len()..]),
+        None => (text, ""),
+    }
+}
+
 /// The path that a `file:` URL names. `Url::to_file_path` alone would also accept
 /// `http://localhost/…`.
 pub fn local_path(url: &Url) -> Option<PathBuf> {
     url.to_file_path().ok().filter(|_| url.scheme() == "file")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_signing::Digest;
+
+    #[test]
+    fn a_fragment_is_read_after_an_upper_case_extension_and_after_a_hash_in_a_name() {
+        let folder = tempfile::tempdir().unwrap();
+        let digest = Digest::of(b"");
+        for name in ["jaw.bar", "SKULL.BAR", "case #2.bar"] {
+            let file = folder.path().join(name);
+            std::fs::write(&file, b"").unwrap();
+            let bare = Link::typed(&file.to_string_lossy()).unwrap();
+            let link = Link::typed(&format!("{}#digest={digest}", file.display())).unwrap();
+            assert_eq!((link.url, link.digest), (bare.url, Some(digest)), "{name}");
+        }
+    }
 }
