@@ -68,13 +68,30 @@ fn post(registry: &Link, file: &Path, voucher: Option<String>) -> Result<Url, Pu
     })?;
     let status_message = sent.status_message();
     let status = sent.response.status();
-    let mut answer = String::new();
-    sent.response.take(1000).read_to_string(&mut answer).map_err(|why| failed(why.to_string()))?;
+    let mut bytes = Vec::new();
+    sent.response.take(1000).read_to_end(&mut bytes).map_err(|why| failed(why.to_string()))?;
+    // Another server's page may be in any encoding, and the cut may fall inside a character.
+    let answer = String::from_utf8_lossy(&bytes).into_owned();
     match status {
         _ if answer.trim_start().starts_with('<') || answer.is_empty() => Err(failed(format!(
             "{status_message}; if it is no `madake registry serve`, publish to its folder"
         ))),
         StatusCode::OK => registry.join(&answer).map_err(|why| failed(why.to_string())),
         _ => Err(failed(answer)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::serve_http;
+
+    #[test]
+    fn another_servers_error_page_gives_its_status_even_if_it_is_cut_inside_a_character() {
+        let page = format!("<p>{}", "é".repeat(500));
+        let url = serve_http(move |_| ("405 Method Not Allowed".into(), page.clone().into_bytes()));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let error = post(&Link::to(url), file.path(), None).unwrap_err().to_string();
+        assert!(error.contains("the server answered 405"), "{error}");
     }
 }
