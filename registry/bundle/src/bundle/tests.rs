@@ -163,8 +163,7 @@ fn a_damaged_bundle_never_has_other_contents_under_its_digest() {
     let path = folder.path().join("bundle");
     let digest = with_model().write(&path, None).unwrap().signed().digest();
     madake_fuzz::bytes(&[std::fs::read(&path).unwrap()], 500, |bytes| {
-        std::fs::write(&path, bytes).unwrap();
-        let Ok(bundle) = Bundle::open(&path, None) else { return false };
+        let Ok(bundle) = Bundle::read_from(Cursor::new(bytes.to_vec()), None) else { return false };
         if bundle.signed().digest() == digest {
             assert_eq!(bundle.read("jaw.stl").unwrap(), b"solid jaw".repeat(100));
         }
@@ -182,8 +181,7 @@ fn a_damaged_sealed_bundle_does_not_open() {
         .unwrap();
     let sealed = std::fs::read(&path).unwrap();
     madake_fuzz::bytes(&[&sealed], 300, |bytes| {
-        std::fs::write(&path, bytes).unwrap();
-        let opens = Bundle::open(&path, key).is_ok();
+        let opens = Bundle::read_from(Cursor::new(bytes.to_vec()), key).is_ok();
         assert_eq!(opens, bytes == sealed);
         opens
     });
