@@ -101,7 +101,7 @@ impl DocumentCache {
 
     fn read_stored<T: Document>(&self, url: &Url) -> Result<Option<Statement<T>>, DocumentFault> {
         match T::read(&fs::read(self.path(url)).unwrap_or_default()) {
-            Err(why) if why.is_beyond_us() => Err(DocumentFault::StoredByNewerVersion(why)),
+            Err(why) if why.needs_upgrade() => Err(DocumentFault::StoredByNewerVersion(why)),
             copy => Ok(copy.ok()),
         }
     }

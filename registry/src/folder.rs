@@ -54,7 +54,7 @@ pub enum PublishError {
     Key(#[from] KeyError),
     /// The bundle cannot be written.
     #[error(transparent)]
-    PackTable(#[from] PackError),
+    Pack(#[from] PackError),
     /// A file cannot be read or written.
     #[error(transparent)]
     File(#[from] FileError),

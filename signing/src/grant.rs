@@ -126,11 +126,11 @@ mod tests {
         let error = |text: String| GrantTerms::read(text.as_bytes()).unwrap_err();
         let newer = error(signed("unheard=of format=2\n"));
         assert!(newer.to_string().contains("format 2, and this Madake reads format 1; upgrade"));
-        assert!(newer.is_beyond_us());
-        assert!(error(signed(&line.replace("ssh-ed25519", "ssh-future"))).is_beyond_us());
+        assert!(newer.needs_upgrade());
+        assert!(error(signed(&line.replace("ssh-ed25519", "ssh-future"))).needs_upgrade());
         // This replacement changes the signer's algorithm, in base64, from `ssh-ed…` to `ssh-xx…`.
-        assert!(error(signed(&line).replace("c3NoLWVk", "c3NoLXh4")).is_beyond_us());
-        assert!(!error(signed(&line.replace("format=1", ""))).is_beyond_us());
+        assert!(error(signed(&line).replace("c3NoLWVk", "c3NoLXh4")).needs_upgrade());
+        assert!(!error(signed(&line.replace("format=1", ""))).needs_upgrade());
     }
 
     #[test]

@@ -28,7 +28,7 @@ pub enum StatementError {
 
 impl StatementError {
     /// Whether the statement may be valid, but needs a newer release to read it.
-    pub fn is_beyond_us(&self) -> bool {
+    pub fn needs_upgrade(&self) -> bool {
         matches!(self, Self::NewerFormat(_) | Self::UnsupportedKey)
     }
 }

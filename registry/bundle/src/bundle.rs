@@ -310,7 +310,7 @@ fn check_proofs(manifest: &[u8], proofs: &[Proof]) -> Result<SignedManifest, Bun
     // A grant in a newer format is skipped. That is safe: a missing grant can only reduce trust.
     let grants = of_kind(ProofKind::Grant)
         .map(|bytes| GrantTerms::read(bytes))
-        .filter(|grant| !grant.as_ref().is_err_and(|why| why.is_beyond_us()));
+        .filter(|grant| !grant.as_ref().is_err_and(|why| why.needs_upgrade()));
     let signed = SignedManifest::check(manifest, &signatures)?;
     let invalid_grant = |_| BundleError::Altered("a grant does not fit its signature".into());
     Ok(signed.with_grants(grants.collect::<Result<_, _>>().map_err(invalid_grant)?))
