@@ -9,11 +9,12 @@ import os
 import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import IO, Any
 
 from madake import process, program
 from madake.errors import MadakeError
+from madake.waiting import wait_in_slices
 
 Fields = dict[str, Any]
 
@@ -81,7 +82,8 @@ class Connection:
                     raise self.reason_for_end()
                 self._pending[number] = future
             self._write(line)
-        reply = future.result(timeout)
+        wait_in_slices(lambda seconds: wait([future], seconds).done, timeout)
+        reply = future.result(timeout=0)
         if not reply["ok"]:
             raise MadakeError(reply["error"])
         if reply.get("ignored"):

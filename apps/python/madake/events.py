@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from madake.connection import Fields
+from madake.waiting import wait_in_slices
 
 MAX_UNREAD = 10_000
 
@@ -43,12 +44,15 @@ class EventQueue:
             if left is not None and left <= 0 and waiting <= 0:
                 return
             with self._changed:
-                self._changed.wait_for(lambda: self._unread or self._has_ended, left)
+                wait_in_slices(self._wait_for_change, left)
                 if not self._unread:
                     return
                 event = self._unread.popleft()
             waiting -= 1
             yield event
+
+    def _wait_for_change(self, seconds: float) -> bool:
+        return self._changed.wait_for(lambda: bool(self._unread) or self._has_ended, seconds)
 
 
 class Callbacks:

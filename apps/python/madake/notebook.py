@@ -1,6 +1,7 @@
 """Shows a session's page in a notebook's cell."""
 
 import html
+import os
 import secrets
 import threading
 from collections.abc import Callable
@@ -46,8 +47,11 @@ class Redirect:
 
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self._server.server_port}{path}"
+        self._parent = os.getpid()
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
     def close(self) -> None:
-        self._server.shutdown()
+        # A forked process does not have the server's thread, and would wait for it for ever.
+        if os.getpid() == self._parent:
+            self._server.shutdown()
         self._server.server_close()

@@ -20,6 +20,7 @@ from madake.errors import MadakeError
 from madake.events import Callback, Callbacks, EventQueue
 from madake.notebook import Redirect, View
 from madake.objects import FixedGeometry, Geometry, SceneObject
+from madake.waiting import wait_in_slices
 
 GEOMETRY = "madake/geometry"
 MARKS = "madake/marks"
@@ -103,7 +104,7 @@ class Session:
     def wait(self, timeout: float | None = None) -> None:
         """Lets the callbacks run until the window is closed, Ctrl-C, or the time is up."""
         with contextlib.suppress(KeyboardInterrupt):
-            self._has_ended.wait(timeout)
+            wait_in_slices(self._has_ended.wait, timeout)
 
     def close(self) -> None:
         """Leaves the session, once somebody has this participant's work."""

@@ -9,6 +9,7 @@ import pytest
 from support import eventually
 
 import madake
+from madake.waiting import wait_in_slices
 
 
 def test_errors_have_madakes_message(host, join):
@@ -23,6 +24,17 @@ def test_errors_have_madakes_message(host, join):
     host.close()
     with pytest.raises(madake.MadakeError, match="has ended"):
         host.do("objects")
+
+
+def test_a_wait_with_no_end_is_made_of_short_ones_so_that_windows_sees_ctrl_c():
+    slices = []
+
+    def wait(seconds):
+        slices.append(seconds)
+        return len(slices) == 3
+
+    wait_in_slices(wait, None)
+    assert len(slices) == 3 and max(slices) < 1
 
 
 def is_running(process_id):
@@ -51,6 +63,7 @@ def test_a_forked_worker_neither_ends_the_session_nor_keeps_it_running():
     source = """
 import madake, os, sys
 session = madake.host(headless=True)
+session.view()
 if os.fork() == 0:
     sys.exit()
 os.wait()
