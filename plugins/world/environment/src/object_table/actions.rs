@@ -21,8 +21,14 @@ const LARGE_STATE: usize = 16 << 10;
 
 const NOT_HELD: &str = "you are not holding it";
 
-fn movement(part: Part, motion: Motion) -> Input {
+pub(super) fn movement(part: Part, motion: Motion) -> Input {
     if part == Part::BODY { Input::Move(motion) } else { Input::MovePart(part, motion) }
+}
+
+/// Takes an object for a user's action that neither grabs nor releases it.
+fn claim_with_same_grip(services: &Services, id: ObjectId) -> Result<()> {
+    let grip = services.directory.ownership(id)?.grip_of(services.me.id);
+    services.directory.claim(id, grip)
 }
 
 impl ObjectTable {
@@ -141,7 +147,7 @@ impl ObjectTable {
                 Input::Release
             }
             Action::Paint(colour) => {
-                services.directory.claim(id, grip)?;
+                claim_with_same_grip(services, id)?;
                 Input::Paint(colour)
             }
             Action::LoseSight if is_held => {
@@ -176,8 +182,7 @@ impl ObjectTable {
         value: ControlValue,
     ) -> Result<()> {
         if self.handle(id).is_none() {
-            let grip = services.directory.ownership(id)?.grip_of(services.me.id);
-            services.directory.claim(id, grip)?;
+            claim_with_same_grip(services, id)?;
         }
         self.with(id, |instance| {
             instance.follow_owner(services)?;
@@ -221,8 +226,7 @@ impl ObjectTable {
         id: ObjectId,
         adjustment: ScanAdjustment,
     ) -> Result<()> {
-        let grip = services.directory.ownership(id)?.grip_of(services.me.id);
-        services.directory.claim(id, grip)?;
+        claim_with_same_grip(services, id)?;
         self.input(services, id, Input::AdjustScan(adjustment))?;
         self.with(id, |instance| instance.save_now(services))
     }

@@ -1,12 +1,12 @@
 //! Replaces objects' whole states, and locks objects: what undo, reset and lock need of the table.
 
-use super::ObjectTable;
+use super::{ObjectTable, actions::movement};
 use crate::{model_config::SCAN, services::Services};
 use madake_module::Result;
 use madake_module::abi::{RSome, RVec};
 use madake_object::Input;
 use madake_world::directory::{Description, Grip, ObjectId};
-use madake_world::{Part, ScanAdjustment, ScanView, cells::Cell, link::Listing, scene::Shape};
+use madake_world::{ScanAdjustment, ScanView, cells::Cell, link::Listing, scene::Shape};
 
 impl ObjectTable {
     pub(crate) fn is_personal(&self, id: ObjectId) -> bool {
@@ -73,13 +73,10 @@ impl ObjectTable {
             return Ok(());
         }
         for part in entry.instance.presenter.moving_parts() {
-            let stopped = self.onward(services, id, part)?.stopped_at(services.host.now());
-            let input = if part == Part::BODY {
-                Input::Move(stopped)
-            } else {
-                Input::MovePart(part, stopped)
-            };
-            self.input(services, id, input)?;
+            // The object may have failed on an earlier part's input, or have removed this part.
+            let Ok(onward) = self.onward(services, id, part) else { continue };
+            let stopped = onward.stopped_at(services.host.now());
+            self.input(services, id, movement(part, stopped))?;
         }
         self.with(id, |instance| instance.save_now(services))
     }
