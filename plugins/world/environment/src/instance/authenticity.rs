@@ -5,7 +5,7 @@
 //! cannot verify tags, so it treats every message like that.
 
 use super::ObjectInstance;
-use crate::{headers::ObjectHeader, services::Services};
+use crate::{headers::ObjectHeader, latency::SendTime, services::Services};
 use madake_module::Result;
 use madake_object::{Message, records::Event};
 use madake_world::{channels::Envelope, roles::Role};
@@ -69,12 +69,18 @@ impl ObjectInstance {
         self.discard_stream(services)
     }
 
-    /// Tells the object that the next saved state replaces its own, if it has had an unverified tag.
-    pub(super) fn announce_revert(&mut self, services: &mut Services) -> Result<()> {
+    /// Gives the object a saved state. If it has had an unverified tag, it is first told that the state
+    /// replaces its own.
+    pub(super) fn restore_state(
+        &mut self,
+        services: &mut Services,
+        cause: Option<SendTime>,
+        state: Message,
+    ) -> Result<()> {
         if self.consistency.take_revert() {
             self.send_event(services, Event::Revert)?;
         }
-        Ok(())
+        self.call(services, cause, Some(&Event::Restore(state)))
     }
 
     /// Goes back to the signed state, if an unsigned message has changed this instance.
@@ -87,8 +93,7 @@ impl ObjectInstance {
         }
         // This fails for a module that saves no state, in which nothing lasts.
         let Ok(state) = self.initial_state(services, &self.description) else { return Ok(()) };
-        self.announce_revert(services)?;
         let state = Message::new(services.me.id, services.host.now(), &state);
-        self.send_event(services, Event::Restore(state))
+        self.restore_state(services, None, state)
     }
 }

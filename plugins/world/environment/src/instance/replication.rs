@@ -214,9 +214,8 @@ impl ObjectInstance {
         let saved =
             services.latency.send_time(services.host.now(), author, stamp, checkpoint.arrived)?;
         self.set_lag(services, checkpoint.lag, saved.sent);
-        self.announce_revert(services)?;
         let state = Message::new(author, saved.sent, &checkpoint.state);
-        self.call(services, Some(saved), Some(&Event::Restore(state)))?;
+        self.restore_state(services, Some(saved), state)?;
         self.schedule_retiming(services, saved);
         Ok(())
     }
