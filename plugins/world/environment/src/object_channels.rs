@@ -6,7 +6,7 @@ use madake_kit::Subscriptions;
 use madake_module::{Result, Time};
 use madake_object::FrameKind;
 use madake_world::channels::{ChannelId, Channels, Delivery, Envelope};
-use madake_world::{Batch, Fidelity, PeerId, cells::Cell, directory::MAX_STATE};
+use madake_world::{Batch, Fidelity, PeerId, cells::Cell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
@@ -101,9 +101,6 @@ impl ObjectChannels {
         kind: FrameKind,
         bytes: &[u8],
     ) -> Result<()> {
-        if bytes.len() > MAX_STATE {
-            return Err("a frame may have a megabyte".into());
-        }
         self.scratch.clear();
         HeaderCompressor::write_full(header, &mut self.scratch);
         self.scratch.extend_from_slice(bytes);

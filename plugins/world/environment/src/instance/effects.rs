@@ -5,9 +5,10 @@ use crate::services::{DRY_RUN_ID, Services};
 use crate::{headers::ObjectHeader, latency::SendTime, marks, shapes::to_scene_shape, sounds};
 use madake_module::{Result, Time, abi::RArc};
 use madake_object::{Shape, records::Effect};
+use madake_world::directory::{Grip, MAX_STATE};
 use madake_world::environment::{self, Handle};
 use madake_world::scene::{Anchor, Change};
-use madake_world::{Motion, Part, cells::Cell, directory::Grip, sounds::Sound};
+use madake_world::{Motion, Part, cells::Cell, sounds::Sound};
 
 impl ObjectInstance {
     /// Carries out one effect, unless an earlier effect of the same call has stopped the object.
@@ -66,6 +67,9 @@ impl ObjectInstance {
                     return Ok(());
                 };
                 return services.object_channels.send_reliably(header, self.cell, &bytes);
+            }
+            Effect::Frame(_, bytes) if bytes.len() > MAX_STATE => {
+                return Err("a frame may have a megabyte".into());
             }
             Effect::Frame(kind, bytes) => {
                 // A frame may be sent late, so it carries no term, with which it would outrank saved states.
