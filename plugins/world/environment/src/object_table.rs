@@ -106,9 +106,13 @@ impl ObjectTable {
         }
         if let Some(old) = &old {
             self.by_name.remove(&(old.name.clone(), id));
+            services.names.remove(&old.name, id);
         }
         if let Some(new) = &new {
             self.by_name.insert((new.name.clone(), id));
+            if new.belongs_to.is_none() {
+                services.names.insert(&new.name, id);
+            }
         }
         for anchor in old.iter().flat_map(|old| marks::anchors_of(services, old)) {
             self.marks.remove(&(anchor, id));
@@ -123,9 +127,6 @@ impl ObjectTable {
         match (old, &new) {
             (None, Some(new)) => {
                 debug!(%id, name = ?new.name, module = ?new.module.name, "an object appears");
-                if new.belongs_to.is_none() {
-                    services.names.insert(&new.name, id);
-                }
                 if !marks::is_voxels(new) {
                     services.events.push(Event::Added(id, new.name.clone()));
                 }
@@ -138,7 +139,6 @@ impl ObjectTable {
                 }
                 services.directory.set_running(id, false)?;
                 services.scene.change(id, Part::BODY, Change::Remove)?;
-                services.names.remove(&old.name, id);
                 if !marks::is_voxels(&old) {
                     services.events.push(Event::Removed(id, old.name));
                 }

@@ -4,7 +4,8 @@ use madake_module::Result;
 use madake_module::abi::{RSlice, RVec};
 use madake_object::records::{self, Query};
 use madake_object::{Participant, service::QueriesProvider};
-use madake_world::{Part, channels::Channels, directory::ObjectId, scene::Scene};
+use madake_world::directory::{MAX_NAME_BYTES, ObjectId};
+use madake_world::{Part, channels::Channels, scene::Scene};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -24,8 +25,13 @@ impl NameIndex {
     }
 
     /// `stem`, or if an object has that name, `stem` with the first number from 2 that none has.
+    /// The stem is cut if the number would make the name too long.
     pub(crate) fn unused(&self, stem: &str) -> String {
-        let numbered = (2..).map(|number| format!("{stem}-{number}"));
+        let numbered = (2..).map(|number| {
+            let suffix = format!("-{number}");
+            let end = stem.floor_char_boundary(MAX_NAME_BYTES - suffix.len());
+            format!("{}{suffix}", &stem[..end])
+        });
         let mut names = [stem.to_owned()].into_iter().chain(numbered);
         names.find(|name| self.find(name).is_none()).unwrap_or_default()
     }
@@ -77,5 +83,20 @@ impl QueriesProvider for QueryHandler {
             _ => {}
         }
         Ok(answer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_numbered_name_is_never_too_long() {
+        let names = NameIndex::default();
+        let longest = "é".repeat(MAX_NAME_BYTES / 2);
+        names.insert("jaw", ObjectId(1));
+        names.insert(&longest, ObjectId(2));
+        assert_eq!(names.unused("jaw"), "jaw-2");
+        assert_eq!(names.unused(&longest), format!("{}-2", "é".repeat(99)));
     }
 }

@@ -38,8 +38,7 @@ impl ObjectTable {
     fn remove_marks_on(&mut self, services: &mut Services, id: ObjectId) -> Result<()> {
         let mut orphans = self.marks_on(id);
         while let Some(mark) = orphans.pop() {
-            // A personal mark of another participant cannot be removed. The scene hides it, since
-            // its anchor has gone.
+            // If a mark cannot be removed, the scene hides it, since its anchor has gone.
             if self.instances.get(mark).is_some() && services.directory.remove(mark).is_ok() {
                 self.refresh(services, mark)?;
                 orphans.extend(self.marks_on(mark));
