@@ -134,6 +134,10 @@ impl Editor {
         id: ObjectId,
         action: Action,
     ) -> Result<()> {
+        if let Action::Release = action {
+            // This comes first, since the release fails if the object has been removed or taken meanwhile.
+            self.drags.remove(&id);
+        }
         if table.is_personal(id) || table.handle(id).is_some() {
             return table.act(services, id, action, false);
         }
@@ -155,7 +159,6 @@ impl Editor {
         };
         table.act(services, id, action, is_change)?;
         match action {
-            Action::Release => _ = self.drags.remove(&id),
             Action::Grab(..) if !is_in_drag => _ = self.drags.insert(id, step),
             _ => self.record(step),
         }

@@ -133,12 +133,14 @@ impl History {
             None => self.batch += 1,
         }
         let Stack { steps, bytes } = &mut self.stacks[direction as usize];
+        // Counting the batches takes a pass over all the steps, so only a batch's first step does that.
+        let begins_batch = steps.back().is_none_or(|(_, batch)| *batch != self.batch);
         *bytes += step.bytes();
         steps.push_back((step, self.batch));
         let is_too_long = |steps: &VecDeque<(Step, u64)>| {
             let starts =
                 steps.iter().zip(steps.iter().skip(1)).filter(|(one, next)| one.1 != next.1);
-            steps.len() > MAX_BATCHES && starts.count() >= MAX_BATCHES
+            begins_batch && steps.len() > MAX_BATCHES && starts.count() >= MAX_BATCHES
         };
         while (*bytes > MAX_BYTES || is_too_long(steps))
             && let Some(oldest) =
