@@ -141,3 +141,22 @@ fn describe(object: ObjectId, name: &str, control: &Control) -> Option<controls:
     };
     Some(controls::Control { object, name: name.into(), kind })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_object_has_64_controls_at_most_and_their_text_is_cut_to_200_characters() {
+        let mut table = ControlTable::default();
+        let text = |length: usize| Control::Text("é".repeat(length));
+        let mut set = |nth: usize| {
+            table.set(ObjectId(1), &format!("text {nth}"), Some(text(200 + nth)), true)
+        };
+        assert!((0..64).all(|nth| set(nth).is_ok()));
+        assert_eq!(set(64).unwrap_err().to_string(), "an object may have 64 controls");
+        for name in ["text 0", "text 1"] {
+            assert_eq!(table.find(ObjectId(1), name), Some(&text(200)));
+        }
+    }
+}
