@@ -15,6 +15,8 @@ const TILE_NUMBER_BITS: u32 = 20;
 const MAX_COORDINATE: i32 = (1 << (TILE_BITS + TILE_NUMBER_BITS - 1)) - 1;
 /// The number of the first grid cell. Lower numbers are reserved, and 0 is [`Cell::WHOLE`].
 const FIRST_GRID_NUMBER: u64 = 1 << (2 * TILE_BITS);
+/// How many numbers the grid's cells take. The channels of a higher number could be anybody's.
+const GRID_CELLS: u64 = 1 << (2 * (TILE_BITS + TILE_NUMBER_BITS));
 /// How far an object must be outside its cell before it changes cell, in cell widths.
 const HYSTERESIS: f64 = 0.125;
 
@@ -43,9 +45,10 @@ impl Cell {
         Self(FIRST_GRID_NUMBER + ((tile << TILE_BITS | x) << TILE_BITS | z))
     }
 
-    /// The cell's grid coordinates along X and Z, or `None` for [`WHOLE`](Self::WHOLE).
+    /// The cell's grid coordinates along X and Z, or `None` for [`WHOLE`](Self::WHOLE) and for
+    /// any other number that is no cell of the grid.
     pub fn coordinates(self) -> Option<[i32; 2]> {
-        let number = self.0.checked_sub(FIRST_GRID_NUMBER)?;
+        let number = self.0.checked_sub(FIRST_GRID_NUMBER).filter(|number| *number < GRID_CELLS)?;
         let bits = |from: u32, count: u32| (number >> from & ((1 << count) - 1)) as i32;
         Some([1, 0].map(|nth| {
             let tile = bits(2 * TILE_BITS + nth * TILE_NUMBER_BITS, TILE_NUMBER_BITS);
@@ -130,5 +133,20 @@ mod tests {
             cell.coordinates().unwrap()[0]
         });
         assert_eq!(columns, [0, 0, 0, 1, 1, 0, MAX_COORDINATE]);
+    }
+
+    #[test]
+    fn a_number_outside_the_grid_has_no_coordinates() {
+        for number in [0, FIRST_GRID_NUMBER - 1, FIRST_GRID_NUMBER + GRID_CELLS, 1 << 62, u64::MAX]
+        {
+            assert_eq!(Cell(number).coordinates(), None);
+        }
+    }
+
+    #[test]
+    fn a_cell_is_from_a_centimetre_to_10_000_km_wide() {
+        let are_taken = ["0.0099", "0.01m", "10000000", "10000001", "NaN"]
+            .map(|text| text.parse::<Grid>().is_ok());
+        assert_eq!(are_taken, [false, true, true, false, false]);
     }
 }

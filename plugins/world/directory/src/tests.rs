@@ -3,7 +3,8 @@
 mod format;
 mod keeping;
 
-use crate::{cell_replicas::CellReplicas, entry::DirectoryEntry, message::DirectoryMessage};
+use crate::entry::{Claim, DirectoryEntry, Relocation};
+use crate::{cell_replicas::CellReplicas, message::DirectoryMessage};
 use madake_module::Time;
 use madake_world::cells::{Cell, Grid};
 use madake_world::channels::{self, Delivery, Envelope, Peer};
@@ -514,4 +515,40 @@ fn whoever_takes_an_object_as_it_leaves_their_range_can_give_it_up() {
     assert!(
         session.peers[0].with_replica_of(JAW, |replica| replica.claim(JAW, Grip::Firm)).is_ok()
     );
+}
+
+#[test]
+fn a_move_to_a_cell_that_the_session_cannot_have_makes_nobody_hold_it() {
+    let sessions = [
+        (TestSession::among_cells(2), Cell::at([0, 0]), Cell::WHOLE),
+        (TestSession::apart(2), Cell::WHOLE, Cell::at([5, 5])),
+    ];
+    for (mut session, from, to) in sessions {
+        let moved = DirectoryEntry {
+            description: Some(description("drone")),
+            claim: Claim::default().taken_by(PeerId(1), Grip::None),
+            relocation: Some(Relocation { moves: 1, cell: to }),
+            ..DirectoryEntry::default()
+        };
+        session.inject(1, &DirectoryMessage::Change(ObjectId(99), Cow::Owned(moved)).encode(from));
+        session.run(Duration::from_secs(35));
+        assert!(session.peers[1].cells().all(|cell| cell != to));
+    }
+}
+
+#[test]
+fn another_peers_personal_object_can_be_removed_and_not_taken_and_its_removal_is_not_kept() {
+    let mut session = TestSession::apart(2);
+    session.set_connected(&[(0, 1)], true);
+    let stylus = Description { belongs_to: Some(PeerId(1)).into(), ..description("stylus") };
+    let id = session.peers[1].add(session.now, stylus).unwrap();
+    session.settle();
+    assert!(session.peers[0].with_replica_of(id, |replica| replica.claim(id, Grip::None)).is_err());
+    session.peers[0].remove(session.now, id).unwrap();
+    session.settle();
+    assert!(session.peers[1].take_events().contains(&Event::Removed(id)));
+    for peer in &mut session.peers {
+        assert!(peer.entry(id).is_none() && !peer.has_unshared_work());
+        assert!(peer.take_update(session.now).records.iter().all(|record| record.key != id.0));
+    }
 }

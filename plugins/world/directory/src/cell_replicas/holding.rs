@@ -139,8 +139,9 @@ impl CellReplicas {
         self.next_revisit = Some(now + REVISIT_INTERVAL);
         let work = self.known.iter().filter(|(id, known)| self.is_work(*id, &known.entry));
         let cells = BTreeSet::from_iter(work.flat_map(|(_, known)| known.cells.iter().copied()));
-        let mut cells =
-            Vec::from_iter(cells.into_iter().filter(|cell| !self.held.contains_key(cell)));
+        // A peer may have said that an object has moved to a number that is no cell of the grid.
+        let is_wanted = |cell: &Cell| cell.coordinates().is_some() && !self.held.contains_key(cell);
+        let mut cells = Vec::from_iter(cells.into_iter().filter(is_wanted));
         let visited = cells.partition_point(|cell| *cell <= self.last_revisited);
         cells.rotate_left(visited);
         for cell in cells.into_iter().take(count) {

@@ -145,9 +145,9 @@ impl CellReplicas {
         let new = merged.relocation.map_or(old, |relocation| relocation.cell);
         let is_saved_anew = merged.version() != version;
         let is_ours = merged.claim.owner == Some(self.me);
-        if new != old && new.coordinates().is_some() && is_ours && self.has_room_for(new) {
+        if new != old && is_ours {
             // We claimed the object as it left. Hold its new cell, so that we can give it up there.
-            self.retain_cell(now, new)?;
+            self.retain_if_room(now, new);
         }
         // Merge into the new cell first, so that the object is always live in some cell.
         for cell in [new, old, cell] {
