@@ -8,6 +8,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
+/// A handoff that has not ended is refused after this many reports of progress with nothing new. With
+/// cells its sender may be no peer of ours, and then we never hear that it has left.
+const MAX_IDLE_REPORTS: u32 = 60;
 
 struct IncomingHandoff {
     number: u64,
@@ -18,6 +21,8 @@ struct IncomingHandoff {
     /// How many entries and bundles were sent, once the handoff has ended.
     sent: Option<u64>,
     next_progress: Time,
+    /// How many reports of progress have been sent since an entry or a bundle was last received.
+    idle_reports: u32,
 }
 
 /// A bundle that a peer has handed off, and that the caller must fetch.
@@ -47,12 +52,19 @@ impl HandoffReceiver {
         match (message, handoff) {
             (HandoffMessage::Begin, _) => {
                 let next_progress = now + PROGRESS_INTERVAL;
-                let handoff =
-                    IncomingHandoff { number, received: 0, fetching: 0, sent: None, next_progress };
+                let handoff = IncomingHandoff {
+                    number,
+                    received: 0,
+                    fetching: 0,
+                    sent: None,
+                    next_progress,
+                    idle_reports: 0,
+                };
                 self.incoming.insert(from, handoff);
             }
             (HandoffMessage::Bundle(reference), Some(handoff)) => {
                 handoff.fetching += 1;
+                handoff.idle_reports = 0;
                 self.wanted_bundles.push(WantedBundle { from, number, reference });
             }
             (HandoffMessage::End(sent), Some(handoff)) => handoff.sent = Some(sent),
@@ -64,6 +76,7 @@ impl HandoffReceiver {
     pub(crate) fn count_entry(&mut self, from: PeerId) {
         if let Some(handoff) = self.incoming.get_mut(&from) {
             handoff.received += 1;
+            handoff.idle_reports = 0;
         }
     }
 
@@ -85,7 +98,11 @@ impl HandoffReceiver {
     /// that `is_leaving` gives no receipt.
     pub(crate) fn handle_time(&mut self, now: Time, is_leaving: bool) {
         self.incoming.retain(|peer, handoff| {
-            if is_leaving || handoff.sent.is_some() && handoff.fetching == 0 {
+            let is_over = match handoff.sent {
+                Some(_) => handoff.fetching == 0,
+                None => handoff.idle_reports >= MAX_IDLE_REPORTS,
+            };
+            if is_leaving || is_over {
                 let is_whole = !is_leaving && handoff.sent == Some(handoff.received);
                 let answer =
                     if is_whole { HandoffMessage::Receipt } else { HandoffMessage::Refusal };
@@ -94,6 +111,7 @@ impl HandoffReceiver {
             }
             if handoff.next_progress <= now {
                 handoff.next_progress = now + PROGRESS_INTERVAL;
+                handoff.idle_reports += 1;
                 self.outbox.push((
                     Delivery::ReliableTo(*peer),
                     handoff.number,
@@ -106,5 +124,22 @@ impl HandoffReceiver {
 
     pub(crate) fn deadline(&self) -> Option<Time> {
         self.incoming.values().map(|handoff| handoff.next_progress).min()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_handoff_whose_sender_has_fallen_silent_is_refused_and_forgotten() {
+        let mut receiver = HandoffReceiver::default();
+        receiver.handle_message(Time::default(), PeerId(1), 7, HandoffMessage::Begin);
+        while let Some(now) = receiver.deadline() {
+            receiver.handle_time(now, false);
+            assert!(receiver.outbox.len() <= MAX_IDLE_REPORTS as usize + 1);
+        }
+        let refusal = (Delivery::ReliableTo(PeerId(1)), 7, HandoffMessage::Refusal);
+        assert_eq!(receiver.outbox.last(), Some(&refusal));
     }
 }
