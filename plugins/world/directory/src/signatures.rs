@@ -104,6 +104,8 @@ impl MessageSignatures {
             let mut newer = new.change.clone();
             changes.retain(|old| adds_to(&mut newer, &old.change));
             changes.insert(0, new);
+            // A change is large, and this list is kept even for an object that has been removed.
+            changes.shrink_to_fit();
         }
     }
 
@@ -145,5 +147,30 @@ impl MessageSignatures {
             messages.push([encode(change), signature.clone()].concat());
         }
         messages
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::permissions::id_in_range;
+    use madake_module::abi::RSome;
+    use madake_world::PeerId;
+
+    #[test]
+    fn an_unsigned_tombstone_is_admitted_only_for_a_personal_object() {
+        let rights = Rights { editing_key: RSome([0; 32]), ..Rights::without_owner() };
+        let mut signatures = MessageSignatures::new(&rights).unwrap();
+        let now = Time::default();
+        let envelope = Envelope { from: PeerId(1), stamp: now, arrived: now, is_reliable: true };
+        let mut admits = |has_personal_id: bool, is_personal: bool| {
+            let tombstone =
+                DirectoryEntry { removed: true, is_personal, ..DirectoryEntry::default() };
+            let change =
+                DirectoryMessage::Change(id_in_range(7, has_personal_id), Cow::Owned(tombstone));
+            signatures.admit(envelope, &change.encode(Cell::WHOLE))
+        };
+        assert!(admits(true, true));
+        assert!(!admits(true, false) && !admits(false, true) && !admits(false, false));
     }
 }
