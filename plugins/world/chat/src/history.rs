@@ -102,9 +102,14 @@ impl History {
         differing.flat_map(|(_, author)| &author.lines).cloned().collect()
     }
 
-    /// The stored form: the lines one after the other, so that two stored forms in a row are one too.
+    /// The stored form: the lines one after the other in any order, so that two stored forms in a row are
+    /// one too.
     pub(crate) fn to_stored(&self) -> Vec<u8> {
-        self.lines().iter().flat_map(madake_kit::encoded).collect()
+        let mut stored = Vec::with_capacity(self.bytes);
+        for line in self.authors.values().flat_map(|author| &author.lines) {
+            madake_kit::encode(line, &mut stored);
+        }
+        stored
     }
 
     pub(crate) fn from_stored(mut bytes: &[u8]) -> Self {

@@ -22,7 +22,12 @@ const REQUEST_COST: Duration = Duration::from_secs(10);
 const REQUEST_BURST: Duration = Duration::from_secs(60);
 /// A peer that owes an answer is not asked again for this long.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
+/// An answer that takes longer than this may be refused.
+const MAX_ANSWER_DELAY: Duration = Duration::from_secs(600);
 const MIN_REQUEST_INTERVAL: Duration = Duration::from_secs(1);
+/// How often idle peers are forgotten. Some senders are heard after they have left, and with cells some
+/// never join or leave at all.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 /// The shortest interval of the timer for summaries.
 const MIN_SUMMARY_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -45,6 +50,15 @@ struct PeerState {
     asked: Option<Time>,
 }
 
+impl PeerState {
+    /// Whether the peer owes no answer and has its whole allowance, as a new peer does.
+    fn is_idle(&self, now: Time) -> bool {
+        !self.lines.exceeds(now, Duration::ZERO)
+            && !self.requests.exceeds(now, Duration::ZERO)
+            && self.asked.is_none_or(|asked| now.since(asked) >= MAX_ANSWER_DELAY)
+    }
+}
+
 /// The greatest Lamport clock that is accepted. No honest one comes near it, and it keeps rising, so
 /// nobody can write a line that every later one would be sorted before.
 fn max_clock(unix_seconds: u64) -> u64 {
@@ -58,6 +72,7 @@ pub(crate) struct Replica {
     own_lines: LeakyBucket,
     peers: BTreeMap<PeerId, PeerState>,
     next_request: Time,
+    next_sweep: Time,
     pub(crate) outbox: Vec<(Delivery, Message)>,
     pub(crate) events: Vec<ChatEvent>,
 }
@@ -73,6 +88,7 @@ impl Replica {
             own_lines: LeakyBucket::default(),
             peers: BTreeMap::new(),
             next_request: now,
+            next_sweep: now,
             outbox: Vec::new(),
         }
     }
@@ -105,6 +121,10 @@ impl Replica {
         from: PeerId,
         message: Message,
     ) {
+        if now >= self.next_sweep {
+            self.next_sweep = now + SWEEP_INTERVAL;
+            self.peers.retain(|_, peer| !peer.is_idle(now));
+        }
         let peer = self.peers.entry(from).or_default();
         let is_plausible = |line: &Line| line.clock <= max_clock(unix_seconds);
         match message {
@@ -159,5 +179,22 @@ impl Replica {
         for line in self.history.merge(lines) {
             self.events.push(ChatEvent { message: (&line).into(), is_history });
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn senders_who_never_leave_are_forgotten() {
+        let mut now = Time::default();
+        let me = Peer { id: PeerId(0), name: "host".into() };
+        let mut replica = Replica::new(now, me, History::default());
+        for sender in 1..1000 {
+            now = now + Duration::from_secs(10);
+            replica.handle_message(now, 0, PeerId(sender), Message::Summary(1));
+        }
+        assert!(replica.peers.len() < 70);
     }
 }

@@ -1,5 +1,5 @@
 use crate::history::{History, MAX_BYTES};
-use crate::line::Line;
+use crate::line::{Line, text_of};
 use crate::replica::{Message, Replica};
 use madake_module::Time;
 use madake_world::PeerId;
@@ -161,6 +161,7 @@ fn markup_stays_and_control_characters_go() {
     for refused in [" \n", &"é".repeat(2001)] {
         assert!(room.replicas[0].say(room.now, 0, refused).is_err());
     }
+    assert!(text_of(&"é".repeat(2000)).is_ok());
     for forged in [line(1, 9, "a\u{1b}[2J"), line(7, 9, "in another's name")] {
         room.replicas[0].handle_message(room.now, 0, PeerId(1), Message::Said(forged));
     }
