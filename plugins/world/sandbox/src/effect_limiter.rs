@@ -203,3 +203,57 @@ fn size_of_control(control: &Control) -> usize {
     let Control::Choice { options, .. } = control else { return CONTROL_BYTES };
     CONTROL_BYTES + options.iter().map(|option| size_of::<String>() + option.len()).sum::<usize>()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_object::{Align, Motion};
+
+    fn check(effects: &[Effect]) -> Result<usize> {
+        let bytes = Vec::from_iter(effects.iter().flat_map(records::one));
+        EffectLimiter::new().check_effects(Time::default(), &mut ResourceUsage::default(), &bytes)
+    }
+
+    /// Checks that a guest may have `limit` effects that `nth` makes, and is stopped for one more.
+    fn expect_limit(limit: u32, unit: &str, nth: impl Fn(u32) -> Effect<'static>) {
+        let effects = Vec::from_iter((0..=limit).map(nth));
+        assert!(check(&effects[..limit as usize]).is_ok());
+        let error = check(&effects).unwrap_err().to_string();
+        assert!(error.ends_with(unit), "{error}");
+    }
+
+    #[test]
+    fn effects_may_reach_their_limits_and_not_pass_them() {
+        let never = Some(Time::from_nanos(i64::MAX));
+        expect_limit(16_384, "effects of one event", |_| Effect::Handle(Part::BODY));
+        expect_limit(4096, "parts of one object", |nth| Effect::Handle(Part(nth)));
+        expect_limit(256, "timers of one object", |nth| Effect::Timer(Timer(nth), never));
+        expect_limit(1000, "lines logged a second", |_| Effect::Log("hello"));
+        expect_limit(2000, "sounds a second", |_| Effect::Sound(Part::BODY, "a.wav", 1.0));
+        let takes_label =
+            |length: usize| check(&[Effect::Label(Part::BODY, &"x".repeat(length))]).is_ok();
+        assert!(takes_label(2048) && !takes_label(2049));
+    }
+
+    #[test]
+    fn a_copy_with_damaged_effects_gives_back_all_that_it_has_used() {
+        let mesh = Shape::Mesh { positions: vec![[0.0; 3]; 3], triangles: vec![[0, 1, 2]] };
+        let text = Shape::Text { text: "hello".into(), height: 0.1, align: Align::Left };
+        let choice = Control::Choice { value: "a".into(), options: vec!["a".into(), "b".into()] };
+        let pairs = [
+            [Effect::Shape(Part(1), mesh), Effect::Remove(Part(1))],
+            [Effect::Shape(Part::BODY, text), Effect::Motion(Part(2), Motion::default())],
+            [Effect::Control("side", Some(choice)), Effect::Control("side", None)],
+            [Effect::Timer(Timer(0), Some(Time::from_nanos(9))), Effect::SendReliably(b"hello")],
+        ];
+        let samples = pairs.map(|pair| Vec::from_iter(pair.iter().flat_map(records::one)));
+        madake_fuzz::bytes(&samples, 5000, |effects| {
+            let mut limiter = EffectLimiter::new();
+            let mut usage = ResourceUsage::default();
+            let is_accepted = limiter.check_effects(Time::default(), &mut usage, effects).is_ok();
+            limiter.release(&usage);
+            assert_eq!((limiter.parts, limiter.shape_bytes), (0, 0));
+            is_accepted
+        });
+    }
+}

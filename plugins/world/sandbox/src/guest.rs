@@ -205,3 +205,53 @@ impl RunningGuest {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{compiler::compile, wasm_instance::tests::endless_program};
+    use madake_module::{abi::RArc, provide};
+    use madake_object::{records::Event, service::QueriesProvider};
+    use madake_world::sandbox::Program;
+
+    struct NoAnswers;
+
+    impl QueriesProvider for NoAnswers {
+        fn ask(&mut self, _: RSlice<'_, u8>) -> Result<RVec<u8>> {
+            Ok(RVec::new())
+        }
+    }
+
+    fn endless_guest(busy_guests: &BusyGuestCount) -> SandboxedModule {
+        let program =
+            Program { name: "test/endless".into(), code: RArc::new(endless_program().into()) };
+        let compiled = compile(program, RVec::new()).unwrap();
+        let instances = compiled.recv().unwrap().unwrap();
+        let mut guest =
+            SandboxedModule::new(String::new(), compiled, Box::new(|_| None), busy_guests.clone());
+        guest.running.as_mut().unwrap().instances = Some(instances);
+        guest
+    }
+
+    /// Gives a guest `events` in the turn with this number, and returns what is left of its slice.
+    fn run_turn(guest: &mut SandboxedModule, turn: i64, events: &[u8]) -> Duration {
+        let queries: Queries = provide(NoAnswers);
+        guest.handle(1, Time::from_nanos(turn), events.into(), &mut RVec::new(), &queries).unwrap();
+        guest.running.as_ref().unwrap().slice_left
+    }
+
+    #[test]
+    fn a_guest_has_8_ms_in_a_turn_and_busy_guests_share_16() {
+        let busy_guests = BusyGuestCount::default();
+        let mut idle = endless_guest(&busy_guests);
+        let mut busy = Vec::new();
+        for (turn, milliseconds) in [(1, 8.0), (2, 8.0), (3, 16.0 / 3.0), (4, 4.0)] {
+            let mut guest = endless_guest(&busy_guests);
+            assert!(run_turn(&mut guest, turn, &records::one(&Event::Save)).is_zero());
+            busy.push(guest);
+            assert_eq!(busy_guests.get(), busy.len());
+            let slice = run_turn(&mut idle, turn, &[]);
+            assert!((slice.as_secs_f64() * 1e3 - milliseconds).abs() < 1e-3, "{slice:?}");
+        }
+    }
+}

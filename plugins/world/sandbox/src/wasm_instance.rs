@@ -118,6 +118,10 @@ impl WasmInstance {
     /// Runs the current call for one step, and also returns the instructions charged. The engine
     /// charges for all the instructions of a function, even if it skips most of them.
     pub(crate) fn step(&mut self) -> Result<(StepResult, u64)> {
+        self.step_timed_by(thread_cpu_milliseconds)
+    }
+
+    fn step_timed_by(&mut self, milliseconds: impl Fn() -> i64) -> Result<(StepResult, u64)> {
         let Some(call) = self.call.take() else { return Ok((StepResult::Done, 0)) };
         let store = &mut self.store;
         // A bulk memory operation or a long block cannot be split, so it gets all the fuel that it
@@ -128,13 +132,13 @@ impl WasmInstance {
         let length = Val::I32(store.data().input.len() as i32);
         // Only a resumed call can run code whose fuel was charged in an earlier step, so only its
         // CPU time needs measuring.
-        let began = (!matches!(call, ResumableCall::New(_))).then(thread_cpu_milliseconds);
+        let began = (!matches!(call, ResumableCall::New(_))).then(&milliseconds);
         let outcome = match call {
             ResumableCall::New(arguments) => self.entry.call_resumable(&mut *store, arguments),
             ResumableCall::Paused(call) => call.resume(&mut *store),
             ResumableCall::AwaitingAnswer(call) => call.resume(&mut *store, &[length]),
         };
-        UNINTERRUPTED_TIME.check(began.map_or(0, |began| thread_cpu_milliseconds() - began))?;
+        UNINTERRUPTED_TIME.check(began.map_or(0, |began| milliseconds() - began))?;
         let (step, rest) = match outcome.map_err(|why| explain_trap(store, &why, self.depth))? {
             TypedResumableCall::Finished(()) => (StepResult::Done, None),
             TypedResumableCall::OutOfFuel(call) => {
@@ -293,5 +297,40 @@ impl ResourceLimiter for MemoryLimiter {
 
     fn memories(&self) -> usize {
         1
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+    use std::cell::Cell;
+
+    /// A program whose entry point is `(loop (br 0))`.
+    pub(crate) fn endless_program() -> Vec<u8> {
+        let sections: [&[u8]; 6] = [
+            b"\0asm\x01\0\0\0",
+            b"\x01\x07\x01\x60\x03\x7f\x7e\x7f\0",
+            b"\x03\x02\x01\0",
+            b"\x05\x03\x01\0\x01",
+            b"\x07\x1a\x02\x06memory\x02\0\x0dmadake_handle\0\0",
+            b"\x0a\x09\x01\x07\0\x03\x40\x0c\0\x0b\x0b",
+        ];
+        sections.concat()
+    }
+
+    #[test]
+    fn a_step_may_take_100_ms_and_no_more() {
+        let mut instance = WasmInstance::new(&endless_program()).unwrap();
+        instance.begin(0, Time::default(), Vec::new());
+        assert!(matches!(instance.step(), Ok((StepResult::Paused, _))));
+        let mut error_after = |milliseconds: i64| {
+            let clock = Cell::new(0);
+            instance.step_timed_by(|| clock.replace(milliseconds)).err().map(|why| why.to_string())
+        };
+        assert_eq!(error_after(100), None);
+        assert_eq!(
+            error_after(101).as_deref(),
+            Some("it passed the limit of 100 ms of work that cannot be suspended")
+        );
     }
 }
