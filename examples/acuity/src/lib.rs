@@ -194,3 +194,35 @@ impl Object for EyeChart {
 }
 
 madake_object::export_object!(EyeChart);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_test_can_be_taken_further_from_any_state_that_is_accepted() {
+        let viewing = ViewingSetup { distance: 3.0, bar: 100.0 };
+        let samples = [TestKind::Acuity, TestKind::Contrast].map(|kind| {
+            let mut test = EyeTest::new(kind, viewing, 1);
+            test.staircase.answer(true);
+            test.staircase.answer(false);
+            encode(&State {
+                revision: (1, Some(PeerId(1))),
+                viewing,
+                observer: "left eye".into(),
+                test: Some(test),
+                results: vec!["logMAR 0.10".into()],
+            })
+        });
+        madake_fuzz::bytes(&samples, 2000, |bytes| {
+            let Some(state) = decode(bytes).filter(State::is_valid) else { return false };
+            state.status();
+            if let Some(mut test) = state.test {
+                assert!(test.ring(state.viewing).gap.is_finite());
+                test.staircase.answer(true);
+                test.result();
+            }
+            true
+        });
+    }
+}

@@ -284,7 +284,7 @@ madake_object::export_object!(Handball);
 #[cfg(test)]
 mod tests {
     use super::*;
-    use madake_object::{Motion, Pair, Part};
+    use madake_object::{Motion, Pair, Part, PeerId};
 
     const MINUTE: Duration = Duration::from_secs(60);
 
@@ -347,5 +347,39 @@ mod tests {
         assert!(report(|game| game.ball.position[0] = f64::NAN).is_none());
         assert!(report(|game| game.pause = f64::INFINITY).is_none());
         assert!(Pair::<Handball>::new(r#"{"players": 11}"#).is_err());
+    }
+
+    /// A court that takes each request for another player's message, which [`Pair`] cannot forge.
+    struct Listener(Handball);
+
+    impl Object for Listener {
+        fn create(context: &mut Context, setup: Setup) -> Result<Self> {
+            Handball::create(context, setup).map(Self)
+        }
+
+        fn request(&mut self, context: &mut Context, bytes: &[u8]) -> Result<Vec<u8>> {
+            let message = Message::new(PeerId(1), context.now(), bytes);
+            self.0.receive(context, message);
+            self.0.input(context, hand_at(0.0));
+            self.0.ownership_changed(context);
+            self.0.tick(context, 0.02);
+            Ok(Vec::new())
+        }
+    }
+
+    #[test]
+    fn play_goes_on_after_a_damaged_update() {
+        let mut pair = Pair::<Listener>::new("{}").unwrap();
+        let mut game = pair.owner().0.authority.game.clone();
+        game.add_player(PeerId(0), "host");
+        game.add_player(PeerId(1), "guest");
+        game.turn = Some(PeerId(0));
+        game.pause = 0.0;
+        let update =
+            PlayerUpdate { hand: Some(Pose::default()), replay_after: Some(1), game: Some(game) };
+        madake_fuzz::bytes(&[update.encode()], 500, |bytes| {
+            pair.request(bytes).unwrap();
+            PlayerUpdate::decode(bytes).is_some()
+        });
     }
 }

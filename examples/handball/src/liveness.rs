@@ -34,6 +34,10 @@ impl PlayerLiveness {
                 *last_heard = now - PLAYER_TIMEOUT;
             }
         }
+        // From this time on, a player with no entry counts as timed out too.
+        if now.since(self.since) >= PLAYER_TIMEOUT {
+            self.last_heard.retain(|player, _| is_present(*player));
+        }
     }
 
     pub(crate) fn is_active(&self, player: PeerId, now: Time) -> bool {
