@@ -1,7 +1,7 @@
 //! Writes and reads marks as 3D Slicer's markups, a `.mrk.json` file.
 
 use crate::measurements::Measurement;
-use madake_files::FileKind;
+use madake_files::{FileKind, decode_text};
 use madake_module::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -73,8 +73,9 @@ pub(crate) struct FileMark {
 
 /// Returns a file's marks, and the types of the markups that are left out.
 pub(crate) fn decode(bytes: &[u8]) -> Result<(Vec<FileMark>, Vec<String>)> {
-    let text = String::from_utf8_lossy(bytes);
-    let file: MarkupsFile = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+    // A label in another encoding does not cost the file its points.
+    let text = decode_text(bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes).into_owned());
+    let file: MarkupsFile = serde_json::from_str(&text)
         .map_err(|why| format!("it is no markups file ({why}); save it from 3D Slicer again"))?;
     let mut marks = Vec::new();
     let mut left_out = Vec::new();
@@ -159,5 +160,15 @@ mod tests {
             );
             true
         });
+    }
+
+    #[test]
+    fn a_file_reads_however_its_text_was_saved() {
+        let text = r#"{"markups":[{"type":"Fiducial","controlPoints":[{"label":"é","position":[1,2,3]}]}]}"#;
+        let marked = format!("\u{feff}{text}\r\n");
+        let utf16 = Vec::from_iter(marked.encode_utf16().flat_map(u16::to_le_bytes));
+        for bytes in [text.as_bytes(), marked.as_bytes(), utf16.as_slice()] {
+            assert_eq!(super::decode(bytes).unwrap().0[0].text, "é");
+        }
     }
 }
