@@ -1,7 +1,8 @@
 //! The state machine of one export: gathers what the file needs, and then writes it.
 
 use crate::measurements::{Measurement, Measurer};
-use crate::{glb, markups, placed_model::ModelReader, snapshot::SceneSnapshot, stl, table};
+use crate::placed_model::{ModelReader, SceneModel, build_meshes};
+use crate::{glb, markups, snapshot::SceneSnapshot, stl, table};
 use madake_files::{FileKind, write_private_file};
 use madake_kit::{Page, has_extension};
 use madake_module::{Error, Host, NodeId, Result, Ticket, abi::RSome};
@@ -101,7 +102,7 @@ impl Export {
             }
             ExportStep::Reading(reader) => {
                 let Some(mut models) = reader.poll()? else { return Ok(false) };
-                models.retain(|placed| placed.model.triangles() > 0);
+                models.retain(SceneModel::has_triangles);
                 if models.is_empty() {
                     return Err(
                         "only a model or a mesh with triangles can be exported, once it has loaded here"
@@ -109,8 +110,12 @@ impl Export {
                     );
                 }
                 match self.format {
-                    Format::Stl => self.write(host, stl::KIND, move || Ok(stl::encode(&models))),
-                    _ => self.write(host, glb::KIND, move || Ok(glb::encode(&models))),
+                    Format::Stl => {
+                        self.write(host, stl::KIND, move || Ok(stl::encode(&build_meshes(models))))
+                    }
+                    _ => {
+                        self.write(host, glb::KIND, move || Ok(glb::encode(&build_meshes(models))))
+                    }
                 }
             }
             ExportStep::Writing(ticket) => Ok(ticket.redeem().transpose()?.is_some()),

@@ -2,7 +2,7 @@
 
 use crate::markups::{self, FileMark};
 use crate::nearest_surface::{self, NearestSurface};
-use crate::placed_model::{ModelPlace, ModelReader, PlacedModel, similarity};
+use crate::placed_model::{ModelPlace, ModelReader, PlacedModel, build_meshes, similarity};
 use crate::snapshot::SceneSnapshot;
 use madake_module::{Host, NodeId, Result, Ticket, abi::RSome};
 use madake_world::bundles::{Bundles, LocalFile};
@@ -65,7 +65,7 @@ impl MarkupsImport {
                 if let Some(models) = reader.poll()? {
                     let file = self.file.clone();
                     let to_world = self.to_world;
-                    let work = move || read_and_place(&file, to_world, &models);
+                    let work = move || read_and_place(&file, to_world, &build_meshes(models));
                     self.step =
                         ImportStep::Placing(madake_kit::in_background(host, self.node, work)?);
                 }
@@ -151,4 +151,26 @@ fn config_of(
         config[*field] = spot(*point, model, surface.map(|surface| surface.normal));
     }
     config
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use madake_world::bundles::Files;
+
+    /// Imports a file of one markup that has this many points.
+    fn import(kind: &str, points: usize) -> Result<PlacedMarks> {
+        let points = vec![json!({ "position": [1, 2, 3] }); points];
+        let text = json!({ "markups": [{ "type": kind, "controlPoints": points }] }).to_string();
+        let files = Files::new(move |_| Ok(text.clone().into_bytes()));
+        read_and_place(&LocalFile { files, path: "a.mrk.json".into() }, Pose::default(), &[])
+    }
+
+    #[test]
+    fn a_file_has_up_to_a_thousand_marks_and_a_curve_as_many_points() {
+        for (kind, marks) in [("Fiducial", 1000), ("Curve", 1)] {
+            assert_eq!(import(kind, 1000).unwrap().0.len(), marks);
+            assert!(import(kind, 1001).err().unwrap().to_string().contains("save fewer"));
+        }
+    }
 }

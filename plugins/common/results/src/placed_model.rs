@@ -4,10 +4,11 @@ use crate::snapshot::{FileSpace, SceneSnapshot};
 use madake_kit::model_of_geometry;
 use madake_module::abi::{RArc, RSome, RVec};
 use madake_module::{Host, NodeId, Result, Ticket};
-use madake_world::models::{Model, Models};
+use madake_world::models::{Elements, Model, Models};
 use madake_world::scene::{Geometry, ModelFile, Piece, PieceId, Shape, Weights};
 use madake_world::{Colour, Pose, directory::ObjectId};
 use nalgebra::{Quaternion, Similarity3, UnitQuaternion, Vector3};
+use std::collections::{HashMap, VecDeque};
 
 /// A model's place in the scene.
 pub(crate) struct ModelPlace {
@@ -52,10 +53,46 @@ impl PlacedModel {
     }
 }
 
+enum ModelSource {
+    File(RArc<Model>),
+    Generated(Geometry, Weights),
+}
+
+/// A model of the scene, whose mesh may still have to be built.
+pub(crate) struct SceneModel {
+    place: ModelPlace,
+    source: ModelSource,
+}
+
+impl SceneModel {
+    pub(crate) fn has_triangles(&self) -> bool {
+        match &self.source {
+            ModelSource::File(model) => model.triangles() > 0,
+            ModelSource::Generated(geometry, _) => {
+                matches!(&*geometry.elements, Elements::Triangles(triangles) if !triangles.is_empty())
+            }
+        }
+    }
+}
+
+/// Builds the meshes of generated geometry. That is slow, so call it off the kernel's thread.
+pub(crate) fn build_meshes(models: Vec<SceneModel>) -> Vec<PlacedModel> {
+    let build = |SceneModel { place, source }: SceneModel| {
+        let model = match source {
+            ModelSource::File(model) => model,
+            ModelSource::Generated(geometry, weights) => {
+                model_of_geometry(&morphed(&geometry, &weights))
+            }
+        };
+        PlacedModel { place, model }
+    };
+    models.into_iter().map(build).collect()
+}
+
 pub(crate) struct ModelReader {
-    /// The models that are still being read, in order.
-    reading: Vec<(ModelPlace, Ticket<RArc<Model>>)>,
-    read: Vec<PlacedModel>,
+    /// The model files that are still being read, in the order in which they were asked for.
+    reading: VecDeque<(ModelPlace, Ticket<RArc<Model>>)>,
+    ready: Vec<SceneModel>,
 }
 
 impl ModelReader {
@@ -67,42 +104,56 @@ impl ModelReader {
         object: Option<ObjectId>,
     ) -> Result<Self> {
         let models: Models = host.service()?;
-        let mut reading = Vec::new();
+        let tints = tints_of(scene);
+        let mut reader = Self { reading: VecDeque::new(), ready: Vec::new() };
         for piece in scene.pieces.iter().filter(|piece| !piece.is_personal) {
-            let Some(place) = place_of(scene, piece, object) else { continue };
-            let (reply, ticket) = host.ticket(node);
+            let tint = tints.get(&piece.object).copied().flatten();
+            let is_shown = tint.is_none_or(|[.., opacity]| opacity > 0.0);
+            if !object.map_or(is_shown, |id| id == piece.object) {
+                continue;
+            }
             match &piece.shape {
                 RSome(Shape::File(file)) => {
-                    models.read(file.files.clone(), file.path.as_rstr(), reply)?
+                    let Some(place) = place_of(scene, piece, Some(&**file), tint) else { continue };
+                    let (reply, ticket) = host.ticket(node);
+                    models.read(file.files.clone(), file.path.as_rstr(), reply)?;
+                    reader.reading.push_back((place, ticket));
                 }
                 RSome(Shape::Geometry(geometry)) => {
-                    reply.send(Ok(model_of_geometry(&morphed(geometry, &piece.weights))))
+                    let Some(place) = place_of(scene, piece, None, tint) else { continue };
+                    let source = ModelSource::Generated(Geometry::clone(geometry), piece.weights);
+                    reader.ready.push(SceneModel { place, source });
                 }
-                _ => continue,
+                _ => {}
             }
-            reading.push((place, ticket));
         }
-        Ok(Self { reading, read: Vec::new() })
+        Ok(reader)
     }
 
-    /// Hands over the models once all have been read.
-    pub(crate) fn poll(&mut self) -> Result<Option<Vec<PlacedModel>>> {
-        while let Some(model) = self.reading.first().and_then(|(_, ticket)| ticket.redeem()) {
-            self.read.push(PlacedModel { place: self.reading.remove(0).0, model: model? });
+    /// Hands over the models, in the order of their pieces, once all the files have been read.
+    pub(crate) fn poll(&mut self) -> Result<Option<Vec<SceneModel>>> {
+        while let Some(model) = self.reading.front().and_then(|(_, ticket)| ticket.redeem())
+            && let Some((place, _)) = self.reading.pop_front()
+        {
+            self.ready.push(SceneModel { place, source: ModelSource::File(model?) });
         }
-        Ok(self.reading.is_empty().then(|| std::mem::take(&mut self.read)))
+        if !self.reading.is_empty() {
+            return Ok(None);
+        }
+        self.ready.sort_by_key(|model| model.place.piece);
+        Ok(Some(std::mem::take(&mut self.ready)))
     }
 }
 
-/// The colour of the tint on an object, if it has one.
-fn tint_of(scene: &SceneSnapshot, object: ObjectId) -> Option<Colour> {
-    let is_on_it = |piece: &&Piece| piece.anchor.map(|anchor| anchor.object) == RSome(object);
-    let tint = scene
-        .pieces
-        .iter()
-        .filter(is_on_it)
-        .rfind(|piece| matches!(piece.shape, RSome(Shape::Tint)));
-    tint?.colour.into()
+/// The colour of the last tint on each object that has any.
+fn tints_of(scene: &SceneSnapshot) -> HashMap<ObjectId, Option<Colour>> {
+    let mut tints = HashMap::new();
+    for piece in scene.pieces.iter() {
+        if let (RSome(Shape::Tint), RSome(anchor)) = (&piece.shape, &piece.anchor) {
+            tints.insert(anchor.object, piece.colour.into_option());
+        }
+    }
+    tints
 }
 
 /// The geometry as it is shown with these morph weights.
@@ -116,19 +167,13 @@ fn morphed(geometry: &Geometry, weights: &Weights) -> Geometry {
     Geometry { positions: RArc::new(positions), targets: RArc::default(), ..geometry.clone() }
 }
 
-/// The place of a piece that shows a model, if it is part of `object`, or with no `object` if it is not
-/// hidden.
-fn place_of(scene: &SceneSnapshot, piece: &Piece, object: Option<ObjectId>) -> Option<ModelPlace> {
-    let file = match &piece.shape {
-        RSome(Shape::File(file)) => Some(&**file),
-        RSome(Shape::Geometry(_)) => None,
-        _ => return None,
-    };
-    let tint = tint_of(scene, piece.object);
-    let is_shown = tint.is_none_or(|[.., opacity]| opacity > 0.0);
-    if !object.map_or(is_shown, |id| id == piece.object) {
-        return None;
-    }
+/// The place of a piece that shows `file`, or a generated mesh. None if one of its parents is missing.
+fn place_of(
+    scene: &SceneSnapshot,
+    piece: &Piece,
+    file: Option<&ModelFile>,
+    tint: Option<Colour>,
+) -> Option<ModelPlace> {
     let (pose, scale) = scene.locate(piece)?;
     Some(ModelPlace {
         piece: piece.id(),
