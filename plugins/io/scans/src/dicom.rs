@@ -1,11 +1,14 @@
 //! Finds the series among DICOM files, and reads one. Messages name files and numbers, and never text
 //! from a header.
 
+mod compressed_size;
 mod file_set;
 mod frames;
 mod pixels;
 mod series;
 mod structure;
+#[cfg(test)]
+mod tests;
 
 use crate::{Image, Storage, label_map::LabelHints, scan_builder::ScanBuilder};
 use file_set::FileSet;

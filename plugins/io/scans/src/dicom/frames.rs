@@ -16,6 +16,8 @@ const UNPLACED: &str = "its images do not say where they are in the patient, as 
 const TOO_MANY_FRAMES: &str = "it claims more than 8,192 frames; export a part of the series";
 const UNKNOWN_SYNTAX: &str =
     "Madake lacks its compression; export it uncompressed, or as JPEG lossless or JPEG 2000";
+/// Each of a file's frames keeps a copy of some texts, so a damaged length must not make them long.
+const MAX_TEXT_CHARACTERS: usize = 256;
 
 /// One slice.
 pub(super) struct Frame {
@@ -50,10 +52,10 @@ pub(super) enum Contents {
     Other,
 }
 
-/// An attribute as text, which is empty if the attribute is missing.
+/// The start of an attribute as text, which is empty if the attribute is missing.
 fn text(object: &InMemDicomObject, tag: Tag) -> String {
     let text = object.get(tag).and_then(|element| element.to_str().ok());
-    text.unwrap_or_default().trim_matches([' ', '\0']).into()
+    text.unwrap_or_default().trim_matches([' ', '\0']).chars().take(MAX_TEXT_CHARACTERS).collect()
 }
 
 fn numbers<const N: usize>(object: &InMemDicomObject, tag: Tag) -> Option<[f64; N]> {

@@ -1,5 +1,6 @@
 //! Decodes the frames of a DICOM file.
 
+use super::compressed_size::claimed_size;
 use super::frames::{Frame, integer};
 use super::structure::{self, Extent, Structure};
 use crate::samples::{SampleFormat, SampleType};
@@ -31,12 +32,14 @@ pub(super) fn read(
     source
         .read_to_end(&mut bytes)
         .map_err(|why| format!("cannot be read ({why}); copy it again"))?;
-    if !matches!(structure::check(bytes.as_slice(), Extent::WholeFile), Structure::Sound { .. }) {
+    let structure = catch_panic(|| structure::check(bytes.as_slice(), Extent::WholeFile));
+    if !matches!(structure, Ok(Structure::Sound { .. })) {
         return Err(DAMAGED.into());
     }
     check_room(bytes.len()).map_err(|why| format!("cannot be read: {why}"))?;
     let options = OpenFileOptions::new().read_preamble(ReadPreamble::Always);
-    let file = options.from_reader(bytes.as_slice()).or(Err(DAMAGED))?;
+    let file = catch_panic(|| options.from_reader(bytes.as_slice()).ok());
+    let file = file.ok().flatten().ok_or(DAMAGED)?;
     drop(bytes);
     let format = sample_format(&file)?;
     let syntax = TransferSyntaxRegistry.get(file.meta().transfer_syntax()).ok_or(DAMAGED)?;
@@ -48,6 +51,10 @@ pub(super) fn read(
         }
         let mut bytes = match syntax.codec() {
             Codec::EncapsulatedPixelData(Some(decoder), _) => {
+                // The decoder would allocate for any size, and lay a smaller image out in wrong rows.
+                if claimed_size(&encoded).is_some_and(|size| size != frame.size) {
+                    return Err(DAMAGED.into());
+                }
                 let mut bytes = Vec::new();
                 let one_frame = SingleFrameImage { file: &file, encoded: &encoded };
                 let decoded =

@@ -2,14 +2,17 @@
 //! claims, and recurse as deeply as sequences nest.
 
 use dicom_dictionary_std::{tags, uids};
-use dicom_encoding::{Codec, TransferSyntaxIndex};
+use dicom_encoding::{Codec, Decode, TransferSyntaxIndex, decode::file_header_decoder};
 use dicom_object::FileMetaTable;
 use dicom_parser::StatefulDecoder;
 use dicom_parser::dataset::{LazyDataToken, lazy_read::LazyDataSetReader};
 use dicom_transfer_syntax_registry::TransferSyntaxRegistry;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufReader, Read};
 
 const PREAMBLE_BYTES: usize = 128;
+const MAGIC: &[u8] = b"DICM";
+/// The preamble and the file meta information must end within this many bytes. They take about 350.
+const MAX_META_BYTES: u64 = 1 << 16;
 const MAX_DEPTH: usize = 32;
 /// The classes of which a file that cannot be read is likely to be a slice.
 const SLICE_CLASSES: [&str; 4] = [
@@ -51,16 +54,29 @@ impl<R: Read> Read for FailsAtEnd<R> {
     }
 }
 
-pub(super) fn check(source: impl Read, extent: Extent) -> Structure {
-    let mut source = BufReader::new(source);
-    if source.read_exact(&mut [0; PREAMBLE_BYTES]).is_err() {
-        return Structure::Stub;
-    } else if !source.fill_buf().is_ok_and(|next| next.starts_with(b"DICM")) {
-        return Structure::NoDicom;
+/// Walks through the file meta information, which follows the magic number. None if one of its
+/// elements claims more bytes than there are.
+fn walk_meta(mut rest: &[u8]) -> Option<()> {
+    let decoder = file_header_decoder();
+    decoder.decode_header(&mut rest).ok()?;
+    let (group_length, elements) = rest.split_first_chunk::<4>()?;
+    rest = elements;
+    while elements.len() - rest.len() < u32::from_le_bytes(*group_length) as usize {
+        let (header, _) = decoder.decode_header(&mut rest).ok()?;
+        rest = rest.get(header.len.get()? as usize..)?;
     }
-    let Ok(meta) = FileMetaTable::from_reader(&mut source) else {
-        return Structure::Damaged { is_slice: true };
-    };
+    Some(())
+}
+
+pub(super) fn check(mut source: impl Read, extent: Extent) -> Structure {
+    let mut start = Vec::new();
+    // The bytes that came before an error are judged like a file that ends there.
+    let _ = source.by_ref().take(MAX_META_BYTES).read_to_end(&mut start);
+    let Some(mut rest) = start.get(PREAMBLE_BYTES..) else { return Structure::Stub };
+    let Some(after_magic) = rest.strip_prefix(MAGIC) else { return Structure::NoDicom };
+    let meta = walk_meta(after_magic).and_then(|()| FileMetaTable::from_reader(&mut rest).ok());
+    let Some(meta) = meta else { return Structure::Damaged { is_slice: true } };
+    let source = BufReader::new(rest.chain(source));
     let is_slice = SLICE_CLASSES.contains(&meta.media_storage_sop_class_uid());
     let Some(syntax) = TransferSyntaxRegistry.get(meta.transfer_syntax()) else {
         return Structure::UnknownSyntax;
