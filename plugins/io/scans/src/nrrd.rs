@@ -40,6 +40,12 @@ pub(crate) fn read_header(file: &mut impl BufRead) -> Result<(VolumeHeader, bool
         [layers @ 1..=MAX_LAYERS, columns, rows, slices] if layers == 1 || !segments.is_empty() => {
             (layers as usize, [columns, rows, slices])
         }
+        [layers, _, _, _] if layers > MAX_LAYERS && !segments.is_empty() => {
+            return Err(format!(
+                "it has over {MAX_LAYERS} layers; save the segments that you need"
+            )
+            .into());
+        }
         _ => return Err(COLOUR_IMAGE.into()),
     };
     if fields.get("spacedirections").starts_with("none") && fields.get("dimension") == "3" {

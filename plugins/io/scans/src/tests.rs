@@ -2,6 +2,7 @@ use crate::{Image, volume_file::read_volume_file};
 use madake_module::Result;
 use madake_world::scans::{Modality, ScanImport};
 use nalgebra::Point3;
+use std::io::Write;
 
 /// An NRRD file of 4 × 3 × 2 voxels, whose columns lead to the patient's right.
 fn nrrd(fields: &str, voxels: &[u8]) -> Vec<u8> {
@@ -25,6 +26,34 @@ fn nifti(voxels: &[u8]) -> Vec<u8> {
     let rows = [2.0_f32, 0.0, 0.0, 10.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0.0, 3.0, 0.0];
     put(280, rows.map(f32::to_le_bytes).as_flattened());
     [&file, voxels].concat()
+}
+
+/// A big-endian NIfTI-2 file of 4 × 3 × 2 floats, which a quaternion places.
+fn second_nifti() -> Vec<u8> {
+    let mut file = vec![0; 544];
+    let mut put =
+        |offset: usize, bytes: &[u8]| file[offset..][..bytes.len()].copy_from_slice(bytes);
+    put(0, &540_u32.to_be_bytes());
+    put(12, &16_i16.to_be_bytes());
+    put(16, [3_i64, 4, 3, 2].map(i64::to_be_bytes).as_flattened());
+    put(104, [-1.0_f64, 2.0, 1.0, 3.0].map(f64::to_be_bytes).as_flattened());
+    put(168, &544_i64.to_be_bytes());
+    put(344, &1_i32.to_be_bytes());
+    put(352, [0.0_f64, 0.6, 0.0, 10.0].map(f64::to_be_bytes).as_flattened());
+    file.extend((0..24_u8).flat_map(|nth| (f32::from(nth) / 7.0).to_be_bytes()));
+    file
+}
+
+/// A `.seg.nrrd` file in which every voxel of each layer is labelled.
+fn layered_nrrd(layers: usize) -> Vec<u8> {
+    let fields = format!("type: uchar\nsizes: {layers} 4 3 2\nSegment0_Name:=a\nSegment1_ID:=b");
+    nrrd(&fields, &vec![1; 24 * layers])
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
 }
 
 fn read(name: &str, file: &[u8]) -> Result<Image> {
@@ -96,4 +125,35 @@ fn a_damaged_file_is_refused_or_can_be_shared() {
             read(name, bytes).and_then(|image| image.import()).is_ok()
         });
     }
+}
+
+#[test]
+fn damaged_floats_layers_and_gzip_are_refused_or_can_be_shared() {
+    let doubles = Vec::from_iter((0..24).flat_map(|nth| (f64::from(nth) / 7.0).to_le_bytes()));
+    let fields = "type: double\nencoding: gzip\nspace units: \"cm\" \"cm\" \"cm\"";
+    for (name, sample) in [
+        ("a.nii", second_nifti()),
+        ("a.nii.gz", gzip(&second_nifti())),
+        ("a.nrrd", nrrd(fields, &gzip(&doubles))),
+        ("a.seg.nrrd", layered_nrrd(2)),
+    ] {
+        madake_fuzz::bytes(&[sample], 500, |bytes| {
+            read(name, bytes).and_then(|image| image.import()).is_ok()
+        });
+    }
+}
+
+#[test]
+fn a_label_map_has_up_to_64_layers_and_500_labels() {
+    assert_eq!(read("a.seg.nrrd", &layered_nrrd(64)).unwrap().layers.len(), 64);
+    let error = read("a.seg.nrrd", &layered_nrrd(65)).err().unwrap().to_string();
+    assert!(error.contains("over 64 layers"), "{error}");
+
+    let import = |labels: i16| {
+        let voxels = Vec::from_iter((0..512).flat_map(|nth| labels.min(nth).to_le_bytes()));
+        let file = nrrd("type: short\nsizes: 8 8 8\nSegment0_Name:=a", &voxels);
+        read("a.seg.nrrd", &file).unwrap().import()
+    };
+    assert!(matches!(import(500), Ok(ScanImport::Segments(segments)) if segments.len() == 500));
+    assert!(import(501).err().unwrap().to_string().contains("over 500 labels"));
 }
