@@ -2,6 +2,7 @@
 
 use crate::cube_cases::{Edge, TRIANGLES};
 use crate::{Scan, Surface};
+use madake_kit::check_room;
 use madake_module::Result;
 
 /// As many as a model may have.
@@ -39,6 +40,7 @@ pub fn isosurface(scan: &Scan, level: f64) -> Result<Surface> {
     if !(f64::from(i16::MIN)..=f64::from(i16::MAX)).contains(&level) {
         return Ok(marcher.surface);
     }
+    check_room(2 * columns * rows * size_of::<[u32; 3]>())?;
     let new_layer =
         || Layer { inside: vec![0; (words + 1) * rows], vertices: vec![[0; 3]; columns * rows] };
     let mut lower = new_layer();
@@ -148,6 +150,10 @@ impl MarchingCubes<'_> {
     fn add_triangles(&mut self, layers: [&Layer; 2]) {
         let cases = &*TRIANGLES;
         for row in 0..self.rows - 1 {
+            // One noisy slice of the largest size could have ten times the limit.
+            if self.surface.triangles.len() > MAX_TRIANGLES {
+                return;
+            }
             for word in 0..self.words {
                 let corners =
                     [0, 1, 2, 3].map(|nth| self.masks(layers[nth / 2], row + nth % 2, word));

@@ -1,5 +1,6 @@
 use crate::{
-    Downsampler, Geometry, Intensity, Scan, StoredScan, Surface, VoxelBudget, isosurface, store,
+    Downsampler, Geometry, Intensity, Scan, StoredScan, Surface, VoxelBudget, check_size,
+    isosurface, store,
 };
 use madake_world::bundles::Files;
 use madake_world::scans::{Modality, SCAN_HEADER, StoredFile};
@@ -113,5 +114,14 @@ fn a_damaged_file_is_refused_or_gives_a_scan() {
             let scan = StoredScan::open(&files, SCAN_HEADER).and_then(StoredScan::read);
             scan.is_ok_and(|scan| isosurface(&scan, -900.0).is_ok())
         });
+    }
+}
+
+#[test]
+fn a_scan_has_a_limit_on_its_voxels_and_on_each_side() {
+    for (largest, too_large) in [([512, 512, 4096], [512, 512, 4097]), ([2, 8192, 2], [2, 8193, 2])]
+    {
+        assert!(check_size(largest).is_ok());
+        assert!(check_size(too_large).unwrap_err().to_string().contains("crop or resample it"));
     }
 }
