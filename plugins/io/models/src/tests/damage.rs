@@ -1,8 +1,9 @@
 //! Fuzz tests: a damaged file is either refused or yields a [`Model`] whose invariants hold.
 
 use super::{FACET, binary_ply, binary_stl, read, red_png, threemf, triangle_bytes, vtk};
-use madake_module::Result;
-use madake_world::models::{Mesh, Model};
+use crate::splitting::split;
+use madake_module::{Result, abi::RNone};
+use madake_world::models::{Mesh, Model, SplitPlane};
 use nalgebra::Vector3;
 use std::sync::LazyLock;
 
@@ -14,6 +15,27 @@ const PLY: &str = "ply\nformat ascii 1.0\ncomment TextureFile red.png\nelement v
     property double x\nproperty float y\nproperty int z\nproperty float nx\nproperty uchar red\n\
     element face 1\nproperty list uchar int vertex_indices\nproperty list uint float texcoord\n\
     end_header\n0 0 0 1 9\n2 0 0 1 9\n0 4 0 1 9\n3 0 1 2 6 0 0 1 0 0 1\n";
+
+const PLY_STRIPS: &str = "ply\nformat ascii 1.0\nelement vertex 4\nproperty float x\nproperty float y\n\
+    property float z\nproperty float s\nproperty float t\nelement face 1\n\
+    property list uchar int vertex_index\nproperty uchar red\nproperty uchar green\nproperty uchar blue\n\
+    property uchar alpha\nproperty int texnumber\nelement tristrips 1\nproperty list int int vertex_indices\n\
+    element edge 1\nproperty int vertex1\nproperty int vertex2\nend_header\n\
+    0 0 0 0 0\n1 0 0 1 0\n1 1 0 1 1\n0 1 0 0 1\n4 0 1 2 3 9 8 7 255 0\n5 0 1 3 2 -1\n0 2\n";
+
+/// A tetrahedron, a quadratic triangle and a line, with a colour for each. The types are in base64.
+const VTU: &str = r#"<VTKFile type="UnstructuredGrid" byte_order="BigEndian"><UnstructuredGrid><Piece>
+<PointData Normals="n"><DataArray Name="n">0 0 1 0 0 1 0 0 1 0 0 1 0 0 1 0 0 1</DataArray></PointData>
+<CellData><DataArray type="UInt8" NumberOfComponents="4">9 8 7 255 1 2 3 128 0 0 0 255</DataArray></CellData>
+<Points><DataArray>0 0 0 2 0 0 0 2 0 0 0 2 1 1 0 0 1 0</DataArray></Points>
+<Cells><DataArray Name="connectivity">0 1 2 3 0 1 2 3 4 5 0 3</DataArray>
+<DataArray Name="offsets">4 10 12</DataArray>
+<DataArray Name="types" type="UInt8" format="binary">AAAAAwoWAw==</DataArray></Cells>
+</Piece></UnstructuredGrid></VTKFile>"#;
+
+/// Two tetrahedra, one inside the other.
+const SOLID: &str = "v 0 0 0\nv 9 0 0\nv 0 9 0\nv 0 0 9\nf 1 3 2\nf 1 2 4\nf 2 3 4\nf 3 1 4\n\
+    v 1 1 1\nv 3 1 1\nv 1 3 1\nv 1 1 6\nf 5 6 7\nf 5 8 6\nf 6 8 7\nf 7 8 5\n";
 
 const GLTF: &str = r#"{"asset":{"version":"2.0"},"scenes":[{"nodes":[0]}],
 "nodes":[{"children":[1,2],"translation":[1,2,3],"rotation":[0,1,0,0]},{"mesh":0,"skin":0,"scale":[-1,2,1],"extensions":{"EXT_mesh_gpu_instancing":{"attributes":{"SCALE":0}}}},
@@ -62,6 +84,19 @@ Shape { geometry Cylinder { radius 2 height 1 top FALSE } } Shape { geometry Con
 
 fn buffer() -> Vec<u8> {
     [triangle_bytes(), vec![0, 1, 2, 0]].concat()
+}
+
+/// A legacy VTK file of one triangle, with a string, an array of bits and colours.
+fn binary_vtk() -> Vec<u8> {
+    let points = super::TRIANGLE.as_flattened().iter().flat_map(|number| number.to_be_bytes());
+    let mut file = b"# vtk DataFile Version 3.0\n\nBINARY\nDATASET POLYDATA\n\
+        FIELD FieldData 2\nSPACE 1 1 string\n\xc3RAS\nflags 1 3 bit\n\xa0\nPOINTS 3 float\n"
+        .to_vec();
+    file.extend(points);
+    file.extend_from_slice(b"\nPOLYGONS 1 4\n");
+    file.extend([3, 0, 1, 2].into_iter().flat_map(i32::to_be_bytes));
+    file.extend_from_slice(b"\nPOINT_DATA 3\nCOLOR_SCALARS grey 1\nabc\n");
+    file
 }
 
 fn glb() -> Vec<u8> {
@@ -141,6 +176,7 @@ fn a_damaged_obj_is_refused_or_sound() {
 #[test]
 fn a_damaged_ply_is_refused_or_sound() {
     fuzz("a.ply", &[PLY.as_bytes(), &binary_ply()], 2000);
+    fuzz("a.ply", &[PLY_STRIPS.as_bytes()], 1000);
 }
 
 #[test]
@@ -151,6 +187,7 @@ fn a_damaged_gltf_is_refused_or_sound() {
 #[test]
 fn a_damaged_vtk_file_is_refused_or_sound() {
     fuzz("a.vtk", &[vtk::LEGACY.as_bytes(), vtk::GRID.as_bytes(), &vtk::xml()], 2000);
+    fuzz("a.vtk", &[VTU.as_bytes(), &binary_vtk()], 1500);
 }
 
 #[test]
@@ -166,4 +203,17 @@ fn a_damaged_world_is_refused_or_sound() {
     for (sample, attempts) in [(FACE_SETS, 1000), (SWEPT_AND_THIN, 1000), (PRIMITIVES, 40)] {
         fuzz("a.wrl", &[sample.as_bytes()], attempts);
     }
+}
+
+#[test]
+fn a_damaged_solid_is_refused_or_splits_into_sound_pieces() {
+    madake_fuzz::bytes(&[SOLID], 1000, |bytes| {
+        let plane = SplitPlane { origin: RNone, point: [0.0; 3], normal: [0.0, 0.0, 1.0] };
+        let model = read_with("a.obj", ("a.obj", bytes));
+        let Ok(halves) = model.and_then(|model| split(&model, plane)) else { return false };
+        halves
+            .pieces
+            .iter()
+            .all(|piece| read_with("a.ply", ("a.ply", piece.file.as_slice())).is_ok())
+    });
 }
