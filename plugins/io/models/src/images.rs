@@ -9,6 +9,8 @@ use std::io::Cursor;
 
 /// The most pixels in all of a model's textures together, equal to eight 8,192 × 8,192 textures.
 const MAX_TEXTURE_PIXELS: u64 = 1 << 29;
+/// What a pixel takes while it is decoded, and then converted to four bytes.
+const BYTES_PER_PIXEL: u64 = 8;
 const KTX2_MAGIC: &[u8] = b"\xabKTX 20\xbb";
 
 pub(crate) struct ImageDecoder {
@@ -61,10 +63,11 @@ impl ImageDecoder {
     }
 
     fn spend(&mut self, name: &str, width: u32, height: u32) -> Result<()> {
-        let spare = self.pixel_budget.checked_sub(u64::from(width) * u64::from(height));
+        let pixels = u64::from(width) * u64::from(height);
+        let spare = self.pixel_budget.checked_sub(pixels);
         self.pixel_budget = spare.ok_or_else(|| {
             format!("with {name:?}, the textures have over {MAX_TEXTURE_PIXELS} pixels; make them smaller")
         })?;
-        Ok(())
+        madake_kit::check_room(usize::try_from(pixels * BYTES_PER_PIXEL).unwrap_or(usize::MAX))
     }
 }

@@ -1,7 +1,7 @@
 //! Records the glTF and VRML nodes that name an object module to instantiate.
 
 use crate::resources::ModelResources;
-use madake_module::Result;
+use madake_module::{Result, abi::RString};
 use madake_world::{Pose, models::Inhabitant};
 use nalgebra::{Matrix4, Point3, UnitQuaternion, Vector3};
 use serde_json::{Map, Value};
@@ -28,7 +28,7 @@ impl ModelResources<'_> {
                 format!("it names more than {MAX_MODULE_NODES} modules; remove some").into()
             );
         }
-        let source = match source.split_once("://") {
+        let source: RString = match source.split_once("://") {
             Some(("http" | "https", _)) => source.into(),
             None if is_module(source) => self.locate(source),
             _ => {
@@ -40,10 +40,13 @@ impl ModelResources<'_> {
         let [up, back] = [Vector3::y(), Vector3::z()].map(|axis| transform.transform_vector(&axis));
         let rotation = UnitQuaternion::face_towards(&back, &up).coords.into();
         let pose = [Pose { rotation, ..upright }, upright].into_iter().find(|pose| pose.is_valid());
+        let config = Value::Object(config).to_string();
+        // A file can use one node many times, and each use copies these.
+        self.decompression.spend(name.len() + source.len() + config.len())?;
         self.inhabitants.push(Inhabitant {
             name: name.into(),
             source,
-            config: Value::Object(config).to_string().into(),
+            config: config.into(),
             pose: pose
                 .ok_or_else(|| format!("the place of {name:?} is not a number; correct it"))?,
         });

@@ -12,7 +12,7 @@ mod primitive;
 mod scene;
 mod skins;
 
-use crate::raw_mesh::{RawMesh, RawModel};
+use crate::raw_mesh::{MAX_ELEMENTS, RawMesh, RawModel, too_many_elements};
 use crate::resources::ModelResources;
 use buffers::Buffers;
 use document::{Mesh, Primitive, get};
@@ -35,6 +35,7 @@ pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawM
         buffers: &buffers,
         node_transforms: &scene.node_transforms,
         joint_matrices: HashMap::new(),
+        vertices: 0,
         resources,
     };
     let mut raw_meshes = Vec::new();
@@ -54,6 +55,9 @@ struct MeshBuilder<'a, 'f> {
     node_transforms: &'a [Matrix4<f64>],
     /// The joint matrices of the skins that have been used, by the skin's index.
     joint_matrices: HashMap<usize, Vec<Matrix4<f64>>>,
+    /// The vertices or, if those are more, the elements of all the copies so far.
+    /// Draco data may hold more than its accessors announce.
+    vertices: usize,
     resources: &'a mut ModelResources<'f>,
 }
 
@@ -72,6 +76,10 @@ impl MeshBuilder<'_, '_> {
         for placement in placements {
             let skin = placement.node.skin.filter(|_| !influences.sets.is_empty());
             for transform in placement.copies(self.buffers, self.resources)? {
+                self.vertices += original.positions.len().max(original.element_count());
+                if self.vertices > 3 * MAX_ELEMENTS {
+                    return Err(too_many_elements());
+                }
                 let mut copy = original.clone();
                 copy.apply_weights(placement.node.weights.as_ref().unwrap_or(&mesh.weights));
                 match skin {

@@ -36,6 +36,7 @@ pub(super) fn parse(bytes: &[u8], resources: &mut ModelResources) -> Result<RawM
     for item in &root.build {
         reader.visit(item, &path, &Matrix4::identity(), 0)?;
     }
+    madake_kit::check_room_for_elements(reader.triangles)?;
     let mut meshes = Vec::new();
     for ((path, id), transforms) in std::mem::take(&mut reader.copies) {
         let part = reader.part(&path)?;

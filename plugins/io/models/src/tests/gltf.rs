@@ -322,3 +322,16 @@ fn a_short_morph_target_is_left_out() {
     let model = file.open();
     assert!(model.triangles() == 1 && model.warnings[0].contains("too few values"));
 }
+
+#[test]
+fn a_node_with_a_long_config_cannot_be_used_without_bound() {
+    let mut file = File::new();
+    let config = json!({ "text": "a".repeat(100_000) });
+    file.0["nodes"] = json!([
+        { "mesh": 0, "children": vec![1; 10_000] },
+        { "extras": { "madake_config": config } },
+    ]);
+    assert_eq!(file.open().triangles(), 1);
+    file.0["nodes"][1] = json!({ "name": config["text"], "extras": { "madake_module": "a.bar" } });
+    assert!(error_of("a.gltf", file.0.to_string()).contains("100 times its size"));
+}

@@ -77,3 +77,20 @@ fn an_unknown_required_extension_and_runaway_components_are_refused() {
     let cycle = assembly().replace(r#"objectid="3""#, r#"objectid="1""#);
     assert!(error_of("a.3mf", package(cycle.as_bytes())).contains("200 deep"));
 }
+
+#[test]
+fn components_nest_up_to_200_deep() {
+    let nested = |depth: usize| {
+        let link = |id: usize| {
+            format!(
+                r#"<object id="{id}"><components><component objectid="{}"/></components></object>"#,
+                id + 1
+            )
+        };
+        let links = String::from_iter((1..=depth).map(link));
+        let resources = format!(r#"{links}<object id="{}">{MESH}</object>"#, depth + 1);
+        package(model("", &resources).as_bytes())
+    };
+    assert_eq!(open("a.3mf", nested(200)).triangles(), 1);
+    assert!(error_of("a.3mf", nested(201)).contains("200 deep; simplify it"));
+}

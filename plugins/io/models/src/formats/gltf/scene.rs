@@ -61,8 +61,8 @@ pub(super) fn flatten<'a>(
 /// Lists the scene's meshes whether they are visible or not, with no `node_transforms`.
 pub(super) fn flatten_with_hidden_nodes(document: &Document) -> Result<FlatScene<'_>> {
     let mut placements = BTreeMap::<_, Vec<_>>::new();
-    walk(document, &roots(document), |index, node, transform| {
-        let is_module = module_of(index, node)?.is_some();
+    walk(document, &roots(document), |_, node, transform| {
+        let is_module = names_module(node);
         if let Some(mesh) = node.mesh.filter(|_| !is_module) {
             placements.entry(mesh).or_default().push(Placement { node, transform: *transform });
         }
@@ -160,8 +160,15 @@ impl Placement<'_> {
     }
 }
 
+fn names_module(node: &Node) -> bool {
+    !node.extras["madake_module"].is_null()
+}
+
 /// The module's URL and the object's config, if the node's `extras` name a module.
 fn module_of(index: usize, node: &Node) -> Result<Option<(&str, Map<String, Value>)>> {
+    if !names_module(node) {
+        return Ok(None);
+    }
     let config = match &node.extras["madake_config"] {
         Value::Null => Ok(Map::new()),
         // Custom properties in modelling programs cannot be nested, so JSON text is accepted too.
@@ -169,7 +176,6 @@ fn module_of(index: usize, node: &Node) -> Result<Option<(&str, Map<String, Valu
         config => serde_json::from_value(config.clone()),
     };
     match (&node.extras["madake_module"], config) {
-        (Value::Null, _) => Ok(None),
         (Value::String(source), Ok(config)) => Ok(Some((source, config))),
         _ => Err(format!(
             "in the extras of node {index}, madake_module must be a URL and madake_config an object"

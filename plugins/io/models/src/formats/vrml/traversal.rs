@@ -38,6 +38,7 @@ pub(super) fn shapes(bytes: &[u8], resources: &mut ModelResources) -> Result<Vec
         primitive_triangles: 0,
     };
     traversal.enter(&graph, &Matrix4::identity(), 0)?;
+    madake_kit::check_room_for_elements(traversal.elements)?;
     Ok(traversal.shapes)
 }
 

@@ -187,6 +187,7 @@ impl<'a> XmlFile<'a> {
             scalar.ok_or_else(|| damaged(format!("an array has the type {type_name:?}")))?;
         let format = self.format.ok_or_else(|| damaged("it has no <VTKFile>"))?;
         let bytes = format.read(source, &mut resources.decompression)?;
+        madake_kit::check_room((bytes.len() / scalar.size()).saturating_mul(size_of::<f64>()))?;
         Ok(scalar.decode_all(&bytes, format.byte_order))
     }
 }
