@@ -202,4 +202,14 @@ mod tests {
             assert_eq!((arrays.count(), arrays.vertex_colours().len()), (3, 0));
         }
     }
+
+    #[test]
+    fn arrays_have_up_to_a_megabyte_and_65_536_indexed_vertices() {
+        let mut arrays = GeometryArrays::default();
+        assert!(arrays.apply(at(&vec![[0.0; 3]; 166_666])).is_ok());
+        assert!(arrays.apply(at(&vec![[0.0; 3]; 166_667])).is_err());
+        assert!(Indices::lines(&[[0, 65_535]]).is_ok());
+        let error = Indices::lines(&[[0, 65_536]]).err().unwrap().to_string();
+        assert!(error.contains("65,536 indexed vertices"), "{error}");
+    }
 }

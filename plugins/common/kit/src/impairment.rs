@@ -121,4 +121,15 @@ mod tests {
             assert!(text.parse::<Impairment>().unwrap_err().contains(name), "{text}");
         }
     }
+
+    #[test]
+    fn a_damaged_impairment_is_refused_or_in_range() {
+        let sample = "delay=0.5s,jitter=250us,loss=2%,duplicate=1%,reorder=3%,rate=1.5Mbit,seed=7";
+        madake_fuzz::text(&[sample], 5000, |text| {
+            let Ok(impairment) = text.parse::<Impairment>() else { return false };
+            assert!(impairment.delay.as_secs_f64() <= MAX_SECONDS);
+            assert!((0.0..=1.0).contains(&impairment.loss));
+            true
+        });
+    }
 }

@@ -40,3 +40,14 @@ impl fmt::Display for LagChoice {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::LagChoice;
+
+    #[test]
+    fn a_lag_is_up_to_a_second() {
+        assert!("1s".parse::<LagChoice>().is_ok());
+        assert!("1001ms".parse::<LagChoice>().unwrap_err().contains("up to 1s"));
+    }
+}

@@ -211,4 +211,43 @@ mod tests {
         }));
         madake_fuzz::pin("src/state.pinned", [("values", encode(&state))]);
     }
+
+    #[test]
+    fn a_panel_has_up_to_64_controls() {
+        let with = |count: usize| {
+            let button = |nth: usize| format!(r#"{{"name":"b{nth}","kind":"button"}}"#);
+            let buttons = Vec::from_iter((0..count).map(button)).join(",");
+            Pair::<Panel>::new(&format!(r#"{{"controls":[{buttons}]}}"#))
+        };
+        assert_eq!(with(64).unwrap().replica().controls.len(), 64);
+        assert!(with(65).err().unwrap().to_string().contains("at most 64 controls"));
+    }
+
+    #[test]
+    fn a_damaged_message_leaves_every_control_valid() {
+        /// A test panel whose config is a list of bytes, which it receives as a message when it is
+        /// created.
+        struct Preloaded(Panel);
+        impl Object for Preloaded {
+            fn create(context: &mut Context, setup: Setup) -> Result<Self> {
+                let bytes = setup.config::<Vec<u8>>()?;
+                let now = context.now();
+                let mut panel = Panel::create(context, Setup::new("panel", setup.pose, 0, CONFIG))?;
+                panel.receive_reliably(context, Message::new(PeerId(0), now, &bytes));
+                Ok(Self(panel))
+            }
+        }
+        let revision = (1, Some(PeerId(7)));
+        let sample = vec![
+            Entry { name: "height", revision, value: ControlValue::Number(0.5) },
+            Entry { name: "style", revision, value: ControlValue::Text("round") },
+            Entry { name: "status", revision, value: ControlValue::Text("done") },
+        ];
+        madake_fuzz::bytes(&[encode(&sample)], 600, |bytes| {
+            let pair = Pair::<Preloaded>::new(&format!("{bytes:?}")).unwrap();
+            let panel = &pair.replica().0;
+            assert!(panel.controls.iter().all(|(name, (_, control))| control.check(name).is_ok()));
+            !panel.changed_entries().is_empty()
+        });
+    }
 }

@@ -154,4 +154,14 @@ mod tests {
         let view = Pair::<Scan>::new(CONFIG).unwrap().replica().view;
         madake_fuzz::pin_serialised("src/state.pinned", &[("scan", State { motion, view })]);
     }
+
+    #[test]
+    fn a_damaged_config_is_refused_or_gives_a_valid_view() {
+        madake_fuzz::text(&[CONFIG], 3000, |config| {
+            let Ok(mut pair) = Pair::<Scan>::new(config) else { return false };
+            pair.input(Input::AdjustScan(ScanAdjustment::Scroll([1.0, 0.0, 99.0])));
+            assert!(pair.replica().view.is_valid());
+            true
+        });
+    }
 }
