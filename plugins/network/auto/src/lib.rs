@@ -19,7 +19,7 @@ use madake_transport::{
     TransportDriver, TransportParams, TransportProtocol,
 };
 use madake_world::transport::{ChannelId, Destination, Role, Route, Status};
-use madake_world::{PeerId, udp::Address};
+use madake_world::{Fidelity, PeerId, cells::Cell, udp::Address};
 use multicast_peers::MulticastPeers;
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -85,6 +85,15 @@ impl AutoTransport {
     fn uses_bare_multicast(&self, now: Time) -> bool {
         let is_alone_on_lan = self.tree.has_neighbours() && self.multicast_peers.is_empty(now);
         self.lan.is_enabled() && !self.lan.has_peers() && !is_alone_on_lan
+    }
+
+    /// Where a bare datagram for `channel` goes: to the channel's group, or straight to our only peer.
+    /// Unicast costs the system less, and Wi-Fi sends it faster and retransmits it.
+    fn bare_address_of(&self, now: Time, channel: ChannelId) -> Address {
+        // Every participant subscribes to this channel, and none is discovered through it.
+        let is_for_everyone = channel == ChannelId::objects(Cell::WHOLE, Fidelity::Low);
+        let only_peer = self.multicast_peers.address_of_only_peer(now).filter(|_| is_for_everyone);
+        only_peer.unwrap_or_else(|| self.pool.group(channel))
     }
 
     /// Makes us a border node while we have tree neighbours.
@@ -179,7 +188,7 @@ impl TransportProtocol for AutoTransport {
             }
             Destination::Channel(channel) => {
                 if self.uses_bare_multicast(now) {
-                    out.packets.push(self.pool.group(channel), datagram);
+                    out.packets.push(self.bare_address_of(now, channel), datagram);
                 }
             }
         }

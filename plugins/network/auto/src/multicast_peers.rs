@@ -106,6 +106,12 @@ impl MulticastPeers {
         self.is_recent(now, known.last_heard).then_some(known.address)
     }
 
+    /// As [`Self::address_of`], if we have only one peer.
+    pub(crate) fn address_of_only_peer(&self, now: Time) -> Option<Address> {
+        let peer = self.heard_by_any_path.first().filter(|_| self.heard_by_any_path.len() == 1)?;
+        self.address_of(now, *peer)
+    }
+
     /// Whether no peer has lately been heard by multicast.
     pub(crate) fn is_empty(&self, now: Time) -> bool {
         self.last_heard.is_none_or(|time| !self.is_recent(now, time))

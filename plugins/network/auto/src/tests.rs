@@ -64,6 +64,29 @@ fn on_one_lan_auto_sends_what_multicast_would() {
 }
 
 #[test]
+fn objects_messages_go_by_unicast_only_while_there_is_one_peer() {
+    let channel = ChannelId::objects(Cell::WHOLE, Fidelity::Low);
+    let mut network = separate_lans();
+    start_session(&mut network, &[1]);
+    network.run_for(SECOND * 10);
+    let goes_by_multicast = |network: &mut TestNetwork<AutoTransport>, channel| {
+        network.send(0, Destination::Channel(channel), b"pose");
+        network.packets.last().unwrap().to.ip().is_multicast()
+    };
+    network.subscribe(1, channel, true);
+    assert!(!goes_by_multicast(&mut network, channel));
+    assert!(goes_by_multicast(&mut network, ChannelId::PRESENCE));
+    network.run_for(SECOND);
+    assert_eq!(network.reached(0, Destination::Channel(channel)), [1]);
+
+    join(&mut network, 2, &[0]);
+    network.run_for(SECOND * 20);
+    network.subscribe(2, channel, true);
+    assert_eq!(network.reached(0, Destination::Channel(channel)), [1, 2]);
+    assert!(goes_by_multicast(&mut network, channel));
+}
+
+#[test]
 fn a_joiner_that_hears_nothing_for_a_second_tries_all_its_contacts_at_once() {
     let mut network = separate_lans();
     start_session(&mut network, &[1]);
