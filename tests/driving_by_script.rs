@@ -76,17 +76,24 @@ fn the_tree_shows_the_way_from_the_transport_to_the_control_stream() {
     let user = user_with_jaw();
     let (mut host, _) = user.host(&["jaw.stl"]);
     let tree = host.tell(json!({ "do": "tree" }));
-    let mut node =
-        tree["tree"].as_array().unwrap().iter().find(|root| root["module"] == "madake/auto");
-    let mut modules = Vec::new();
-    while let Some(here) = node {
-        modules.push(here["module"].as_str().unwrap().trim_start_matches("madake/"));
-        let is_aside =
-            |next: &Value| next["module"] == "madake/asa" || next["module"] == "madake/blobs";
-        node = here["after"].as_array().unwrap().iter().find(|next| !is_aside(next));
-    }
-    modules.dedup();
-    assert_eq!(modules, ["auto", "channels", "directory", "environment", "control"]);
+    let modules_from = |module: &str, name: &str| {
+        let is_start = |root: &&Value| root["module"] == module && root["name"] == name;
+        let mut node = tree["tree"].as_array().unwrap().iter().find(is_start);
+        let mut modules = Vec::new();
+        while let Some(here) = node {
+            modules.push(here["module"].as_str().unwrap().trim_start_matches("madake/"));
+            let is_aside =
+                |next: &Value| next["module"] == "madake/asa" || next["module"] == "madake/blobs";
+            node = here["after"].as_array().unwrap().iter().find(|next| !is_aside(next));
+        }
+        modules.dedup();
+        modules
+    };
+    assert_eq!(modules_from("madake/auto", "arrivals"), ["auto", "channels"]);
+    assert_eq!(
+        modules_from("madake/channels", "publish"),
+        ["channels", "directory", "environment", "control"]
+    );
 }
 
 #[test]

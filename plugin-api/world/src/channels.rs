@@ -108,7 +108,8 @@ interface! {
     /// Sends and receives the session's messages, over whichever transport is in use.
     pub struct Channels = "channels/1";
     pub trait ChannelsProvider {
-        /// Returns the callback that runs when messages or events have arrived.
+        /// Returns the callback that runs when messages or events have arrived. For the objects'
+        /// messages, see [`ObjectTraffic`].
         fn node(&mut self) -> Result<NodeId>;
         /// Returns the events of the current run of `node`.
         fn events(&mut self) -> Result<RVec<Event>>;
@@ -137,5 +138,16 @@ interface! {
         fn receive(&mut self, channel: ChannelId, into: &mut Batch<Envelope>) -> Result<()>;
         /// Returns the traffic counters.
         fn traffic(&mut self) -> Result<Traffic>;
+    }
+}
+
+interface! {
+    /// Announces the datagrams of the objects' channels. They are most of a session's traffic and
+    /// concern one consumer, so by themselves they do not run [`Channels::node`].
+    pub struct ObjectTraffic = "object-traffic/1";
+    pub trait ObjectTrafficProvider {
+        /// Sets the callback that is woken when only the objects' channels have had datagrams. When
+        /// others have too, [`Channels::node`] runs instead, so `reader` must also come after that.
+        fn set_reader(&mut self, reader: NodeId) -> Result<()>;
     }
 }

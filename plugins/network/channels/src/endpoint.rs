@@ -47,6 +47,8 @@ pub(crate) struct Endpoint {
     /// An inbox for each subscribed channel.
     inboxes: BTreeMap<ChannelId, Inbox>,
     events: Vec<Event>,
+    /// Whether a datagram has come, since this was last taken, on a channel that is not for objects.
+    has_other_traffic: bool,
     presence: Presence,
     /// Whether the goodbye is queued, after which segments are sent without pacing.
     is_leaving: bool,
@@ -82,6 +84,7 @@ impl Endpoint {
             send_streams: BTreeMap::new(),
             inboxes: BTreeMap::new(),
             events: Vec::new(),
+            has_other_traffic: false,
             presence: Presence::new(now, scale),
             is_leaving: false,
             other_version: None,
@@ -202,6 +205,10 @@ impl Endpoint {
     /// but never became peers, so no `PeerLeft` has named them.
     pub(crate) fn take_evicted(&mut self) -> Vec<PeerId> {
         std::mem::take(&mut self.peer_table.evicted)
+    }
+
+    pub(crate) fn take_has_other_traffic(&mut self) -> bool {
+        std::mem::take(&mut self.has_other_traffic)
     }
 
     pub(crate) fn has_events(&self) -> bool {

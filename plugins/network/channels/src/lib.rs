@@ -21,6 +21,7 @@ mod seal;
 mod send_stream;
 #[cfg(test)]
 mod tests;
+mod transport_notices;
 mod wire;
 
 use access::Access;
@@ -30,7 +31,8 @@ use madake_kit::RelayPath;
 use madake_module::abi::{ROption, RSlice, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Reply, Result, Time};
 use madake_world::channels::{
-    Channels, ChannelsProvider, Delivery, Envelope, Event, Peer, Traffic,
+    Channels, ChannelsProvider, Delivery, Envelope, Event, ObjectTraffic, ObjectTrafficProvider,
+    Peer, Traffic,
 };
 use madake_world::roles::{Rights, Role, Roles, RolesProvider};
 use madake_world::transport::{Carriage, ChannelId, Destination, Route, Transport};
@@ -40,6 +42,7 @@ use role_keeper::RoleKeeper;
 use std::collections::BTreeSet;
 use std::time::Duration;
 use tracing::debug;
+use transport_notices::TransportNotices;
 use wire::VERSION;
 
 /// If the link names contacts and no peer has been heard after this long, the user is warned.
@@ -63,11 +66,17 @@ struct ChannelsModule {
     environment: [u8; 16],
     /// The other protocol versions that the user has been warned about.
     warned_versions: BTreeSet<u8>,
+    /// The callback that runs `receive_datagrams`.
     receive: NodeId,
+    /// The callback that runs `publish_events`. Consumers place their callbacks after it.
+    publish: NodeId,
+    /// The consumer of the objects' channels.
+    object_reader: Option<NodeId>,
     flush: NodeId,
     flush_is_due: bool,
     /// Whether an object has sent anything since the last flush.
     has_sent_object_message: bool,
+    notices: TransportNotices,
     /// The heartbeat interval that the transport was last told.
     heartbeat_interval: Duration,
     events: RVec<Event>,
@@ -128,6 +137,7 @@ impl Module for ChannelsModule {
 
         let receive =
             host.add_callback("receive", Place::After(transport.node()?), Self::receive_datagrams)?;
+        let publish = host.add_callback("publish", Place::Root, Self::publish_events)?;
         let flush = host.add_callback("flush", Place::Root, Self::flush)?;
         host.wake_last(flush);
         let relay_path = host.find::<RelayPath>();
@@ -141,6 +151,7 @@ impl Module for ChannelsModule {
             })?;
         }
         host.offer::<Channels>()?;
+        host.offer::<ObjectTraffic>()?;
         host.offer::<Roles>()?;
         let mut module = Self {
             is_relayed: relay_path
@@ -159,9 +170,12 @@ impl Module for ChannelsModule {
             environment,
             warned_versions: BTreeSet::new(),
             receive,
+            publish,
+            object_reader: None,
             flush,
             flush_is_due: true,
             has_sent_object_message: false,
+            notices: TransportNotices::default(),
             events: RVec::new(),
             arrived: Batch::default(),
             leaving: Batch::default(),
@@ -176,13 +190,15 @@ impl Module for ChannelsModule {
 }
 
 impl ChannelsModule {
-    /// Passes the transport's datagrams to the endpoint, and publishes the resulting peer events.
+    /// Passes the transport's datagrams to the endpoint, and wakes the consumers whom they concern.
     fn receive_datagrams(&mut self) -> Result<()> {
         let now = self.host.now();
         self.transport.receive(&mut self.arrived)?;
         let relay_path = self.relay_path.as_ref().filter(|_| self.is_relayed);
         for (route, datagram) in self.arrived.iter() {
-            if let Some(peer) = self.endpoint.handle_datagram(now, datagram) {
+            if let Some(peer) = self.endpoint.handle_datagram(now, datagram)
+                && self.notices.should_confirm(now, peer, route)
+            {
                 self.transport.confirm(peer, route)?;
                 if let Some(path) = relay_path {
                     path.confirm_direct(peer)?;
@@ -203,24 +219,31 @@ impl ChannelsModule {
             let who = if theirs > VERSION { "you" } else { "they" };
             self.host.warn(format!("a participant's datagrams have format {theirs} and yours have {VERSION}, so you cannot hear each other; {who} must upgrade Madake"));
         }
+        for peer in self.endpoint.take_evicted() {
+            self.transport.forget(peer)?;
+        }
+        if self.endpoint.has_access_messages() {
+            self.host.wake(self.roles_node);
+        }
+        let concerns_all = self.endpoint.take_has_other_traffic() || self.endpoint.has_events();
+        self.host.wake(self.object_reader.filter(|_| !concerns_all).unwrap_or(self.publish));
+        self.flush_soon();
+        Ok(())
+    }
+
+    /// Takes the endpoint's events, for the consumers that run next.
+    fn publish_events(&mut self) -> Result<()> {
         self.events = self.endpoint.take_events().into();
         for event in &self.events {
             if let Event::PeerLeft(peer, _) = event {
                 self.transport.forget(peer.id)?;
+                self.notices.forget_route();
+            }
+            if let Some(roles) = &mut self.roles {
+                roles.access.handle_peer(self.host.now(), event);
+                self.host.wake(self.roles_node);
             }
         }
-        for peer in self.endpoint.take_evicted() {
-            self.transport.forget(peer)?;
-        }
-        if let Some(roles) = &mut self.roles
-            && (self.endpoint.has_access_messages() || !self.events.is_empty())
-        {
-            for event in &self.events {
-                roles.access.handle_peer(now, event);
-            }
-            self.host.wake(self.roles_node);
-        }
-        self.flush_soon();
         Ok(())
     }
 
@@ -263,7 +286,9 @@ impl ChannelsModule {
     /// Runs the endpoint's timers, and gives its datagrams to the transport.
     fn flush(&mut self) -> Result<()> {
         self.flush_is_due = false;
-        if std::mem::take(&mut self.has_sent_object_message) {
+        if std::mem::take(&mut self.has_sent_object_message)
+            && self.notices.should_note_action(self.host.now())
+        {
             self.transport.note_action()?;
         }
         self.endpoint.poll_datagrams(self.host.now(), &mut self.leaving);
@@ -295,7 +320,7 @@ impl ChannelsModule {
 
 impl ChannelsProvider for ChannelsModule {
     fn node(&mut self) -> Result<NodeId> {
-        Ok(self.receive)
+        Ok(self.publish)
     }
 
     fn events(&mut self) -> Result<RVec<Event>> {
@@ -354,6 +379,13 @@ impl ChannelsProvider for ChannelsModule {
 
     fn traffic(&mut self) -> Result<Traffic> {
         Ok(self.endpoint.traffic())
+    }
+}
+
+impl ObjectTrafficProvider for ChannelsModule {
+    fn set_reader(&mut self, reader: NodeId) -> Result<()> {
+        self.object_reader = Some(reader);
+        Ok(())
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{services::Services, splitting::Splits, units::UnitRequests};
 use madake_module::abi::{ROption, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result, Time};
 use madake_object::service::Objects;
-use madake_world::channels::{self, Channels, Parting};
+use madake_world::channels::{self, Channels, ObjectTraffic, Parting};
 use madake_world::controls::{Control, Controls};
 use madake_world::directory::{self, Directory};
 use madake_world::editing::{Editing, Overruled};
@@ -96,6 +96,7 @@ impl Module for EnvironmentModule {
         let after_directory = Place::After(directory.node()?);
         let objects = host.add_callback("objects", after_directory, Self::follow_directory)?;
         let update = host.add_callback("update", Place::After(objects), Self::update)?;
+        host.service::<ObjectTraffic>()?.set_reader(update)?;
         let loads = host.add_callback("loads", Place::Root, Self::follow_loads)?;
         host.add_callback(
             "rights",

@@ -32,6 +32,7 @@ impl Endpoint {
             self.note_dropped(DropReason::NotForUs, Some(from));
             return None;
         }
+        self.has_other_traffic |= !header.flow.channel.is_for_objects();
         let clear = &datagram[..datagram.len() - sealed.len()];
         if header.flow.channel == ChannelId::ACCESS {
             if let Err(reason) = self.handle_access_datagram(&header, clear, sealed) {
