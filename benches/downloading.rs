@@ -1,4 +1,4 @@
-//! Measures a download on a line of 4 Mbit/s, over HTTP and from a peer, and how it disturbs a drag. Needs root.
+//! Measures a download on a line of 4 Mbit/s, beside plain HTTP, and how it disturbs a drag. Needs root.
 
 #[path = "../tests/support/mod.rs"]
 #[expect(unused, reason = "the tests use the rest")]
@@ -7,7 +7,7 @@ mod support;
 use serde_json::json;
 use std::time::{Duration, Instant};
 use support::participant::{Participant, pose};
-use support::systems::Lan;
+use support::{User, systems::Lan};
 
 const FRAME_TIME: Duration = Duration::from_micros(16_667);
 const IDLE_TIME: Duration = Duration::from_secs(10);
@@ -42,19 +42,32 @@ fn drag(
     errors[errors.len() * 95 / 100]
 }
 
-/// The host adds a model, which the guest downloads. `impairment` applies to the datagrams of both.
-fn download(is_from_peer: bool, impairment: &str) -> Outcome {
-    let lan = Lan::of(2, "downloading");
+/// A surgeon who has the models, and a colleague at the other end of the slow line.
+fn connect(lan: &Lan) -> [User; 2] {
     let [surgeon, colleague] = [0, 1].map(|nth| lan.user(nth));
     surgeon.shell("tc qdisc add dev cable root tbf rate 4mbit burst 3kb latency 200ms");
     surgeon.write_model("handle.stl", [0.0; 3], 80.0);
     surgeon.write_large_model("scan.stl", 700);
+    [surgeon, colleague]
+}
+
+/// The seconds until a newcomer has the model. No peer can be asked yet, so it all comes by HTTP.
+fn download_by_http() -> f64 {
+    let lan = Lan::of(2, "downloading");
+    let [surgeon, colleague] = connect(&lan);
+    let (_host, link) = surgeon.host(&["scan.stl", "--lan"]);
+    let began = Instant::now();
+    colleague.join(&link).await_live(&["scan"]);
+    began.elapsed().as_secs_f64()
+}
+
+/// The host adds a model, which the guest downloads. `impairment` applies to the datagrams of both.
+fn download_during_drag(impairment: &str) -> Outcome {
+    let lan = Lan::of(2, "downloading");
+    let [surgeon, colleague] = connect(&lan);
     let (mut host, link) = surgeon.host(&["handle.stl", "--lan", "--impair", impairment]);
     let mut guest = colleague.join_with(&link, &["--impair", impairment]);
     guest.await_live(&["handle"]);
-    if is_from_peer {
-        colleague.shell("ip rule add ipproto tcp unreachable");
-    }
     host.tell(json!({ "do": "grab", "object": "handle" }));
     let began = Instant::now();
     let idle = drag(&mut host, &mut guest, began, |_| began.elapsed() > IDLE_TIME);
@@ -67,19 +80,14 @@ fn download(is_from_peer: bool, impairment: &str) -> Outcome {
 
 fn main() {
     // HTTP cannot be impaired, and would only be slower if it were.
-    let cases = [
-        ("HTTP", false, "delay=0ms"),
-        ("a peer", true, "delay=0ms"),
-        ("a peer", true, "delay=50ms"),
-        ("a peer", true, "delay=50ms,loss=2%"),
-    ];
-    let mut http_seconds = None;
-    for (source, is_from_peer, impairment) in cases {
-        let Outcome { download_seconds, errors: [idle, busy] } = download(is_from_peer, impairment);
-        let rate = *http_seconds.get_or_insert(download_seconds) / download_seconds;
+    let http_seconds = download_by_http();
+    println!("by HTTP alone: {http_seconds:.1} s");
+    for impairment in ["delay=0ms", "delay=50ms", "delay=50ms,loss=2%"] {
+        let Outcome { download_seconds, errors: [idle, busy] } = download_during_drag(impairment);
         println!(
-            "from {source}, {impairment}: {download_seconds:.1} s, {rate:.2} of HTTP's rate; \
+            "with {impairment}: {download_seconds:.1} s, {:.2} of HTTP's rate; \
              the drag's error is {busy:.1} mm, {:.1} times the idle line's",
+            http_seconds / download_seconds,
             busy / idle
         );
     }

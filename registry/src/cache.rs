@@ -37,6 +37,9 @@ pub enum FetchError {
         /// The network error or HTTP status, as text for the user.
         cause: String,
     },
+    /// The download from this URL was given up in favour of another source.
+    #[error("{0} is too slow")]
+    Slow(String),
     /// The file is not an intact bundle.
     #[error("refused {url}: {cause}")]
     Invalid {
@@ -61,7 +64,7 @@ pub enum FetchError {
 impl FetchError {
     /// Whether the bundle was unavailable, as opposed to received and refused.
     pub fn is_absence(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::File(_))
+        matches!(self, Self::Unreachable { .. } | Self::Slow(_) | Self::File(_))
     }
 }
 

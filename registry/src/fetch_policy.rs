@@ -55,6 +55,8 @@ pub struct FetchPolicy {
     has_left_loopback: Arc<AtomicBool>,
     /// Whether the session goes through a relay. Clones share this.
     is_relayed: Arc<AtomicBool>,
+    /// Whether bundles can be fetched from peers, through the session's own channels. Clones share this.
+    has_peers: Arc<AtomicBool>,
     /// The servers that the local user named, which are allowed at any address.
     allowed_origins: Vec<Origin>,
     remaining_bytes: Arc<AtomicU64>,
@@ -68,6 +70,7 @@ impl FetchPolicy {
             session_scope: AddressScope::of(interface),
             has_left_loopback: Arc::default(),
             is_relayed: Arc::default(),
+            has_peers: Arc::default(),
             allowed_origins: Vec::new(),
             remaining_bytes: Arc::new(remaining_bytes.into()),
         }
@@ -92,6 +95,16 @@ impl FetchPolicy {
     /// would only delay the download from peers.
     pub fn avoid_participants(&self) {
         self.is_relayed.store(true, Ordering::Relaxed);
+    }
+
+    /// From now on, a slow download from a participant's own server is left to the peers.
+    pub fn prefer_peers_when_slow(&self) {
+        self.has_peers.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether the bundle at `url` can as well be fetched from peers.
+    pub(crate) fn peers_serve(&self, url: &Url) -> bool {
+        self.has_peers.load(Ordering::Relaxed) && is_participant_url(url)
     }
 
     /// Whether the session's other participants can be expected to reach `url`, and be allowed to.

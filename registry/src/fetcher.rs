@@ -1,5 +1,6 @@
 //! Decides where a bundle comes from: the cache, its URL, or another participant.
 
+use crate::http::WhenSlow;
 use crate::loggable_url::LoggableUrl;
 use crate::{Bundle, Cache, DocumentCache, FetchError, Fetched};
 use madake_signing::{Decision, Digest, TrustStore};
@@ -39,7 +40,7 @@ impl BundleFetcher<'_> {
             has_digest = digest.is_some(),
             "fetching a bundle, since no trusted copy with a known digest is cached"
         );
-        let error = match self.cache.fetch(url, digest) {
+        let error = match self.download(url, digest) {
             Err(error) if error.is_absence() || digest.is_some() => error,
             outcome => return outcome,
         };
@@ -53,6 +54,23 @@ impl BundleFetcher<'_> {
             tracing::debug!(url = %LoggableUrl(url), "cache hit: the URL failed, so the cached bundle is used");
         }
         cached.ok_or(error)
+    }
+
+    /// Downloads the bundle at `url`. On a slow line a participant's bundle comes from the peers
+    /// instead: TCP would fill the line's queue and so delay poses and voice, which their streams do not.
+    fn download(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
+        let policy = self.cache.access.fetch_policy.as_ref();
+        let peers_serve = policy.is_some_and(|policy| policy.peers_serve(url));
+        let Some(wanted) = digest.filter(|_| peers_serve) else {
+            return self.cache.fetch(url, digest);
+        };
+        match self.cache.fetch_or_give_up(url, digest, WhenSlow::GiveUp) {
+            Err(FetchError::Slow(_)) => match (self.fallback)(wanted) {
+                Some(bundle) => Ok(Fetched::at(url.clone(), bundle)),
+                None => self.cache.fetch(url, digest),
+            },
+            outcome => outcome,
+        }
     }
 
     /// The cached bundle with `digest`, or with no digest the one last downloaded from `url`.

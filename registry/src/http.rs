@@ -28,6 +28,10 @@ use url::Url;
 /// The most requests in one download. A download is resumed only if it broke off after progress.
 const MAX_DOWNLOAD_ATTEMPTS: usize = 5;
 const MAX_REDIRECTS: usize = 10;
+/// A download is judged to be slow only after this long.
+const RATE_SAMPLE_TIME: Duration = Duration::from_millis(500);
+/// A download is slow below this many bytes a second, which peers can easily match.
+const SLOW_RATE: f64 = 2e6;
 
 /// A callback for the progress of a download. Its arguments are the URL, the time elapsed, the
 /// bytes received, and the total bytes if the server declared them.
@@ -38,6 +42,21 @@ pub type Progress = Arc<dyn Fn(&Url, Duration, u64, Option<u64>) + Send + Sync>;
 pub(crate) enum DownloadError {
     Network(String),
     Disk(io::Error),
+    /// It was slow, and the caller had asked to be told.
+    Slow,
+}
+
+/// What to do about a download that turns out to be on a slow line.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WhenSlow {
+    GoOn,
+    GiveUp,
+}
+
+/// Whether `received` bytes in `elapsed` show a slow line, on which most of `total` is still to come.
+fn is_slow(elapsed: Duration, received: u64, total: u64) -> bool {
+    let rate = received as f64 / elapsed.as_secs_f64();
+    elapsed >= RATE_SAMPLE_TIME && rate < SLOW_RATE && received < total / 4
 }
 
 impl From<String> for DownloadError {
@@ -134,6 +153,7 @@ pub fn put(url: &Url, headers: &[(&str, String)], file: Option<&Path>) -> Result
 pub(crate) fn download(
     url: &Url,
     file: &mut File,
+    when_slow: WhenSlow,
     progress: &Progress,
     access: &HttpAccess,
 ) -> Result<Url, DownloadError> {
@@ -151,11 +171,17 @@ pub(crate) fn download(
         let found_at = final_url(&response);
         let rest = response.content_length().filter(|_| content_encoding(&response).is_none());
         let total = rest.map(|rest| rest.saturating_add(done));
+        let (answered, start) = (Instant::now(), done);
         let outcome = read_body(response, MAX_BUNDLE_BYTES.saturating_sub(done), policy, |piece| {
             let is_junk = done == 0 && piece.len() >= 16 && check_magic(piece).is_err();
             file.write_all(piece).map_err(DownloadError::Disk)?;
             done += piece.len() as u64;
             progress(url, began.elapsed(), done, total);
+            if when_slow == WhenSlow::GiveUp
+                && rest.is_some_and(|rest| is_slow(answered.elapsed(), done - start, rest))
+            {
+                return Err(DownloadError::Slow);
+            }
             Ok(!is_junk)
         });
         let logged = LoggableUrl(url);
@@ -179,6 +205,15 @@ pub(crate) fn download(
 mod tests {
     use super::*;
     use crate::testing::serve_http;
+
+    #[test]
+    fn a_download_is_slow_only_after_a_while_and_far_from_its_end() {
+        let second = Duration::from_secs(1);
+        assert!(is_slow(second, 500_000, 10_000_000));
+        assert!(!is_slow(second / 4, 100_000, 10_000_000));
+        assert!(!is_slow(second, 3_000_000, 100_000_000));
+        assert!(!is_slow(second, 500_000, 1_000_000));
+    }
 
     #[test]
     fn ten_redirects_are_followed_and_no_more() {

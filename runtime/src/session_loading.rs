@@ -157,6 +157,7 @@ pub(crate) fn load(
     let root = started.collect::<Result<Vec<_>>>()?[0];
     if let Ok(blobs) = runtime.service::<Blobs>() {
         let _ = shared.loader.fallback.peer_finder.set(blobs.finder()?);
+        shared.loader.fetch_policy.prefer_peers_when_slow();
     }
     load_implied_modules(runtime, may_be_announced)?;
     if let Some(plan) = transport_plan {
