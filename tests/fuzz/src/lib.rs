@@ -2,22 +2,24 @@
 //! checks for encodings that must never change.
 //!
 //! A fuzz test tries a fixed number of inputs from a fixed seed. If `MADAKE_FUZZ_SECONDS` is set,
-//! the test runs for that long instead. `MADAKE_FUZZ_SEED` chooses another seed.
+//! the test runs for that long instead. `MADAKE_FUZZ_SEED` chooses another seed. In the build
+//! of `.ci/fuzz`, coverage guides the choice of inputs.
 
+mod corpus;
+mod coverage;
 mod mutation;
 mod pinning;
 
 pub use pinning::{pin, pin_serialised};
 
+use corpus::Corpus;
+use coverage::Coverage;
 use fastrand::Rng;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 /// The most memory, in bytes, that a parser may hold at once for one input.
 const MAX_MEMORY: u64 = 256 << 20;
-/// How many accepted mutants the corpus keeps. They are mutated further, to reach bugs that need
-/// several mutations.
-const MAX_CORPUS_ADDITIONS: usize = 256;
 
 fn number_from_env(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|text| text.parse().expect("give a whole number"))
@@ -31,31 +33,37 @@ fn number_from_env(name: &str) -> Option<u64> {
 /// If the parser refuses a sample, refuses no mutant at all, panics, or uses too much memory. The
 /// panic message shows the input at fault.
 pub fn bytes(samples: &[impl AsRef<[u8]>], attempts: u64, mut accepts: impl FnMut(&[u8]) -> bool) {
-    let mut corpus = Vec::from_iter(samples.iter().map(|sample| sample.as_ref().to_vec()));
-    for sample in &corpus {
+    let mut corpus = Corpus::of(samples);
+    let mut coverage = Coverage::default();
+    for sample in &corpus.samples {
         assert!(accepts(sample), "the sample \"{}\" is refused", sample.escape_ascii());
     }
+    coverage.add_run();
+    let reached_by_samples = coverage.reached();
     let mut random = Rng::with_seed(number_from_env("MADAKE_FUZZ_SEED").unwrap_or(1));
     let seconds = number_from_env("MADAKE_FUZZ_SECONDS");
     let began = Instant::now();
     let mut tried = 0;
     let mut refused = 0;
     while seconds.map_or(tried < attempts, |seconds| began.elapsed().as_secs() < seconds) {
-        let choice = if random.bool() { samples.len() } else { corpus.len() };
-        let mut input = corpus[random.usize(..choice)].clone();
-        for _ in 0..1 << random.u32(..3) {
-            mutation::mutate(&mut input, &corpus[random.usize(..corpus.len())], &mut random);
-        }
+        let input = corpus.mutant(&mut random);
+        let is_accepted = run_one(&input, &mut accepts);
         tried += 1;
-        if !run_one(&input, &mut accepts) {
-            refused += 1;
-        } else if corpus.len() < samples.len() + MAX_CORPUS_ADDITIONS {
-            corpus.push(input);
-        } else {
-            corpus[samples.len() + random.usize(..MAX_CORPUS_ADDITIONS)] = input;
+        refused += u64::from(!is_accepted);
+        if coverage.add_run() {
+            corpus.discoveries.push(input);
+        } else if is_accepted {
+            corpus.keep_accepted(input, &mut random);
         }
     }
     println!("{tried} inputs, of which {refused} were refused");
+    if cfg!(fuzzing) {
+        let gained = coverage.reached() - reached_by_samples;
+        println!(
+            "{} inputs had new coverage, with {gained} more counters",
+            corpus.discoveries.len()
+        );
+    }
     assert!(refused > 0, "no damage is refused");
 }
 
