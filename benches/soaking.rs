@@ -1,6 +1,6 @@
-//! A soak test: fifty real processes run for twenty minutes, or for as many minutes as the argument
-//! says. Five at a time move objects, while others join, leave and are killed, and modules are
-//! loaded and unloaded.
+//! A soak test of thirty participants, for twenty minutes or for as many as the argument says. They
+//! move objects and talk, while others leave, are killed and come back, and modules are loaded and
+//! unloaded. Some are browsers, and some reach the rest only through a relay. Needs root and Chromium.
 
 #[path = "../tests/support/mod.rs"]
 #[expect(unused, reason = "the tests use the rest")]
@@ -12,95 +12,178 @@ mod meters;
 use meters::{descriptors, megabytes};
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};
-use support::{User, eventually, guests::greeter, participant::Participant};
+use support::browser::{Chromium, Device, Tab};
+use support::control_stream::ControlStream;
+use support::participant::{Participant, pose};
+use support::web_port::WebRelay;
+use support::{User, WAIT_TIMEOUT, guests::greeter, systems::Lan};
 
-const PARTICIPANTS: usize = 50;
-/// How many participants stay from the beginning to the end. Only these participants are measured.
-const WITNESSES: usize = 10;
+const NATIVES: usize = 27;
+const BROWSERS: usize = 3;
+/// The first native participants stay from the beginning to the end. Only these are measured.
+const WITNESSES: usize = 6;
+/// The host's place among the native participants.
+const HOST: usize = WITNESSES;
 const MOVERS: usize = 5;
+const SPEAKERS: usize = 2;
 const STEP: Duration = Duration::from_millis(50);
-/// The length of a round. After each round the movers change, and so does one participant or
-/// module.
+/// The length of a round. After each round the movers and speakers change, and so does one
+/// participant or module.
 const ROUND: Duration = Duration::from_secs(5);
+/// After this many rounds, every kind of change has been made.
+const CYCLE: u32 = 10;
+/// The participants are on three machines. This one's firewall drops all UDP.
+const FIREWALLED_MACHINE: usize = 2;
+const RELAY_MACHINE: usize = 3;
 
 struct Member {
     session: Participant,
     user: User,
 }
 
-impl Member {
-    fn join(link: &str) -> Self {
-        let user = User::new();
-        let mut session = user.start(&["open", link, "--untrusted", "once", "--avatar", "avatar"]);
-        session.expect(json!({ "event": "joined" }));
-        Self { session, user }
-    }
+/// The user of the native participant at `index`, with an empty home and something to say.
+fn new_user(lan: &Lan, index: usize) -> User {
+    let user = lan.user(index % RELAY_MACHINE);
+    user.write_babble("said.wav", 4);
+    user
+}
+
+fn options(index: usize) -> [&'static str; 3] {
+    let output =
+        if index < WITNESSES { "--set=voice.output=heard.wav" } else { "--set=voice.output=none" };
+    ["--avatar=avatar", "--set=voice.input=said.wav", output]
+}
+
+fn open_tab(chromium: &Chromium, link: &str) -> Tab {
+    let tab = chromium.join(link, Device::TINY);
+    // A hidden tab draws nothing. Software rendering would take the processor from the others.
+    tab.set_window_state("minimized");
+    tab
 }
 
 struct Crowd {
     members: Vec<Member>,
+    tabs: Vec<Tab>,
+    link: String,
     random: fastrand::Rng,
     moves: u32,
     refusals: u32,
+    chromium: Chromium,
+    relay: WebRelay,
+    _users: [User; 2],
+    lan: Lan,
 }
 
 impl Crowd {
     fn gather() -> Self {
-        let user = User::new();
+        let lan = Lan::of(RELAY_MACHINE + 1, "soak");
+        lan.user(FIREWALLED_MACHINE).shell(
+            "nft 'add table ip wall; add chain ip wall in { type filter hook input priority 0; }; \
+             add rule ip wall in meta l4proto udp drop'",
+        );
+        let (surgeon, operator, guest) =
+            (new_user(&lan, HOST), lan.user(RELAY_MACHINE), lan.user(1));
+        operator.trust(&surgeon);
+        let address = format!("{}:80", Lan::address(RELAY_MACHINE));
+        let relay = operator.start_web_relay(&["--http", &address]);
+
         let models = Vec::from_iter((0..MOVERS).map(|nth| format!("{nth}.stl")));
         for model in &models {
-            user.write_model(model, [0.0; 3], 80.0);
+            surgeon.write_model(model, [0.0; 3], 80.0);
         }
-        let arguments = models.iter().map(String::as_str).chain(["--untrusted", "once"]);
-        let (session, link) = user.host(&Vec::from_iter(arguments));
-        let mut members = Vec::from_iter((1..PARTICIPANTS).map(|_| Member::join(&link)));
-        // The host comes last, so it is among the participants that may be killed.
-        members.push(Member { session, user });
-        Self { members, random: fastrand::Rng::with_seed(1), moves: 0, refusals: 0 }
+        let arguments = models.iter().map(String::as_str).chain(options(HOST));
+        let arguments = arguments.chain(["--untrusted", "once", "--relay", &relay.url]);
+        let (session, link) = surgeon.host(&Vec::from_iter(arguments));
+
+        let join = |index| {
+            let user = new_user(&lan, index);
+            Member { session: user.join_with(&link, &options(index)), user }
+        };
+        let mut members = Vec::from_iter((0..NATIVES).filter(|index| *index != HOST).map(join));
+        members.insert(HOST, Member { session, user: surgeon });
+        let chromium = Chromium::start(&guest, &[]);
+        let tabs = Vec::from_iter((0..BROWSERS).map(|_| open_tab(&chromium, &link)));
+        let random = fastrand::Rng::with_seed(1);
+        let _users = [operator, guest];
+        Self { members, tabs, link, random, moves: 0, refusals: 0, chromium, relay, _users, lan }
     }
 
-    /// Has random participants drag the objects for one round. Returns the indices of these movers,
-    /// who still hold their objects.
-    fn drag(&mut self) -> Vec<usize> {
-        let movers = self.random.choose_multiple(0..PARTICIPANTS, MOVERS);
-        let began = Instant::now();
+    /// The control streams of the native participants, and then of the browsers.
+    fn streams(&mut self) -> Vec<&mut ControlStream> {
+        let natives = self.members.iter_mut().map(|member| &mut *member.session);
+        natives.chain(self.tabs.iter_mut().map(|tab| &mut **tab)).collect()
+    }
+
+    /// Has each of `movers` do the same to its own object. Returns how many were refused.
+    fn tell_movers(&mut self, movers: &[usize], command: &str) -> u32 {
+        let mut refused = 0;
         for (object, mover) in movers.iter().enumerate() {
-            self.members[*mover]
-                .session
-                .attempt(json!({ "do": "grab", "object": object.to_string() }));
-        }
-        while began.elapsed() < ROUND {
-            for (object, mover) in movers.iter().enumerate() {
-                let position = [(); 3].map(|()| self.random.f64());
-                let place =
-                    json!({ "do": "place", "object": object.to_string(), "position": position });
-                // A move may be refused: a killed participant holds its object until the others
-                // time it out.
-                let is_done = self.members[*mover].session.attempt(place)["ok"] == true;
-                if is_done {
-                    self.moves += 1;
-                } else {
-                    self.refusals += 1;
-                }
+            let mut line = json!({ "do": command, "object": object.to_string() });
+            if command == "place" {
+                line["position"] = json!([(); 3].map(|()| self.random.f64()));
             }
+            refused += u32::from(self.streams()[*mover].attempt(line)["ok"] != true);
+        }
+        refused
+    }
+
+    fn drag_and_talk(&mut self, movers: &[usize]) {
+        let speakers = self.random.choose_multiple(0..NATIVES, SPEAKERS);
+        for speaker in &speakers {
+            self.members[*speaker].session.set_microphone(true);
+        }
+        self.tell_movers(movers, "grab");
+        let began = Instant::now();
+        while began.elapsed() < ROUND {
+            // A move may be refused: a killed participant holds its object until the others time it out.
+            let refused = self.tell_movers(movers, "place");
+            self.refusals += refused;
+            self.moves += MOVERS as u32 - refused;
             std::thread::sleep(STEP);
         }
-        movers
-    }
-
-    fn replace(&mut self, is_graceful: bool) {
-        let link = self.members[self.random.usize(..WITNESSES)].session.share();
-        let leaver = &mut self.members[self.random.usize(WITNESSES..PARTICIPANTS)];
-        if is_graceful {
-            leaver.session.quit();
+        for speaker in speakers {
+            self.members[speaker].session.set_microphone(false);
         }
-        *leaver = Member::join(&link);
     }
 
-    /// Adds an object of a native or a sandboxed module, in turn. Native code is never unmapped, so
-    /// the native module is always the same. Each sandboxed module is new.
+    fn any_guest(&mut self) -> usize {
+        self.random.usize(HOST + 1..NATIVES)
+    }
+
+    /// A guest leaves in order, and somebody new takes their place.
+    fn replace_a_guest(&mut self) {
+        let index = self.any_guest();
+        self.members[index].session.quit();
+        let user = new_user(&self.lan, index);
+        self.members[index] = Member { session: user.join_with(&self.link, &options(index)), user };
+    }
+
+    /// A guest is killed, and opens the link again with the copy that it has kept.
+    fn restart_a_guest(&mut self) {
+        let index = self.any_guest();
+        let Member { session, user } = &mut self.members[index];
+        session.kill();
+        *session = user.join_with(&self.link, &options(index));
+    }
+
+    fn restart_the_host(&mut self) {
+        let Member { session, user } = &mut self.members[HOST];
+        session.kill();
+        let (resumed, link) = user.resume(&options(HOST));
+        assert_eq!(link.split('#').next(), self.link.split('#').next(), "the link has changed");
+        *session = resumed;
+    }
+
+    fn replace_a_tab(&mut self) {
+        let tab = &mut self.tabs[self.random.usize(..BROWSERS)];
+        tab.call("Page.close", json!({}));
+        *tab = open_tab(&self.chromium, &self.link);
+    }
+
+    /// Adds an object of a native or a sandboxed module. Native code is never unmapped, so the native
+    /// module is always the same. Each sandboxed module is new.
     fn add_visitor(&mut self, round: u32) {
-        let Member { session, user } = &mut self.members[self.random.usize(..PARTICIPANTS)];
+        let Member { session, user } = &mut self.members[self.random.usize(..NATIVES)];
         let module = if round.is_multiple_of(2) {
             user.make_drone();
             "drone.bar".into()
@@ -111,41 +194,63 @@ impl Crowd {
     }
 
     fn play(&mut self, round: u32) {
-        let movers = self.drag();
-        match round % 5 {
-            0 => self.add_visitor(round),
-            4 => _ = self.members[0].session.tell(json!({ "do": "remove", "object": "visitor" })),
-            turn => self.replace(turn == 1),
+        let movers = self.random.choose_multiple(0..NATIVES + BROWSERS, MOVERS);
+        self.drag_and_talk(&movers);
+        match round % CYCLE {
+            0 | 5 => self.add_visitor(round),
+            1 | 6 => self.replace_a_guest(),
+            2 | 7 => self.restart_a_guest(),
+            3 => self.restart_the_host(),
+            8 => self.replace_a_tab(),
+            _ => _ = self.members[0].session.tell(json!({ "do": "remove", "object": "visitor" })),
         }
-        for (object, mover) in movers.into_iter().enumerate() {
-            self.members[mover]
-                .session
-                .attempt(json!({ "do": "release", "object": object.to_string() }));
-        }
-        for member in self.members.iter_mut() {
-            member.session.catch_up();
+        self.tell_movers(&movers, "release");
+        for stream in self.streams() {
+            stream.catch_up();
         }
     }
 
-    /// The mean resident megabytes and open descriptors of the witnesses.
-    fn measure(&self) -> [f64; 2] {
+    /// The witnesses' mean megabytes of allocated memory and of resident files, and their open descriptors.
+    fn measure(&self) -> [f64; 3] {
         let mean = |meter: fn(&Participant) -> f64| {
             self.members[..WITNESSES].iter().map(|member| meter(&member.session)).sum::<f64>()
                 / WITNESSES as f64
         };
-        [mean(|session| megabytes(session, "VmRSS")), mean(|session| descriptors(session) as f64)]
+        [
+            mean(|session| megabytes(session, "RssAnon")),
+            mean(|session| megabytes(session, "RssFile")),
+            mean(|session| descriptors(session) as f64),
+        ]
     }
 
-    /// The list of objects and the number of peers, if all participants report the same and each
-    /// sees all the others.
-    fn agreement(&mut self) -> Option<Value> {
-        let mut views = self.members.iter_mut().map(|Member { session, .. }| {
-            let peers = session.tell(json!({ "do": "peers" }))["peers"].as_array().map(Vec::len);
-            json!([session.tell(json!({ "do": "objects" }))["objects"], peers])
-        });
-        views
-            .next()
-            .filter(|first| first[1] == PARTICIPANTS - 1 && views.all(|view| view == *first))
+    /// What each participant sees: its number of peers, and the shared objects with their poses.
+    fn views(&mut self) -> Vec<(usize, Vec<String>)> {
+        let view = |stream: &mut ControlStream| {
+            let objects = stream.tell(json!({ "do": "objects" }))["objects"].take();
+            let objects = objects.as_array().unwrap().iter();
+            let summary = |object: &Value| {
+                format!("{} {:?} {}", object["name"], pose(object), object["held"])
+            };
+            let shared = objects.filter(|object| object["avatar_of"].is_null());
+            (stream.peer_count(), shared.map(summary).collect())
+        };
+        self.streams().into_iter().map(view).collect()
+    }
+
+    /// Waits until all participants see each other and the same objects, and returns how many those are.
+    fn await_agreement(&mut self) -> usize {
+        let began = Instant::now();
+        loop {
+            let views = self.views();
+            let wanted = (NATIVES + BROWSERS - 1, views[0].1.clone());
+            let differing =
+                Vec::from_iter(views.iter().enumerate().filter(|(_, view)| **view != wanted));
+            if differing.is_empty() {
+                return wanted.1.len();
+            }
+            assert!(began.elapsed() < WAIT_TIMEOUT, "{wanted:?}, but {differing:?}");
+            std::thread::sleep(STEP);
+        }
     }
 }
 
@@ -156,22 +261,28 @@ fn main() {
     let mut readings = Vec::new();
     let began = Instant::now();
     while began.elapsed() < Duration::from_mins(minutes) {
-        // Ten rounds are two whole cycles, so every reading is taken at the same point of the
-        // cycle.
-        for round in rounds.by_ref().take(10) {
+        for round in rounds.by_ref().take(CYCLE as usize) {
             crowd.play(round);
         }
-        let [memory, files] = crowd.measure();
-        println!("{:4} s: {memory:.1} MB, {files:.1} descriptors", began.elapsed().as_secs());
-        readings.push([memory, files]);
+        let [allocated, mapped, files] = crowd.measure();
+        println!(
+            "{:4} s: {allocated:.2} MB allocated, {mapped:.1} MB of files, {files:.1} descriptors; \
+             the relay has {:.2} MB allocated",
+            began.elapsed().as_secs(),
+            megabytes(&crowd.relay.process, "RssAnon")
+        );
+        readings.push([allocated + mapped, files]);
     }
     let ended = Instant::now();
     let Crowd { moves, refusals, .. } = &crowd;
     println!("{} rounds, with {moves} moves and {refusals} refused", rounds.start);
-    let agreed = eventually("all agree", || crowd.agreement());
-    let objects = agreed[0].as_array().unwrap().len();
-    let seconds = ended.elapsed().as_secs_f64();
-    println!("all {PARTICIPANTS} agree on {objects} objects after {seconds:.1} s");
+    let objects = crowd.await_agreement();
+    println!("all agree on {objects} objects after {:.1} s", ended.elapsed().as_secs_f64());
+    for Member { user, .. } in &crowd.members[..WITNESSES] {
+        let heard = user.read_wav("heard.wav");
+        let last_minute = &heard[heard.len().saturating_sub(60 * 48_000)..];
+        assert!(last_minute.iter().any(|sample| sample.abs() > support::sound::AUDIBLE), "silence");
+    }
 
     let [early, late] = [readings.len() / 4, readings.len() - 1].map(|nth| readings[nth]);
     let [memory, files] = [0, 1].map(|nth| late[nth] / early[nth]);
