@@ -162,9 +162,7 @@ impl Endpoint {
         if let Some(peer) = to {
             let Some(receiver) = self.peer_table.get_mut(peer) else { return Ok(()) };
             if !receiver.liveness.is_verified() {
-                let stream = receiver.suspended_streams.entry(flow).or_default();
-                stream.push(now, message);
-                stream.abandon();
+                *receiver.suspended_streams.entry(flow).or_default() += 1;
                 return Ok(());
             }
         }

@@ -235,12 +235,14 @@ impl Liveness {
         self.has_cells && self.last_response.is_some_and(is_recent) && self.verify(now)
     }
 
-    pub(crate) fn handle_goodbye(&mut self, now: Time) {
+    /// Returns whether this is the sender's first goodbye.
+    pub(crate) fn handle_goodbye(&mut self, now: Time) -> bool {
         self.state = match self.state {
             PeerState::Verified => PeerState::Leaving { since: now },
             PeerState::Unverified => PeerState::Gone,
-            other => other,
+            PeerState::Leaving { .. } | PeerState::Gone => return false,
         };
+        true
     }
 
     /// Marks the peer as suspected. It has one second to be heard before we probe it ourselves.

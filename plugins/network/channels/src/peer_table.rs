@@ -11,11 +11,15 @@ use madake_kit::LeakyBucket;
 use madake_kit::ReplayWindow;
 use madake_module::Time;
 use madake_world::{PeerId, cells::Cell, channels::Peer};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 use tracing::debug;
 
-/// The size of the table. Peers that have left stay in it until their slots are needed.
+/// The size of the table. Peers that have timed out stay in it until their slots are needed.
 const MAX_REMOTE_PEERS: usize = 4096;
+/// A peer that has said goodbye is forgotten after this long, when none of its datagrams and no vouch
+/// for it can still be on the way.
+const GONE_PEER_LIFETIME: Duration = Duration::from_secs(60);
 const MAX_NAME_CHARACTERS: usize = 64;
 
 pub(crate) fn truncate_name(name: &str) -> String {
@@ -33,9 +37,9 @@ pub(crate) struct RemotePeer {
     /// The peer's reliable streams. They outlast a timeout, so that nothing is delivered twice
     /// when the peer returns.
     pub(crate) streams: BTreeMap<Flow, ReceiveStream>,
-    /// Our unicast streams to the peer while it is not verified. They hold no data, but go on
-    /// numbering segments, so that the peer learns of the gap when it returns.
-    pub(crate) suspended_streams: BTreeMap<Flow, SendStream>,
+    /// The next segment number of each of our unicast streams to the peer, while it is not verified.
+    /// A message that is discarded meanwhile takes a number, so that the peer learns of the gap.
+    pub(crate) suspended_streams: BTreeMap<Flow, u64>,
     /// The channels on which the peer's broadcast stream may have started before we listened.
     pub(crate) streams_started_early: ChannelFilter,
     /// The cell of the peer's latest broadcast, if that was on a cell's channel.
@@ -67,10 +71,7 @@ impl RemotePeer {
         for stream in self.streams.values_mut() {
             stream.release_buffers();
         }
-        self.suspended_streams.extend(to_peer);
-        for stream in self.suspended_streams.values_mut() {
-            stream.abandon();
-        }
+        self.suspended_streams.extend(to_peer.map(|(flow, stream)| (flow, stream.queued_end())));
     }
 }
 
@@ -78,10 +79,12 @@ pub(crate) struct PeerTable {
     secret: SessionSecret,
     has_cells: bool,
     /// The peers that may have a timer running.
-    polled: BTreeMap<PeerId, RemotePeer>,
+    polled: BTreeMap<PeerId, Box<RemotePeer>>,
     /// The peers that have no timer until they are heard again. Polling skips them.
-    dormant: BTreeMap<PeerId, RemotePeer>,
-    /// The peers evicted from a full table, until the transport is told to forget them.
+    dormant: BTreeMap<PeerId, Box<RemotePeer>>,
+    /// The peers that have said goodbye, each with the time at which to forget it, the earliest first.
+    gone: VecDeque<(Time, PeerId)>,
+    /// The peers that the table has dropped, until the transport is told to forget them.
     pub(crate) evicted: Vec<PeerId>,
 }
 
@@ -92,6 +95,7 @@ impl PeerTable {
             has_cells,
             polled: BTreeMap::new(),
             dormant: BTreeMap::new(),
+            gone: VecDeque::new(),
             evicted: Vec::new(),
         }
     }
@@ -156,13 +160,30 @@ impl PeerTable {
         if let Some(remote) = self.dormant.remove(&id) {
             self.polled.insert(id, remote);
         }
-        self.polled.get_mut(&id)
+        self.polled.get_mut(&id).map(Box::as_mut)
     }
 
     /// Stops polling the peers that have no timer running.
     pub(crate) fn park_dormant(&mut self, now: Time) {
         self.dormant
             .extend(self.polled.extract_if(.., |_, remote| remote.liveness.is_dormant(now)));
+    }
+
+    /// Notes that a peer has said goodbye, so that [`Self::forget_gone`] drops it in time.
+    pub(crate) fn note_goodbye(&mut self, now: Time, id: PeerId) {
+        self.gone.push_back((now + GONE_PEER_LIFETIME, id));
+    }
+
+    pub(crate) fn forget_gone(&mut self, now: Time) {
+        while let Some((_, id)) = self.gone.pop_front_if(|(expiry, _)| *expiry <= now) {
+            self.evict(id);
+        }
+    }
+
+    fn evict(&mut self, id: PeerId) {
+        if self.polled.remove(&id).or_else(|| self.dormant.remove(&id)).is_some() {
+            self.evicted.push(id);
+        }
     }
 
     /// Adds an unverified participant. A full table evicts the unverified one that has been silent
@@ -173,9 +194,7 @@ impl PeerTable {
             let unverified = all.filter(|(_, remote)| !remote.liveness.is_verified());
             let oldest = unverified.min_by_key(|(_, remote)| remote.liveness.last_heard());
             let Some((&id, _)) = oldest else { return };
-            self.polled.remove(&id);
-            self.dormant.remove(&id);
-            self.evicted.push(id);
+            self.evict(id);
         }
         let id = peer_id_of(salt);
         debug!(peer = %id, "first heard of a participant, who is not verified yet");
@@ -192,15 +211,15 @@ impl PeerTable {
             last_heard_in: None,
             unanswered_challenges: 0,
         };
-        self.polled.insert(id, remote);
+        self.polled.insert(id, Box::new(remote));
     }
 
     pub(crate) fn get(&self, id: PeerId) -> Option<&RemotePeer> {
-        self.polled.get(&id).or_else(|| self.dormant.get(&id))
+        self.polled.get(&id).or_else(|| self.dormant.get(&id)).map(Box::as_ref)
     }
 
     pub(crate) fn get_mut(&mut self, id: PeerId) -> Option<&mut RemotePeer> {
-        self.polled.get_mut(&id).or_else(|| self.dormant.get_mut(&id))
+        self.polled.get_mut(&id).or_else(|| self.dormant.get_mut(&id)).map(Box::as_mut)
     }
 
     pub(crate) fn is_verified(&self, id: PeerId) -> bool {
@@ -209,22 +228,22 @@ impl PeerTable {
 
     /// The peers that have joined, and have neither said goodbye nor timed out.
     pub(crate) fn active_peers(&self) -> impl Iterator<Item = &RemotePeer> {
-        self.polled.values().filter(|remote| remote.liveness.is_active_peer())
+        self.polled.values().map(Box::as_ref).filter(|remote| remote.liveness.is_active_peer())
     }
 
     /// All but the dormant peers, in ring order: by id, starting after `id` and wrapping round.
     pub(crate) fn ring_from(&self, id: PeerId) -> impl Iterator<Item = &RemotePeer> {
         let later = self.polled.range(id..).filter(move |(other, _)| **other != id);
-        later.chain(self.polled.range(..id)).map(|(_, remote)| remote)
+        later.chain(self.polled.range(..id)).map(|(_, remote)| remote.as_ref())
     }
 
     /// All but the dormant peers.
     pub(crate) fn polled_mut(&mut self) -> impl Iterator<Item = &mut RemotePeer> {
-        self.polled.values_mut()
+        self.polled.values_mut().map(Box::as_mut)
     }
 
     pub(crate) fn all_mut(&mut self) -> impl Iterator<Item = &mut RemotePeer> {
-        self.polled.values_mut().chain(self.dormant.values_mut())
+        self.polled.values_mut().chain(self.dormant.values_mut()).map(Box::as_mut)
     }
 }
 
@@ -252,6 +271,20 @@ mod tests {
             (peer_table.polled_mut().count(), peer_table.all_mut().count()),
             (2, MAX_REMOTE_PEERS)
         );
+    }
+
+    #[test]
+    fn only_a_peer_that_said_goodbye_is_forgotten_with_time() {
+        let mut peer_table = PeerTable::new(SessionSecret::new(&[1; 32], None), false);
+        let start = Time::default();
+        let [gone, silent] =
+            [[1; 16], [2; 16]].map(|salt| peer_table.get_or_insert(start, salt).unwrap().peer.id);
+        peer_table.note_goodbye(start, gone);
+        peer_table.forget_gone(start + GONE_PEER_LIFETIME / 2);
+        assert!(peer_table.get(gone).is_some());
+        peer_table.forget_gone(start + GONE_PEER_LIFETIME);
+        assert!(peer_table.get(gone).is_none() && peer_table.get(silent).is_some());
+        assert_eq!(peer_table.evicted, [gone]);
     }
 
     #[test]

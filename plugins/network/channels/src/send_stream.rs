@@ -77,15 +77,15 @@ pub(crate) struct SendStream {
 }
 
 impl SendStream {
+    /// A stream whose first segment has the number `first`.
+    pub(crate) fn starting_at(first: u64) -> Self {
+        Self { oldest: first, end: first, ..Self::default() }
+    }
+
     /// A broadcast stream on a cell's channel, whose first segment has the number `first`.
     pub(crate) fn in_cell(now: Time, first: u64) -> Self {
-        Self {
-            oldest: first,
-            end: first,
-            origin: Some(StreamOrigin { at: now, first }),
-            is_in_cell: true,
-            ..Self::default()
-        }
+        let origin = Some(StreamOrigin { at: now, first });
+        Self { origin, is_in_cell: true, ..Self::starting_at(first) }
     }
 
     /// A broadcast stream that starts in a crowd. A receiver that has the member list from a third party
@@ -157,13 +157,6 @@ impl SendStream {
         }
     }
 
-    /// Discards all segments, because the unicast stream's receiver has left. If it returns,
-    /// `schedule_status` tells it of the gap.
-    pub(crate) fn abandon(&mut self) {
-        self.discard_before(self.queued_end());
-        self.status = None;
-    }
-
     /// Restarts the status backoff from its shortest wait.
     pub(crate) fn schedule_status(&mut self, now: Time) {
         let wait = if self.is_in_cell { FIRST_STATUS_DELAY_IN_CELL } else { FIRST_STATUS_DELAY };
@@ -224,12 +217,16 @@ impl SendStream {
         })
     }
 
-    /// For a unicast stream: a status to send before the segments, which finds the bottleneck's queue empty.
-    pub(crate) fn poll_probe(&mut self, now: Time) -> Option<Frame<'static>> {
+    /// For a unicast stream: starts to measure the bottleneck when much is waiting, and drops an old estimate.
+    pub(crate) fn review_bottleneck(&mut self, now: Time) {
         self.bottleneck.take_if(|bottleneck| bottleneck.is_stale(now));
         if self.bottleneck.is_none() && self.queued_end() - self.end >= BULK_SEGMENTS {
             self.bottleneck = Some(Box::new(Bottleneck::new(now)));
         }
+    }
+
+    /// A status to send before the segments, which finds the bottleneck's queue empty.
+    pub(crate) fn poll_probe(&mut self, now: Time) -> Option<Frame<'static>> {
         let is_wanted = self.has_segments() && self.bottleneck.as_ref()?.wants_probe(now);
         is_wanted.then(|| self.status_frame(now, 1))
     }

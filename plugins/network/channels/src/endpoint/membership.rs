@@ -8,6 +8,7 @@ use super::Endpoint;
 use crate::liveness::{HEARTBEAT_INTERVAL, LastHeartbeat, LivenessAction};
 use crate::peer_table::{RemotePeer, truncate_name};
 use crate::presence::WATCHED_PEERS;
+use crate::send_stream::SendStream;
 use crate::wire::{ChannelFilter, Flow, Frame, Header, Vouch, peer_id_of};
 use madake_module::Time;
 use madake_world::PeerId;
@@ -78,7 +79,12 @@ impl Endpoint {
                     }
                 }
             }
-            Frame::Goodbye => sender.liveness.handle_goodbye(now),
+            Frame::Goodbye => {
+                let is_first = sender.liveness.handle_goodbye(now);
+                if is_first {
+                    self.peer_table.note_goodbye(now, from);
+                }
+            }
             Frame::Heartbeat { interval, member_count } => {
                 let channel = header.flow.channel;
                 let is_active = sender.liveness.is_active_peer();
@@ -133,7 +139,8 @@ impl Endpoint {
         let Some(remote) = self.peer_table.get_mut(id) else { return };
         remote.window.refuse_before(counter);
         remote.unanswered_challenges = 0;
-        for (flow, mut stream) in std::mem::take(&mut remote.suspended_streams) {
+        for (flow, next) in std::mem::take(&mut remote.suspended_streams) {
+            let mut stream = SendStream::starting_at(next);
             stream.schedule_status(now);
             self.send_streams.insert(flow, stream);
         }
@@ -239,6 +246,7 @@ impl Endpoint {
             deadline = deadline.into_iter().chain(remote.liveness.poll_deadline()).min();
         }
         self.peer_table.park_dormant(now);
+        self.peer_table.forget_gone(now);
         deadline
     }
 }

@@ -62,9 +62,10 @@ impl Endpoint {
                 }
                 self.packer.push(*flow, stamp, frame);
             };
-            if flow.to.is_some()
-                && let Some(status) = stream.poll_probe(now)
-            {
+            if flow.to.is_some() {
+                stream.review_bottleneck(now);
+            }
+            if let Some(status) = stream.poll_probe(now) {
                 send(now, status);
             }
             while let Some(due) = stream.poll_segment(now, self.is_leaving) {
