@@ -2,35 +2,24 @@
 //! PowerShell's `>` writes UTF-16.
 
 use crate::FileError;
-use std::{fs, io, path::Path};
+use std::{borrow::Cow, fs, io, path::Path};
 
-/// Decodes UTF-8, or the UTF-16 that a byte-order mark announces, and strips the mark. `None` if
-/// `bytes` are neither. Line ends stay as they are.
-///
-/// UTF-16 may end in half a code unit, which is left out, so a line may be cut at its `\n` byte.
-pub fn decode_text(bytes: &[u8]) -> Option<String> {
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => decode_utf16(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => decode_utf16(rest, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes.to_vec()).ok()?,
-    };
-    Some(text.trim_start_matches('\u{feff}').to_owned())
+/// Decodes UTF-8, or the UTF-16 that a byte-order mark announces, and strips the mark. What is
+/// malformed becomes U+FFFD. Line ends stay as they are.
+pub fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
 }
 
-fn decode_utf16(bytes: &[u8], to_unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, _) = bytes.as_chunks::<2>();
-    let units = pairs.iter().copied().map(to_unit);
-    char::decode_utf16(units).map(Result::ok).collect()
-}
-
-/// Reads a text file, and decodes it as [`decode_text`] does.
+/// Reads a text file as [`decode_text`] does, but refuses one that is malformed.
 pub fn read_text(path: &Path) -> Result<String, FileError> {
     let failed = FileError::of("read", path);
     let bytes = fs::read(path).map_err(&failed)?;
-    decode_text(&bytes).ok_or_else(|| {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
         let why = "it is no text in UTF-8 or UTF-16; check the file's name, or save it as UTF-8";
-        failed(io::Error::new(io::ErrorKind::InvalidData, why))
-    })
+        return Err(failed(io::Error::new(io::ErrorKind::InvalidData, why)));
+    }
+    Ok(text.into_owned())
 }
 
 #[cfg(test)]
@@ -45,17 +34,17 @@ mod tests {
         let little = Vec::from_iter(marked.encode_utf16().flat_map(u16::to_le_bytes));
         let big = Vec::from_iter(marked.encode_utf16().flat_map(u16::to_be_bytes));
         for bytes in [TEXT.as_bytes(), marked.as_bytes(), little.as_slice(), big.as_slice()] {
-            assert_eq!(decode_text(bytes).as_deref(), Some(TEXT));
+            assert_eq!(decode_text(bytes), TEXT);
         }
-        assert_eq!(decode_text(b"\xff\xfea\0\n").as_deref(), Some("a"));
     }
 
     #[test]
     fn another_encoding_is_refused_with_a_remedy() {
-        assert_eq!(decode_text(b"\xff\xfe\x00\xd8"), None);
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("settings.toml");
-        fs::write(&path, b"Zo\xeb").unwrap();
-        assert!(read_text(&path).unwrap_err().to_string().ends_with("save it as UTF-8"));
+        for bytes in [&b"Zo\xeb"[..], b"\xff\xfe\x00\xd8"] {
+            fs::write(&path, bytes).unwrap();
+            assert!(read_text(&path).unwrap_err().to_string().ends_with("save it as UTF-8"));
+        }
     }
 }

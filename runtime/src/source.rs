@@ -124,7 +124,9 @@ fn first_line(input: impl Read) -> Option<String> {
         has_text |= byte[0].is_ascii_graphic();
         bytes.extend(byte);
     }
-    Some(decode_text(&bytes)?.trim().to_owned())
+    // In big-endian UTF-16, half of the line end has been read, and is malformed.
+    let line = decode_text(&bytes).trim_end_matches(char::REPLACEMENT_CHARACTER).trim().to_owned();
+    (!line.contains(char::REPLACEMENT_CHARACTER)).then_some(line)
 }
 
 /// The refusal of a module that only the local user may start.

@@ -61,10 +61,10 @@ pub(crate) struct RevokeOptions {
     key: Option<PathBuf>,
 }
 
-/// Reads a grant or a list as UTF-8. A file that is no text stays as it is, for its parser to refuse.
+/// Reads a grant or a list, and returns it as UTF-8.
 fn read(path: &Path) -> Result<Vec<u8>, FileError> {
     let bytes = std::fs::read(path).map_err(FileError::of("read", path))?;
-    Ok(decode_text(&bytes).map_or(bytes, String::into_bytes))
+    Ok(decode_text(&bytes).into_owned().into_bytes())
 }
 
 pub(super) fn read_grants(paths: &[PathBuf]) -> Result<Vec<Grant>> {

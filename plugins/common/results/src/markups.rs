@@ -73,9 +73,7 @@ pub(crate) struct FileMark {
 
 /// Returns a file's marks, and the types of the markups that are left out.
 pub(crate) fn decode(bytes: &[u8]) -> Result<(Vec<FileMark>, Vec<String>)> {
-    // A label in another encoding does not cost the file its points.
-    let text = decode_text(bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes).into_owned());
-    let file: MarkupsFile = serde_json::from_str(&text)
+    let file: MarkupsFile = serde_json::from_str(&decode_text(bytes))
         .map_err(|why| format!("it is no markups file ({why}); save it from 3D Slicer again"))?;
     let mut marks = Vec::new();
     let mut left_out = Vec::new();

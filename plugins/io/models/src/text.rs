@@ -1,14 +1,9 @@
 //! Reads text and numbers as exporters write them.
 
 use crate::errors::{ends_early, not_a_number};
+use madake_files::decode_text;
 use madake_module::Result;
 use std::borrow::Cow;
-
-/// Decodes a file as UTF-8, or as its byte order mark says. Invalid bytes are replaced: names and
-/// comments come in any encoding, and only the ASCII syntax matters.
-pub(crate) fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
-    encoding_rs::UTF_8.decode(bytes).0
-}
 
 /// Removes the byte order mark from a file that may go on in binary. UTF-16, which can only be text,
 /// becomes UTF-8.

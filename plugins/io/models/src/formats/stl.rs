@@ -6,8 +6,9 @@ use crate::errors::{damaged, ends_early, not_a_number};
 use crate::polygon::{Triangulation, too_many_corners, triangulate};
 use crate::raw_mesh::{MAX_ELEMENTS, RawMesh, RawModel, too_many_elements};
 use crate::resources::ModelResources;
-use crate::text::{decode_text, parse_number};
+use crate::text::parse_number;
 use crate::welder::{self, VertexKey, vertex_key};
+use madake_files::decode_text;
 use madake_module::Result;
 
 const HEADER_BYTES: usize = 80;

@@ -6,7 +6,7 @@ mod part;
 use crate::errors::{damaged, no_such_vertex};
 use crate::raw_mesh::{MAX_ELEMENTS, RawMesh, RawModel, too_many_elements};
 use crate::resources::ModelResources;
-use crate::text::decode_text;
+use madake_files::decode_text;
 use madake_module::Result;
 use madake_world::Axes;
 use madake_world::models::{AlphaMode, MapRole, TextureMap};

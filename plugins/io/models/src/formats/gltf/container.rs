@@ -3,7 +3,8 @@
 use super::document::Document;
 use crate::errors::{damaged, ends_early, unknown_extension};
 use crate::resources::ModelResources;
-use crate::text::{ByteCursor, decode_text};
+use crate::text::ByteCursor;
+use madake_files::decode_text;
 use madake_module::{Error, Result};
 use serde::Deserialize;
 

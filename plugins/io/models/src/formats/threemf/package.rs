@@ -2,8 +2,8 @@
 
 use crate::decompression::DecompressionBudget;
 use crate::errors::damaged;
-use crate::text::decode_text;
 use crate::xml::{XmlEvent, XmlReader};
+use madake_files::decode_text;
 use madake_module::Result;
 use std::collections::HashMap;
 use std::io::Cursor;

@@ -2,7 +2,7 @@
 
 use super::{graph::VrmlGraph, parser};
 use crate::resources::{ModelResources, confine_to_folder};
-use crate::text::decode_text;
+use madake_files::decode_text;
 use madake_module::Result;
 use std::{collections::HashMap, rc::Rc};
 
