@@ -4,6 +4,7 @@
 //! and forwards sealed datagrams between WebSockets. It never has a session's key. A native participant
 //! takes part by a [`RelayConnection`]. `docs/protocols/web-port.md` is the specification.
 
+mod admission;
 mod certificate;
 mod client;
 mod hosting;
@@ -16,6 +17,7 @@ mod routes;
 mod sessions;
 mod web_port;
 
+pub use admission::{Admission, SILENCE_TIMEOUT, send_message};
 pub use certificate::CertificateFiles;
 pub use client::{RelayConnection, RelayEvent};
 pub use hosting::{HostingRequest, parse_relay_url};

@@ -1,25 +1,21 @@
 //! One participant's WebSocket at the relay: admits it, and then carries messages between it and the hub.
 
+use crate::admission::{SILENCE_TIMEOUT, send_message};
 use crate::limits::TokenBucket;
 use crate::sessions::{RelayedSession, SessionTable};
 use crate::{locking::lock, metrics::Counters};
 use anyhow::{Context, Result, ensure};
 use axum::extract::ws::{Message, WebSocket};
+use futures_util::StreamExt;
 use futures_util::stream::{SplitSink, SplitStream};
-use futures_util::{SinkExt, StreamExt};
-use madake_gateway::{
-    Call, ConnectionId, GatewayMessage, Hello, KEEPALIVE_INTERVAL, VERSION, proof,
-};
+use madake_gateway::{Call, ConnectionId, GatewayMessage, KEEPALIVE_INTERVAL, VERSION};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use tokio::sync::Notify;
 use tokio::task::{spawn_blocking, yield_now};
 use tokio::time::{sleep, timeout};
 use tracing::debug;
 
-const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
-/// A member that sends nothing, or reads nothing, for this long is taken to be gone.
-const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 /// The most bytes a second that are read from one connection.
 const MAX_READ_RATE: f64 = 10e6;
 /// What a message, and each call in it, counts against [`MAX_READ_RATE`] beyond its bytes.
@@ -36,10 +32,11 @@ pub(crate) struct MemberSocket {
 
 impl MemberSocket {
     /// Serves the connection until either end closes it.
-    pub(crate) async fn serve(self, socket: WebSocket) {
-        let (mut sender, mut receiver) = socket.split();
+    pub(crate) async fn serve(self, mut socket: WebSocket) {
         let has_news = Arc::new(Notify::new());
-        let outcome = match self.admit(&mut sender, &mut receiver, has_news.clone()).await {
+        let admitted = self.admit(&mut socket, has_news.clone()).await;
+        let (mut sender, mut receiver) = socket.split();
+        let outcome = match admitted {
             Ok(id) => {
                 let outcome = tokio::select! {
                     outcome = self.read(id, &mut receiver) => outcome,
@@ -56,20 +53,14 @@ impl MemberSocket {
         if let Err(error) = outcome {
             debug!(error = %format!("{error:#}"), "a connection to the relay has ended");
             let refusal = GatewayMessage::Refusal(error.to_string());
-            let _ = timeout(KEEPALIVE_INTERVAL, send(&mut sender, &refusal)).await;
+            let _ = timeout(KEEPALIVE_INTERVAL, send_message(&mut sender, &refusal)).await;
         }
     }
 
-    async fn admit(
-        &self,
-        sender: &mut Sender,
-        receiver: &mut Receiver,
-        has_news: Arc<Notify>,
-    ) -> Result<ConnectionId> {
-        let _slot = self.session.unproven_slots.try_acquire().ok().context("it is busy")?;
-        let hello = timeout(HELLO_TIMEOUT, self.challenge(sender, receiver))
-            .await
-            .context("it took too long")??;
+    async fn admit(&self, socket: &mut WebSocket, has_news: Arc<Notify>) -> Result<ConnectionId> {
+        let challenge = |nonce| GatewayMessage::RelayChallenge { version: VERSION, nonce };
+        let refusal = "the link's key is not this session's; copy the link again, whole";
+        let hello = self.session.admission.challenge(socket, challenge, refusal).await?;
         let table = self.table.clone();
         let session = self.session.clone();
         let check_host = move || {
@@ -89,20 +80,6 @@ impl MemberSocket {
             limits.members
         );
         Ok(hub.join(hello.me, TokenBucket::new(limits.broadcast_rate, Instant::now()), has_news))
-    }
-
-    async fn challenge(&self, sender: &mut Sender, receiver: &mut Receiver) -> Result<Hello> {
-        let mut nonce = [0; 16];
-        getrandom::fill(&mut nonce)?;
-        send(sender, &GatewayMessage::RelayChallenge { version: VERSION, nonce }).await?;
-        let answer = receiver.next().await.context("the participant has gone")??.into_data();
-        let hello: Hello = postcard::from_bytes(&answer).context("a message is malformed")?;
-        // A nonce gets one answer, so the time that this comparison takes tells nothing of use.
-        ensure!(
-            hello.proof == proof(&self.session.admission_key, &nonce),
-            "the link's key is not this session's; copy the link again, whole"
-        );
-        Ok(hello)
     }
 
     async fn read(&self, id: ConnectionId, receiver: &mut Receiver) -> Result<()> {
@@ -136,7 +113,7 @@ impl MemberSocket {
             let news =
                 if is_keepalive_due { None } else { lock(&self.session.hub).poll_message(id) };
             if let Some(message) = news.as_ref().or(is_keepalive_due.then_some(&keepalive)) {
-                timeout(SILENCE_TIMEOUT, send(sender, message))
+                timeout(SILENCE_TIMEOUT, send_message(sender, message))
                     .await
                     .context("the participant reads nothing")??;
                 is_keepalive_due = false;
@@ -145,8 +122,4 @@ impl MemberSocket {
             }
         }
     }
-}
-
-async fn send(sender: &mut Sender, message: &GatewayMessage) -> Result<()> {
-    Ok(sender.send(Message::binary(madake_kit::encoded(message))).await?)
 }

@@ -1,5 +1,6 @@
 //! The sessions that a relay keeps, each in a folder with its record and its sealed bundles.
 
+use crate::admission::Admission;
 use crate::{hub::Hub, limits::Limits, locking::lock, metrics::Gauges};
 use anyhow::{Context, Result, ensure};
 use madake_files::{FileError, ScratchFolder, keep_private, read_text, write_private_file};
@@ -11,7 +12,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
-use tokio::sync::Semaphore;
 use tracing::warn;
 
 const FORMAT: Format = Format::required(1);
@@ -35,10 +35,9 @@ struct SessionRecord {
 
 pub(crate) struct RelayedSession {
     pub(crate) folder: PathBuf,
-    pub(crate) admission_key: [u8; 32],
     pub(crate) host: Mutex<PublicKey>,
     pub(crate) hub: Mutex<Hub>,
-    pub(crate) unproven_slots: Semaphore,
+    pub(crate) admission: Admission,
     /// Is held during an upload, so that two cannot pass the limit on storage together.
     pub(crate) upload_turn: tokio::sync::Mutex<()>,
 }
@@ -52,10 +51,9 @@ impl RelayedSession {
     fn new(folder: PathBuf, record: SessionRecord) -> Arc<Self> {
         Arc::new(Self {
             folder,
-            admission_key: record.admission_key,
             host: record.host.into(),
             hub: Mutex::default(),
-            unproven_slots: Semaphore::new(MAX_UNPROVEN),
+            admission: Admission::new(record.admission_key, MAX_UNPROVEN),
             upload_turn: Default::default(),
         })
     }

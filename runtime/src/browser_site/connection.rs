@@ -3,14 +3,14 @@
 
 use super::transport_thread::{TransportRequest, TransportThread};
 use crate::locking::lock;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use axum::extract::ws::{Message, WebSocket};
-use madake_gateway::{GatewayMessage, Hello, KEEPALIVE_INTERVAL, VERSION, proof};
+use madake_gateway::{GatewayMessage, KEEPALIVE_INTERVAL, VERSION};
 use madake_module::Waker;
+use madake_relay::{Admission, SILENCE_TIMEOUT, send_message};
 use madake_world::PeerId;
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, mpsc};
-use std::time::Duration;
 use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::debug;
@@ -19,18 +19,13 @@ use tracing::debug;
 const MAX_BROWSERS: usize = 100;
 /// Past this many connections that have proved nothing yet, the oldest is closed.
 const MAX_UNPROVEN: usize = 128;
-const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
-/// A browser that sends nothing, or reads nothing, for this long is taken to be gone.
-const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) struct Gateway {
-    transport_key: [u8; 32],
+    admission: Admission,
     /// Asks the kernel's thread how to start a transport.
     requests: mpsc::Sender<TransportRequest>,
     request_waker: Waker,
     browser_slots: Semaphore,
-    /// Dropping one of these closes a connection that is still awaiting its `Hello`.
-    unproven: Mutex<VecDeque<oneshot::Sender<()>>>,
     /// Dropping one of these closes that browser's connection.
     admitted: Mutex<HashMap<PeerId, oneshot::Sender<()>>>,
 }
@@ -43,11 +38,10 @@ impl Gateway {
     ) -> Self {
         let browser_slots = Semaphore::new(MAX_BROWSERS);
         Self {
-            transport_key,
+            admission: Admission::new(transport_key, MAX_UNPROVEN),
             requests,
             request_waker,
             browser_slots,
-            unproven: Mutex::default(),
             admitted: Mutex::default(),
         }
     }
@@ -57,15 +51,14 @@ impl Gateway {
         if let Err(error) = self.admit_and_carry(&mut socket).await {
             debug!(error = %format!("{error:#}"), "a browser's connection has ended");
             let refusal = GatewayMessage::Refusal(error.to_string());
-            let _ = timeout(KEEPALIVE_INTERVAL, send(&mut socket, &refusal)).await;
+            let _ = timeout(KEEPALIVE_INTERVAL, send_message(&mut socket, &refusal)).await;
         }
     }
 
     async fn admit_and_carry(&self, socket: &mut WebSocket) -> Result<()> {
-        let hello = tokio::select! {
-            hello = timeout(HELLO_TIMEOUT, self.challenge(socket)) => hello.context("it took too long")??,
-            _ = self.count_unproven() => bail!("it is busy"),
-        };
+        let challenge = |nonce| GatewayMessage::Challenge { version: VERSION, nonce };
+        let hello =
+            self.admission.challenge(socket, challenge, "it is in another session now").await?;
         let superseded = self.supersede(hello.me);
         let _slot = self.browser_slots.try_acquire().ok().with_context(|| {
             format!(
@@ -93,30 +86,6 @@ impl Gateway {
         admitted.insert(browser, closer);
         closed
     }
-
-    async fn challenge(&self, socket: &mut WebSocket) -> Result<Hello> {
-        let mut nonce = [0; 16];
-        getrandom::fill(&mut nonce)?;
-        send(socket, &GatewayMessage::Challenge { version: VERSION, nonce }).await?;
-        let answer = socket.recv().await.context("the browser has gone")??.into_data();
-        let hello: Hello = postcard::from_bytes(&answer).context("a message is malformed")?;
-        // A nonce gets one answer, so the time that this comparison takes tells nothing of use.
-        ensure!(hello.proof == proof(&self.transport_key, &nonce), "it is in another session now");
-        Ok(hello)
-    }
-
-    /// Counts a connection as unproven until the result is dropped. The result is ready when the
-    /// connection must make room.
-    fn count_unproven(&self) -> oneshot::Receiver<()> {
-        let (closer, closed) = oneshot::channel();
-        let mut unproven = lock(&self.unproven);
-        unproven.retain(|closer| !closer.is_closed());
-        if unproven.len() >= MAX_UNPROVEN {
-            unproven.pop_front();
-        }
-        unproven.push_back(closer);
-        closed
-    }
 }
 
 async fn carry(socket: &mut WebSocket, mut transport: TransportThread) -> Result<()> {
@@ -138,13 +107,9 @@ async fn carry(socket: &mut WebSocket, mut transport: TransportThread) -> Result
         }
         ensure!(last_heard.elapsed() < SILENCE_TIMEOUT, "the browser has fallen silent");
         let arrivals = GatewayMessage::Arrivals(transport.take_arrivals());
-        timeout(SILENCE_TIMEOUT, send(socket, &arrivals))
+        timeout(SILENCE_TIMEOUT, send_message(socket, &arrivals))
             .await
             .context("the browser reads nothing")??;
         next_keepalive = Instant::now() + KEEPALIVE_INTERVAL;
     }
-}
-
-async fn send(socket: &mut WebSocket, message: &GatewayMessage) -> Result<()> {
-    Ok(socket.send(Message::binary(madake_kit::encoded(message))).await?)
 }
