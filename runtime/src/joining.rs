@@ -35,7 +35,10 @@ fn set_up(text: &str, options: &Options) -> Result<(Runtime, SessionSources)> {
     let is_new = is_file && link.key.is_none() && link.via.is_empty();
     let keys = match link.digest {
         _ if is_new => SessionKeys::generate()?,
-        Some(session) => SessionKeys::of_link(&link).with_kept(&options.home, session),
+        // A guest who has lost the newer keys can only be shut out, so the link's own are worth trying.
+        Some(session) => SessionKeys::of_link(&link)
+            .with_kept(&options.home, session)
+            .unwrap_or_else(|_| SessionKeys::of_link(&link)),
         None => SessionKeys::of_link(&link),
     };
     let parameters = LinkParameters {

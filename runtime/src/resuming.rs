@@ -40,7 +40,7 @@ fn set_up(
 ) -> Result<(Runtime, SessionSources, Option<Link>)> {
     let record = find_record(name, options)?;
     let keys = match record.owner()? {
-        Some(secret) => SessionKeys::of_owner(secret).with_kept(&options.home, record.digest),
+        Some(secret) => SessionKeys::of_owner(secret).with_kept(&options.home, record.digest)?,
         None => SessionKeys::without_owner(record.key()?),
     };
     let key = keys.first;

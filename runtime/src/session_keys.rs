@@ -52,8 +52,8 @@ impl SessionKeys {
     }
 
     /// These keys, with any newer ones that an earlier run has kept. It uses the disk.
-    pub(crate) fn with_kept(self, home: &Home, session: Digest) -> Self {
-        let kept = self.file(home, session).and_then(|file| file.read());
-        Self { newest: kept.or(self.newest), ..self }
+    pub(crate) fn with_kept(self, home: &Home, session: Digest) -> Result<Self> {
+        let kept = self.file(home, session).map(|file| file.read()).transpose()?.flatten();
+        Ok(Self { newest: kept.or(self.newest), ..self })
     }
 }

@@ -2,13 +2,14 @@
 //! link again. The file is sealed under that link's own keys, and so is useless without the link.
 
 use super::folder::{KEYRING_EXTENSION, SessionFolder};
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use madake_contents::key_chain_of;
 use madake_crypto::{Cipher, Hkdf};
-use madake_files::write_private_file;
+use madake_files::{FileError, write_private_file};
 use madake_registry::SessionKey;
 use madake_signing::Digest;
 use madake_world::roles::Keyring;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 const FORMAT: u8 = 1;
@@ -32,9 +33,23 @@ impl KeyringFile {
         Self { folder, path, key: secret.derive(&[b"madake keyring"]) }
     }
 
-    /// `None` if the file is missing or damaged. The link's own keys are then tried.
-    pub(crate) fn read(&self) -> Option<Keyring> {
-        self.unseal(std::fs::read(&self.path).ok()?)
+    /// `None` if there is no file.
+    pub(crate) fn read(&self) -> Result<Option<Keyring>> {
+        let bytes = match std::fs::read(&self.path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            outcome => outcome.map_err(FileError::of("read", &self.path))?,
+        };
+        let path = self.path.display();
+        if let Some(format) = bytes.first().filter(|format| **format > FORMAT) {
+            bail!("{path} has format {format}, and this Madake reads {FORMAT}; upgrade Madake");
+        }
+        let keyring = self.unseal(bytes).with_context(|| {
+            format!(
+                "{path} has the session's roles and newest keys, and is damaged; restore it, or \
+                 delete it to go back to the first links, with which those who were dismissed can join"
+            )
+        })?;
+        Ok(Some(keyring))
     }
 
     pub(crate) fn write(&self, keyring: &Keyring) -> Result<()> {
@@ -71,6 +86,20 @@ mod tests {
         let original = keyring_of_owner(OwnerSecret([7; 32]));
         let file = KeyringFile::of(Path::new("sessions"), Digest([1; 32]), &original);
         (file, Keyring { generation: 1, access_list: b"signed".to_vec().into(), ..original })
+    }
+
+    #[test]
+    fn a_missing_file_is_no_error_and_an_unreadable_one_is() {
+        let folder = tempfile::tempdir().unwrap();
+        let (file, written) = sample();
+        let file = KeyringFile { path: folder.path().join("a.keyring"), ..file };
+        assert!(file.read().unwrap().is_none());
+        let mut sealed = file.seal(NONCE, madake_kit::encoded(&written));
+        for (index, words) in [(20, "is damaged"), (0, "upgrade Madake")] {
+            sealed[index] ^= 2;
+            std::fs::write(&file.path, &sealed).unwrap();
+            assert!(file.read().err().unwrap().to_string().contains(words));
+        }
     }
 
     #[test]
