@@ -81,6 +81,10 @@ pub(crate) fn segments(layers: &[Scan], hints: &LabelHints) -> Result<Vec<Segmen
     let mut segments = Vec::new();
     let mut triangles = 0;
     for (layer, scan) in layers.iter().enumerate() {
+        // Such labels were rounded to 16 bits as they were read, so some may have merged.
+        if scan.intensity.slope > 1.0 {
+            return Err("its labels span over 65,536 numbers; number them from 1".into());
+        }
         let extents = extents(scan);
         if segments.len() + extents.len() > MAX_SEGMENTS {
             return Err(
