@@ -200,6 +200,7 @@ impl CalibrationStore {
 /// Applies `change` to the file at `path`, and returns the new contents. The file is read again
 /// first, to keep what other runs of Madake have saved meanwhile.
 fn update_file(path: &Path, change: impl FnOnce(&mut Calibrations)) -> Result<Calibrations> {
+    let _lock = madake_files::lock(&path.with_extension("lock")).map_err(Error::new)?;
     let mut calibrations = Calibrations::read(path)?;
     calibrations.format = FILE_FORMAT;
     change(&mut calibrations);
