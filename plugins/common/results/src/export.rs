@@ -113,9 +113,7 @@ impl Export {
                     Format::Stl => {
                         self.write(host, stl::KIND, move || Ok(stl::encode(&build_meshes(models))))
                     }
-                    _ => {
-                        self.write(host, glb::KIND, move || Ok(glb::encode(&build_meshes(models))))
-                    }
+                    _ => self.write(host, glb::KIND, move || glb::encode(&build_meshes(models))),
                 }
             }
             ExportStep::Writing(ticket) => Ok(ticket.redeem().transpose()?.is_some()),

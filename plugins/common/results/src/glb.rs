@@ -3,6 +3,7 @@
 use crate::placed_model::PlacedModel;
 use madake_files::FileKind;
 use madake_kit::to_linear;
+use madake_module::Result;
 use madake_world::Colour;
 use madake_world::models::{Mesh, Vertex};
 use serde_json::{Value, json};
@@ -87,7 +88,7 @@ impl Document {
 }
 
 /// Each model must have triangles.
-pub(crate) fn encode(models: &[PlacedModel]) -> Vec<u8> {
+pub(crate) fn encode(models: &[PlacedModel]) -> Result<Vec<u8>> {
     let mut document = Document::default();
     let mut meshes = Vec::new();
     let mut nodes = Vec::new();
@@ -112,12 +113,13 @@ pub(crate) fn encode(models: &[PlacedModel]) -> Vec<u8> {
     });
     let mut text = rest.to_string().replacen('{', SIGNATURE, 1).into_bytes();
     text.resize(text.len().next_multiple_of(4), b' ');
+    let total = u32::try_from(28 + text.len() + buffer.len())
+        .map_err(|_| "a GLB file holds at most 4 GiB; export the models one by one, as STL")?;
     let word = |number: usize| (number as u32).to_le_bytes();
-    let total = word(28 + text.len() + buffer.len());
-    [
+    Ok([
         b"glTF",
         &word(2)[..],
-        &total,
+        &total.to_le_bytes(),
         &word(text.len()),
         b"JSON",
         &text,
@@ -125,5 +127,5 @@ pub(crate) fn encode(models: &[PlacedModel]) -> Vec<u8> {
         b"BIN\0",
         &buffer,
     ]
-    .concat()
+    .concat())
 }
