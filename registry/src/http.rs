@@ -119,6 +119,13 @@ pub(crate) fn read(
     Ok((bytes, found_at))
 }
 
+/// The first `limit` bytes of a server's answer, as text. Its page may be in any encoding.
+pub(crate) fn read_answer(response: Response, limit: u64) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    response.take(limit).read_to_end(&mut bytes).map_err(|why| why.to_string())?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
 /// Sends a PUT with `headers` and the contents of `file`, and returns the response's text. If the server
 /// refuses in plain text, that text is the error.
 pub fn put(url: &Url, headers: &[(&str, String)], file: Option<&Path>) -> Result<String, String> {
@@ -136,11 +143,7 @@ pub fn put(url: &Url, headers: &[(&str, String)], file: Option<&Path>) -> Result
     })?;
     let status_message = sent.status_message();
     let is_success = sent.response.status().is_success();
-    let mut answer = String::new();
-    sent.response
-        .take(MAX_ANSWER_BYTES)
-        .read_to_string(&mut answer)
-        .map_err(|why| why.to_string())?;
+    let answer = read_answer(sent.response, MAX_ANSWER_BYTES)?;
     match answer.trim() {
         _ if is_success => Ok(answer),
         text if text.is_empty() || text.starts_with('<') => Err(status_message),

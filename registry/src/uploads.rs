@@ -11,7 +11,7 @@ use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
 use madake_files::{FileError, ScratchFolder};
 use madake_signing::{Manifest, SigningKey};
 use reqwest::StatusCode;
-use std::{fs, io::Read, path::Path};
+use std::{fs, path::Path};
 use url::Url;
 
 /// The HTTP header that carries a sealed upload's voucher, in base64.
@@ -68,10 +68,7 @@ fn post(registry: &Link, file: &Path, voucher: Option<String>) -> Result<Url, Pu
     })?;
     let status_message = sent.status_message();
     let status = sent.response.status();
-    let mut bytes = Vec::new();
-    sent.response.take(1000).read_to_end(&mut bytes).map_err(|why| failed(why.to_string()))?;
-    // Another server's page may be in any encoding, and the cut may fall inside a character.
-    let answer = String::from_utf8_lossy(&bytes).into_owned();
+    let answer = http::read_answer(sent.response, 1000).map_err(failed)?;
     match status {
         _ if answer.trim_start().starts_with('<') || answer.is_empty() => Err(failed(format!(
             "{status_message}; if it is no `madake registry serve`, publish to its folder"
