@@ -85,7 +85,8 @@ fn an_object_built_with_the_releases_interface_keeps_its_instances_alike() {
     host.tell(json!({ "do": "grab", "object": "tally" }));
     host.tell(json!({ "do": "release", "object": "tally" }));
 
-    let mut guest = User::new().join(&link);
+    let colleague = User::new();
+    let mut guest = colleague.join(&link);
     guest.await_object("tally", "position", json!([1.0, 0.0, 0.0]));
     guest.await_object("tally", "held", false);
     guest.tell(json!({ "do": "grab", "object": "tally" }));
