@@ -3,22 +3,22 @@
 use crate::displacement::parse_number;
 use crate::mark_configs::{self, spot};
 use crate::messages::{DisplayMessage, DisplaySender};
+use crate::new_object::{NewObject, unused_name};
 use crate::scan_imports::ScanImport;
-use crate::session_summary::{self, MARKS_MODULE};
-use crate::user_command::{LinkUse, UserCommand, as_text, is_bundle, is_markups};
+use crate::session_summary;
+use crate::user_command::{LinkUse, UserCommand, as_text, is_markups};
 use madake_kit::{LanAccess, Registries, RelayPath};
 use madake_module::abi::RNone;
 use madake_module::{Host, NodeId, Reply, Result, Ticket};
 use madake_results::{Export, MarkupsImport};
 use madake_world::controls::Controls;
 use madake_world::editing::{Editing, Outcome};
-use madake_world::environment::{Action, Addition, Environment, Source, Tenure};
+use madake_world::environment::{Action, Environment};
 use madake_world::roles::{Role, Roles};
 use madake_world::scans::Scans;
 use madake_world::tracking::Tracking;
 use madake_world::{Motion, Part, directory::ObjectId, link::Link, units::Units};
 use serde_json::{Value, json};
-use std::collections::HashSet;
 
 /// Polls an asynchronous command. Returns `None` until the command finishes, and then its result,
 /// with an optional message for the user.
@@ -150,16 +150,6 @@ impl CommandRunner {
         environment: &Environment,
         command: UserCommand,
     ) -> Result<()> {
-        let taken_names =
-            std::cell::LazyCell::new(|| taken_names(host, environment).unwrap_or_default());
-        let mark = |kind: &str, mut config: Value| {
-            config["kind"] = kind.into();
-            (
-                unused_name(kind, 1, &taken_names),
-                Source::Module(MARKS_MODULE.into(), config.to_string().into()),
-                None,
-            )
-        };
         let tracking = || session_summary::service::<Tracking>(host);
         let editing = || session_summary::service::<Editing>(host);
         let edit_mark = |id, changes: Value| {
@@ -169,7 +159,7 @@ impl CommandRunner {
             true => Err("the object's module has ignored it".into()),
             false => Ok(()),
         };
-        let (name, source, success_message) = match command {
+        let new_object = match command {
             UserCommand::Act(id, action) => return environment.act(id, action),
             UserCommand::ActTogether(id, others, action) => {
                 return editing()?.act_together(id, others.as_slice().into(), action);
@@ -184,10 +174,8 @@ impl CommandRunner {
                 return expect_heeded(displacement.object);
             }
             UserCommand::Group(objects) => {
-                return editing()?.group(
-                    unused_name("group", 1, &taken_names).as_str().into(),
-                    objects.as_slice().into(),
-                );
+                let name = unused_name(host, environment, "group", 1)?;
+                return editing()?.group(name.as_str().into(), objects.as_slice().into());
             }
             UserCommand::Ungroup(id) => return editing()?.ungroup(id),
             UserCommand::LoadAgain(id) => return editing()?.load_again(id),
@@ -224,24 +212,18 @@ impl CommandRunner {
                 return self.share_link(host, link_use);
             }
             UserCommand::SetRole(peer, role) => {
-                let (done, ticket) = host.ticket(self.node);
-                session_summary::service::<Roles>(host)?.set_role(peer, role, done)?;
-                self.await_reply(ticket, None);
-                return Ok(());
+                return self.request(host, None, |done| {
+                    session_summary::service::<Roles>(host)?.set_role(peer, role, done)
+                });
             }
             UserCommand::Conversation(command) => {
-                let (done, ticket) = host.ticket(self.node);
-                command.run(host, done)?;
-                self.await_reply(ticket, None);
-                return Ok(());
+                return self.request(host, None, |done| command.run(host, done));
             }
             UserCommand::Dismiss(peer) => {
-                let (done, ticket) = host.ticket(self.node);
-                session_summary::service::<Roles>(host)?.dismiss(peer, done)?;
                 let message =
                     "Dismissed. Earlier links no longer work, and Invite has the new ones";
-                self.await_reply(ticket, Some(message.into()));
-                return Ok(());
+                let roles: Roles = session_summary::service(host)?;
+                return self.request(host, Some(message.into()), |done| roles.dismiss(peer, done));
             }
             UserCommand::OpenToNetwork => {
                 self.widen_reach(host, |done| {
@@ -256,16 +238,11 @@ impl CommandRunner {
                 return Ok(());
             }
             UserCommand::Save(path) => {
-                let (done, ticket) = host.ticket(self.node);
-                environment.save(path.as_str().into(), done)?;
-                self.await_reply(ticket, Some(format!("Saved {path}")));
-                return Ok(());
+                let save = |done| environment.save(path.as_str().into(), done);
+                return self.request(host, Some(format!("Saved {path}")), save);
             }
             UserCommand::Split(id) => {
-                let (reply, ticket) = host.ticket(self.node);
-                editing()?.split(id, RNone, reply)?;
-                self.await_reply(ticket, None);
-                return Ok(());
+                return self.request(host, None, |reply| editing()?.split(id, RNone, reply));
             }
             UserCommand::Export(object, path) => {
                 let export = Export::begin(host, environment, self.node, object, path)?;
@@ -290,31 +267,17 @@ impl CommandRunner {
                 }));
                 return Ok(());
             }
-            UserCommand::AddOffered(object) => {
-                let name = unused_name(
-                    object.name.rsplit('/').next().unwrap_or_default(),
-                    0,
-                    &taken_names,
-                );
-                host.info(format!("Adding {name}…"));
-                (
-                    name.clone(),
-                    Source::Module(object.url, "{}".into()),
-                    Some(format!("Added {name}")),
-                )
-            }
+            UserCommand::AddOffered(object) => NewObject::of_module(&object.name, object.url),
             UserCommand::AdjustScan(id, adjustment) => {
                 return session_summary::service::<Scans>(host)?.adjust(id, adjustment);
             }
             UserCommand::AddSurface(id, threshold) => {
-                let (reply, ticket) = host.ticket(self.node);
-                session_summary::service::<Scans>(host)?
-                    .add_surface(id, threshold, RNone, reply)?;
+                let scans: Scans = session_summary::service(host)?;
+                let message = "Added the surface, and turned the 3D view of the scan off";
+                self.request(host, Some(message.into()), |reply| {
+                    scans.add_surface(id, threshold, RNone, reply)
+                })?;
                 host.info("Making the surface…");
-                self.await_reply(
-                    ticket,
-                    Some("Added the surface, and turned the 3D view of the scan off".into()),
-                );
                 return Ok(());
             }
             UserCommand::PreviewModel(path) => {
@@ -328,20 +291,13 @@ impl CommandRunner {
                 return Ok(());
             }
             UserCommand::SetUnit(object, metres) => {
-                let (done, ticket) = host.ticket(self.node);
-                session_summary::service::<Units>(host)?.set_unit(
-                    Some(object).into(),
-                    metres,
-                    done,
-                )?;
-                self.await_reply(ticket, None);
-                return Ok(());
+                let units: Units = session_summary::service(host)?;
+                let set_unit = |done| units.set_unit(Some(object).into(), metres, done);
+                return self.request(host, None, set_unit);
             }
             UserCommand::ConfirmRegistration(object) => {
-                let (done, ticket) = host.ticket(self.node);
-                tracking()?.confirm(object.as_str().into(), done)?;
-                self.await_reply(ticket, None);
-                return Ok(());
+                return self
+                    .request(host, None, |done| tracking()?.confirm(object.as_str().into(), done));
             }
             UserCommand::AssignTool(tool, duty) => {
                 return tracking()?.assign(tool.as_str().into(), duty);
@@ -349,54 +305,39 @@ impl CommandRunner {
             UserCommand::CapturePoint => return tracking()?.capture(),
             UserCommand::CancelCalibration => return tracking()?.cancel(),
             UserCommand::CalibrateTool(tool, calibration) => {
-                let (done, ticket) = host.ticket(self.node);
-                tracking()?.calibrate(tool.as_str().into(), calibration, done)?;
-                self.await_reply(ticket, None);
-                return Ok(());
+                return self.request(host, None, |done| {
+                    tracking()?.calibrate(tool.as_str().into(), calibration, done)
+                });
             }
-            UserCommand::AddPin(at, text) => mark("pin", json!({ "at": spot(at), "text": text })),
+            UserCommand::AddPin(at, text) => {
+                NewObject::mark("pin", json!({ "at": spot(at), "text": text }))
+            }
             UserCommand::AddRuler(at, to) => {
-                mark("ruler", json!({ "at": spot(at), "to": spot(to) }))
+                NewObject::mark("ruler", json!({ "at": spot(at), "to": spot(to) }))
             }
             UserCommand::AddAngle(points) => {
                 let [at, vertex, to] = points.map(spot);
-                mark("angle", json!({ "at": at, "vertex": vertex, "to": to }))
+                NewObject::mark("angle", json!({ "at": at, "vertex": vertex, "to": to }))
             }
-            UserCommand::AddTint(id, colour) => {
-                mark("tint", json!({ "at": { "object": id.to_string() }, "colour": colour }))
+            UserCommand::AddTint(id, colour) => NewObject::mark(
+                "tint",
+                json!({ "at": { "object": id.to_string() }, "colour": colour }),
+            ),
+            UserCommand::AddCut(id, pose) => {
+                NewObject::mark("cut", mark_configs::plane(Some(id), pose))
             }
-            UserCommand::AddCut(id, pose) => mark("cut", mark_configs::plane(Some(id), pose)),
             UserCommand::AddDrawing(hits) => {
-                mark("drawing", mark_configs::drawing(&hits).ok_or("the line is empty")?)
+                NewObject::mark("drawing", mark_configs::drawing(&hits).ok_or("the line is empty")?)
             }
             UserCommand::AddFile(path, _) if is_markups(&path) => {
                 self.waiting_imports.push((as_text(&path)?.into(), environment.clone()));
                 host.wake(self.node);
                 return Ok(());
             }
-            UserCommand::AddFile(path, unit) => {
-                let text = as_text(&path)?.into();
-                let name = unused_name(
-                    &path.file_stem().unwrap_or_default().to_string_lossy(),
-                    0,
-                    &taken_names,
-                );
-                let source = if is_bundle(&path) {
-                    Source::Module(text, "{}".into())
-                } else {
-                    Source::Model(text, unit.into())
-                };
-                host.info(format!("Adding {name}…"));
-                (name.clone(), source, Some(format!("Added {name}")))
-            }
+            UserCommand::AddFile(path, unit) => NewObject::of_file(&path, unit)?,
         };
-        let (reply, ticket) = host.ticket(self.node);
-        environment.add(
-            Addition { name: name.into(), source, pose: RNone, tenure: Tenure::Shared },
-            reply,
-        )?;
-        self.await_reply(ticket, success_message);
-        Ok(())
+        let (addition, success_message) = new_object.announce(host, environment)?;
+        self.request(host, success_message, |reply| environment.add(addition, reply))
     }
 
     /// Makes a request after which the session has a link that reaches further.
@@ -425,25 +366,17 @@ impl CommandRunner {
         Ok(())
     }
 
-    fn await_reply<T: 'static>(&mut self, ticket: Ticket<T>, success_message: Option<String>) {
+    /// Makes a request, whose outcome the user is told when it comes.
+    fn request<M: 'static, T: Send + 'static>(
+        &mut self,
+        host: &Host<M>,
+        success_message: Option<String>,
+        request: impl FnOnce(Reply<T>) -> Result<()>,
+    ) -> Result<()> {
+        let (reply, ticket) = host.ticket(self.node);
+        request(reply)?;
         self.pending
             .push(Box::new(move || Some(ticket.redeem()?.map(|_| success_message.clone()))));
+        Ok(())
     }
-}
-
-/// The names of all objects and groups.
-fn taken_names<M: 'static>(host: &Host<M>, environment: &Environment) -> Result<HashSet<String>> {
-    let objects = environment.objects()?.into_iter().map(|object| object.name);
-    let memberships = session_summary::service::<Editing>(host)?.memberships()?;
-    Ok(objects
-        .chain(memberships.into_iter().map(|membership| membership.group))
-        .map(String::from)
-        .collect())
-}
-
-/// The first name `stem-N`, counting from `first`, that is not `taken`. N = 0 gives the bare `stem`.
-fn unused_name(stem: &str, first: u32, taken: &HashSet<String>) -> String {
-    let mut names =
-        (first..).map(|nth| if nth == 0 { stem.to_owned() } else { format!("{stem}-{nth}") });
-    names.find(|name| !taken.contains(name.as_str())).unwrap_or_default()
 }

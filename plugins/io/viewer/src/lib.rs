@@ -32,6 +32,7 @@ mod mark_points;
 mod mesh_cache;
 mod messages;
 mod navigation;
+mod new_object;
 mod notifications;
 mod page_dialogs;
 mod pick_hit;
