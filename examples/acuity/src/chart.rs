@@ -1,6 +1,6 @@
 //! Draws the chart: a grey board with the ring, a pad for each answer, and a bar to measure.
 
-use crate::eye_test::{BAR_LENGTH, Ring};
+use crate::eye_test::{BAR_LENGTH, LandoltC};
 use crate::staircase::DIRECTIONS;
 use madake_object::{Align, Colour, Context, Motion, Part, Pose, Shape};
 use std::f32::consts::TAU;
@@ -95,10 +95,10 @@ pub(crate) fn build(context: &mut Context) {
     context.set_handle(HANDLE);
 }
 
-pub(crate) fn show(context: &mut Context, ring: Option<Ring>, status: &str) {
+pub(crate) fn show(context: &mut Context, ring: Option<LandoltC>, status: &str) {
     let text = Shape::Text { text: status.into(), height: 0.013, align: Align::Centre };
     put(context, STATUS, text, INK, Pose::at([0.0, 0.16, LIFT]));
-    let Some(Ring { gap, direction, contrast }) = ring else { return context.remove(RING) };
+    let Some(LandoltC { gap, direction, contrast }) = ring else { return context.remove(RING) };
     let pose = Pose::at([0.0, 0.0, LIFT]).turned([0.0, 0.0, angle_of(direction)]);
     context.set_shape(RING, landolt_c());
     context.set_colour(RING, grey(BOARD_LUMINANCE * (1.0 - contrast)));

@@ -48,7 +48,7 @@ impl ViewingSetup {
 }
 
 /// A Landolt C.
-pub(crate) struct Ring {
+pub(crate) struct LandoltC {
     /// The width of the gap and of the stroke, in metres in the world. The ring is five times as wide.
     pub(crate) gap: f64,
     /// Where the gap faces, in eighths of a turn anticlockwise from the right.
@@ -73,7 +73,7 @@ impl EyeTest {
         Self { kind, staircase, seed }
     }
 
-    pub(crate) fn ring(&self, viewing: ViewingSetup) -> Ring {
+    pub(crate) fn ring(&self, viewing: ViewingSetup) -> LandoltC {
         let level = self.staircase.level();
         let (logmar, contrast) = match self.kind {
             TestKind::Acuity => (level, 1.0),
@@ -82,7 +82,7 @@ impl EyeTest {
         let mut random = fastrand::Rng::with_seed(self.seed);
         let direction =
             std::iter::repeat_with(|| random.u8(..DIRECTIONS)).nth(self.staircase.answered());
-        Ring {
+        LandoltC {
             gap: viewing.arc_minute() * 10_f64.powf(logmar),
             direction: direction.unwrap_or(0),
             contrast,

@@ -200,7 +200,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_test_can_be_taken_further_from_any_state_that_is_accepted() {
+    fn a_damaged_state_is_refused_or_can_be_taken_further() {
         let viewing = ViewingSetup { distance: 3.0, bar: 100.0 };
         let samples = [TestKind::Acuity, TestKind::Contrast].map(|kind| {
             let mut test = EyeTest::new(kind, viewing, 1);
