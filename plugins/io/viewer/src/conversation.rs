@@ -17,9 +17,19 @@ pub(crate) struct Conversation {
     pub(crate) messages: RVec<ChatMessage>,
     /// The others' messages that have come since the GUI last looked, apart from history.
     pub(crate) arrivals: Vec<ChatMessage>,
+    pub(crate) is_push_to_talk: bool,
+    /// Whether the voice module was last told to pause.
+    is_paused: bool,
 }
 
 impl Conversation {
+    /// Notes whether the key or the button for push to talk is held, and returns any command that follows.
+    pub(crate) fn set_pushed(&mut self, is_pushed: bool) -> Option<ConversationCommand> {
+        let is_paused = self.is_push_to_talk && !is_pushed;
+        let has_changed = std::mem::replace(&mut self.is_paused, is_paused) != is_paused;
+        has_changed.then_some(ConversationCommand::SetPaused(is_paused))
+    }
+
     /// Takes all the chat's messages, and those that others have just written.
     pub(crate) fn update_chat(&mut self, messages: RVec<ChatMessage>, arrivals: Vec<ChatMessage>) {
         self.messages = messages;

@@ -108,11 +108,11 @@ impl Gui {
         &mut self,
         window: &Window,
         event: &WindowEvent,
-        display: &DisplayState,
+        display: &mut DisplayState,
     ) -> bool {
         // A hidden window draws no frame that could notice that the key has been released.
         if matches!(event, WindowEvent::Focused(false) | WindowEvent::Occluded(true)) {
-            self.talk_bar.set_pushed(false, display);
+            talk_bar::set_pushed(false, display);
         }
         self.input.on_window_event(window, event).repaint
     }

@@ -11,19 +11,14 @@ use madake_world::{PeerId, roles::Role};
 const DEVICE_WIDTH: f32 = 190.0;
 const SLIDER_WIDTH: f32 = 84.0;
 
-pub(super) fn show(
-    ui: &mut Ui,
-    max_height: f32,
-    is_push_to_talk: &mut bool,
-    display: &DisplayState,
-) {
+pub(super) fn show(ui: &mut Ui, max_height: f32, display: &mut DisplayState) {
     ScrollArea::vertical().min_scrolled_height(max_height).max_height(max_height).show(ui, |ui| {
         device_row(ui, "Microphone", DeviceKind::Input, display);
         device_row(ui, "Speakers", DeviceKind::Output, display);
         if let Some(why) = display.conversation.voice.output_problem.as_ref().into_option() {
             ui.colored_label(WARNING, sentence_order(&format!("No sound: {why}")));
         }
-        ui.checkbox(is_push_to_talk, "Push to talk")
+        ui.checkbox(&mut display.conversation.is_push_to_talk, "Push to talk")
             .on_hover_text("You are heard only while you hold the space bar, or the button");
         ui.separator();
         row(ui, |ui| ui.label("Objects' sounds"), |ui| volume_slider(ui, None, display));

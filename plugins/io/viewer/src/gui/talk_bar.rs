@@ -30,9 +30,6 @@ enum TalkCard {
 pub(super) struct TalkBar {
     card: Option<TalkCard>,
     chat: ChatView,
-    is_push_to_talk: bool,
-    /// Whether the voice module was last told to pause.
-    is_paused: bool,
 }
 
 impl TalkBar {
@@ -72,9 +69,7 @@ impl TalkBar {
             style::card().show(ui, |ui| {
                 ui.set_width(room.x.max(0.0));
                 match card {
-                    TalkCard::SoundOptions => {
-                        sound_options::show(ui, room.y, &mut self.is_push_to_talk, display)
-                    }
+                    TalkCard::SoundOptions => sound_options::show(ui, room.y, display),
                     TalkCard::Chat => self.chat.show(ui, room.y, display),
                 }
             });
@@ -86,8 +81,8 @@ impl TalkBar {
         self.card == Some(TalkCard::Chat) && self.chat.wants_focus
     }
 
-    fn buttons(&mut self, ui: &mut Ui, takes_keys: bool, display: &DisplayState) {
-        self.microphone_button(ui, takes_keys, display);
+    fn buttons(&mut self, ui: &mut Ui, takes_keys: bool, display: &mut DisplayState) {
+        Self::microphone_button(ui, takes_keys, display);
         let has_problem = display.conversation.voice.output_problem.is_some();
         let options = if has_problem {
             RichText::new("…").color(style::WARNING)
@@ -117,11 +112,11 @@ impl TalkBar {
         }
     }
 
-    fn microphone_button(&mut self, ui: &mut Ui, takes_keys: bool, display: &DisplayState) {
+    fn microphone_button(ui: &mut Ui, takes_keys: bool, display: &mut DisplayState) {
         let voice = &display.conversation.voice;
         let is_off = voice.microphone == Microphone::Off;
-        let is_held_to_talk = self.is_push_to_talk && !is_off;
-        let (text, help) = match (is_off, self.is_push_to_talk) {
+        let is_held_to_talk = display.conversation.is_push_to_talk && !is_off;
+        let (text, help) = match (is_off, display.conversation.is_push_to_talk) {
             (true, _) => ("Talk", "Your microphone is off. Turn it on."),
             (false, true) => {
                 ("Hold", "Hold this or the space bar to talk. The key turns the microphone off.")
@@ -144,7 +139,7 @@ impl TalkBar {
 
         let is_pushed = response.is_pointer_button_down_on()
             || takes_keys && ui.input(|input| input.focused && input.key_down(PUSH_TO_TALK_KEY));
-        self.set_pushed(is_held_to_talk && is_pushed, display);
+        set_pushed(is_held_to_talk && is_pushed, display);
         if is_newly_pressed(ui, Modifiers::COMMAND, MICROPHONE_KEY)
             || response.clicked() && !is_held_to_talk
         {
@@ -152,16 +147,15 @@ impl TalkBar {
         }
     }
 
-    /// Notes whether the key or the button for push to talk is held.
-    pub(super) fn set_pushed(&mut self, is_pushed: bool, display: &DisplayState) {
-        let is_paused = self.is_push_to_talk && !is_pushed;
-        if std::mem::replace(&mut self.is_paused, is_paused) != is_paused {
-            display.to_kernel.converse(ConversationCommand::SetPaused(is_paused));
-        }
-    }
-
     fn toggle(&mut self, card: TalkCard) {
         self.card = (self.card != Some(card)).then_some(card);
+    }
+}
+
+/// Notes whether the key or the button for push to talk is held.
+pub(super) fn set_pushed(is_pushed: bool, display: &mut DisplayState) {
+    if let Some(command) = display.conversation.set_pushed(is_pushed) {
+        display.to_kernel.converse(command);
     }
 }
 
