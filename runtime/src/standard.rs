@@ -1,18 +1,11 @@
 //! The standard modules, which come with the library.
 
-use madake_module::kernel::ABI_VERSION;
+pub use madake_kernel_native::describe_library;
 use madake_signing::{Digest, Library, Manifest, SignedManifest};
 pub use madake_standard::EmbeddedModule;
 use madake_standard::MODULES as STANDARD;
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::sync::LazyLock;
-
-/// How a manifest describes the library `file`, which cargo has built of a crate for `target`.
-pub fn describe_library(crate_name: &str, target: &str, file: &str) -> Library {
-    let entry = format!("madake_entry_{crate_name}");
-    let file = format!("{target}/{file}");
-    Library { target: target.into(), abi: ABI_VERSION, glibc: None, entry, file }
-}
 
 /// An embedded module's manifest, with no files yet, and the manifest's entry for its library.
 ///

@@ -8,6 +8,13 @@ use madake_signing::{Approved, Digest, Library, Manifest};
 use std::path::{Path, PathBuf};
 use std::{fs::File, io};
 
+/// How a manifest describes the library `file`, which cargo has built of a crate for `target`.
+pub fn describe_library(crate_name: &str, target: &str, file: &str) -> Library {
+    let entry = format!("madake_entry_{crate_name}");
+    let file = format!("{target}/{file}");
+    Library { target: target.into(), abi: ABI_VERSION, glibc: None, entry, file }
+}
+
 /// The manifest's library that this kernel can load, or none if the bundle has no code.
 pub fn library_for_this_machine(manifest: &Manifest) -> Result<Option<&Library>, LoadError> {
     let libraries = &manifest.libraries;

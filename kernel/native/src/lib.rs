@@ -20,7 +20,7 @@ use unix as system;
 #[cfg(windows)]
 use windows as system;
 
-pub use candidate::{Candidate, library_for_this_machine};
+pub use candidate::{Candidate, describe_library, library_for_this_machine};
 pub use error::{LoadError, LoadFailure, TARGET};
 pub use kernel::NativeKernel;
 pub use plan::Plan;

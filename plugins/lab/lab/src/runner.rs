@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
-const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+pub(crate) const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A message from an experiment's threads to the kernel's thread.
 pub(crate) enum RunnerMessage {

@@ -1,6 +1,7 @@
 //! Runs a session of two real processes on loopback, for `lab bench scene`. This process is the guest, so that
 //! its thread can be timed. It starts the same command with `--host` as the host, which owns the objects.
 
+use crate::runner::CANCEL_CHECK_INTERVAL;
 use crate::simulator::{StandardTransport, StubServices};
 use crate::{ExperimentRunner, Findings, RunnerMessage};
 use madake_kernel::Report;
@@ -13,8 +14,6 @@ use std::process::{Child, Command, Stdio};
 use std::{cell::RefCell, rc::Rc, time::Duration};
 
 const MODULE: &str = "madake/bench";
-/// How often a running benchmark checks whether it has been cancelled.
-const CANCEL_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 /// How much longer than its expected duration a measurement may take before it fails.
 const MEASUREMENT_GRACE_TIME: Duration = Duration::from_secs(60);
 

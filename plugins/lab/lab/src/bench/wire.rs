@@ -4,8 +4,8 @@
 use super::two_processes::TwoProcessOptions;
 use crate::{ExperimentRunner, Findings, peer_process::PeerProcess};
 use madake_bundle::{Content, Draft};
-use madake_module::{Error, Result, kernel::ABI_VERSION};
-use madake_signing::Library;
+use madake_kernel_native::{TARGET, describe_library};
+use madake_module::{Error, Result};
 use serde_json::json;
 use std::env::consts::DLL_SUFFIX;
 use std::path::Path;
@@ -40,13 +40,7 @@ fn write_session(folder: &Path, spell: Duration) -> Result<()> {
         json!({ "name": "lab/echo", "version": "1.0.0", "tier": "object", "offers": ["object/1"] });
     let manifest =
         serde_json::from_value(json!({ "format": 1, "module": module })).map_err(Error::new)?;
-    let library = Library {
-        target: madake_kernel_native::TARGET.into(),
-        abi: ABI_VERSION,
-        glibc: None,
-        entry: format!("madake_entry_{crate_name}"),
-        file: format!("echo{DLL_SUFFIX}"),
-    };
+    let library = describe_library(crate_name, TARGET, &format!("echo{DLL_SUFFIX}"));
     let mut draft = Draft::new(manifest);
     draft.add_library(library, Content::Bytes(code.into())).map_err(Error::new)?;
     draft.write(&folder.join("echo.bar"), None).map_err(Error::new)?;
