@@ -107,6 +107,7 @@ struct Lab {
 
 impl Module for Lab {
     fn start(host: Host<Self>) -> Result<Self> {
+        madake_kit::forward_tracing(&host);
         host.offer::<Command>()?;
         let node = host.add_callback("notes", Place::Root, Self::handle_messages)?;
         let (runner, messages) = ExperimentRunner::open(host.waker(node));

@@ -50,6 +50,7 @@ pub(crate) struct BootContext {
 
 /// A kernel that runs in virtual time, by its own skewed clock.
 pub(crate) struct SimulatedProcess {
+    id: MachineId,
     pub(crate) clock: SkewedClock,
     pub(crate) kernel: Kernel,
 }
@@ -72,12 +73,13 @@ impl SimulatedProcess {
         });
         kernel.adopt("udp", |host| SimulatedSockets::start(host, network.clone(), id))?;
         transport.start(&mut kernel)?;
-        Ok(Self { clock, kernel })
+        Ok(Self { id, clock, kernel })
     }
 
     /// Runs the callbacks that are due at the true time `now`, and returns the true time of the
     /// next timer.
     pub(super) fn advance(&mut self, now: Time) -> Option<Time> {
+        tracing::trace!(machine = %self.id, seconds = now.seconds_since(Time::default()), "runs");
         let reading = self.kernel.advance(self.clock.read(now))?;
         Some(self.clock.time_of(reading).max(now))
     }
