@@ -114,7 +114,7 @@ mod tests {
     }
 
     #[test]
-    fn any_text_keeps_all_its_letters_in_either_direction() {
+    fn damaged_text_keeps_all_its_letters_in_either_direction() {
         let samples = [
             "אב (גד) 12,5% «é»\n下顎",
             "الفك\u{64e} ١٢٫٥ [mm]\u{200d}\t\u{1f44d}\u{1f3fd}",

@@ -31,7 +31,7 @@ mod tests {
     }
 
     #[test]
-    fn any_text_is_joined_and_never_vanishes() {
+    fn damaged_text_is_joined_and_never_vanishes() {
         let samples = [format!("{DOCTOR} {LAM_ALEF}{FATHA} 12"), "الله الفك السفلي".to_owned()];
         madake_fuzz::text(&samples, 1000, |text| {
             assert!(text.is_ascii() || !join_letters(text).is_empty());
