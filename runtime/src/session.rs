@@ -207,7 +207,7 @@ impl Session {
         self.runtime
     }
 
-    /// Waits briefly until another participant has this one's work, tells the others, and stops every
+    /// Waits, for up to a minute, until another participant has this one's work. Then it tells the others, and stops every
     /// module. The wait is 5 s if the others are present but are not being run.
     pub fn leave(self) {}
 
