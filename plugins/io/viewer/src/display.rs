@@ -380,7 +380,7 @@ impl DisplayState {
                 summary: &self.summary,
                 primitives: &self.mesh_cache.primitives,
                 view,
-                draw_items: Vec::new(),
+                draw_items: Vec::with_capacity(scene.node_count()),
                 scan_items: Vec::new(),
                 labels: Vec::new(),
             };

@@ -41,7 +41,8 @@ impl DrawItem {
         colour: Colour,
     ) -> Self {
         let weights = Weights::default();
-        let bounds = render_model.bounds(&weights).transformed(&transform);
+        let radius = render_model.radius(&weights);
+        let bounds = Sphere { centre: Point3::origin(), radius }.transformed(&transform);
         Self {
             render_model: render_model.clone(),
             transform,

@@ -78,8 +78,9 @@ impl RenderModel {
         })
     }
 
-    pub(crate) fn bounds(&self, weights: &Weights) -> Sphere {
-        Sphere { centre: Point3::origin(), radius: self.radius + self.morph_radius(weights) }
+    /// The largest distance of the morphed model from its origin.
+    pub(crate) fn radius(&self, weights: &Weights) -> f64 {
+        self.radius + self.morph_radius(weights)
     }
 
     /// The nearest intersection of a model-space ray with the morphed model, at a distance in

@@ -114,6 +114,10 @@ impl SceneGraph {
         self.dirty = (0..self.nodes.len()).collect();
     }
 
+    pub(crate) fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
     pub(crate) fn is_moving(&self) -> bool {
         !self.dirty.is_empty()
     }
@@ -121,12 +125,17 @@ impl SceneGraph {
     pub(crate) fn advance(&mut self, time: Time) {
         let mut dirty = std::mem::take(&mut self.dirty);
         self.revision += u64::from(!dirty.is_empty());
-        let is_placeholder =
-            |index: &&usize| matches!(self.nodes[**index].shape, NodeShape::Placeholder(_));
-        let (placeholders, others): (Vec<_>, Vec<_>) = dirty.iter().partition(is_placeholder);
-        for index in others {
-            self.update_placement(index, time, 0.0);
-        }
+        // A placeholder's size depends on the solid shapes, so those are placed first.
+        let mut placeholders = Vec::new();
+        dirty.retain(|&index| {
+            if matches!(self.nodes[index].shape, NodeShape::Placeholder(_)) {
+                placeholders.push(index);
+            } else {
+                self.update_placement(index, time, 0.0);
+            }
+            !self.self_and_ancestors(index).all(|node| node.motion.rests_from(time))
+        });
+        self.dirty = dirty;
         if !placeholders.is_empty() {
             self.measure_solids();
             let edge = PLACEHOLDER_SIZE * self.solid_radius.unwrap_or(1.0);
@@ -134,10 +143,6 @@ impl SceneGraph {
                 self.update_placement(index, time, edge);
             }
         }
-        dirty.retain(|index| {
-            !self.self_and_ancestors(*index).all(|node| node.motion.rests_from(time))
-        });
-        self.dirty = dirty;
     }
 
     fn measure_solids(&mut self) {
@@ -304,42 +309,57 @@ impl SceneGraph {
             .take(MAX_HIERARCHY_DEPTH)
     }
 
-    fn update_placement(&mut self, index: usize, time: Time, placeholder: f64) {
+    /// The transform from a node's space to world space. `None` if its ancestors form a cycle.
+    fn frame_at(&self, index: usize, time: Time) -> Option<Similarity3<f64>> {
         let own = |SceneNode { motion, .. }: &SceneNode| {
             Similarity3::from_isometry(isometry(motion.at(time)), motion.scale_at(time))
         };
-        let is_rooted = self.self_and_ancestors(index).any(|node| node.parent.is_none());
-        let frame = self.self_and_ancestors(index).map(own).reduce(|inner, outer| outer * inner);
-        self.placements[index] = None;
-        let Some(frame) = frame.filter(|_| is_rooted) else { return };
-        let node = &self.nodes[index];
-        let transform = match node.shape {
-            NodeShape::Solid { scale, offset, axes, .. } => {
-                let turned =
-                    if axes == Axes::YUp { frame } else { frame * isometry(axes.rotation()) };
-                turned
-                    .to_homogeneous()
-                    .prepend_nonuniform_scaling(&Vector3::from(scale))
-                    .prepend_translation(&Vector3::from(offset))
-            }
-            _ => frame.to_homogeneous().prepend_scaling(placeholder),
-        };
-        let point = Sphere { centre: Point3::origin(), radius: 0.0 };
-        let bounds = node
-            .shape
-            .render_model()
-            .map_or(point, |model| model.bounds(&node.weights))
-            .transformed(&transform);
-        let is_finite = (bounds.centre.coords.norm_squared() + bounds.radius).is_finite();
-        self.placements[index] = is_finite.then_some(NodePlacement { frame, transform, bounds });
-        if let Some(render_model) = node
-            .shape
-            .render_model()
-            .filter(|_| is_finite && bounds.radius > 0.0 && node.is_content())
-        {
-            self.extent =
-                Some(SceneExtent::including(self.extent, render_model, &transform, bounds));
+        let mut node = &self.nodes[index];
+        let mut frame = own(node);
+        for _ in 0..MAX_HIERARCHY_DEPTH {
+            let Some(parent) = node.parent else { return Some(frame) };
+            node = &self.nodes[parent];
+            frame = own(node) * frame;
         }
+        None
+    }
+
+    fn update_placement(&mut self, index: usize, time: Time, placeholder_edge: f64) {
+        let node = &self.nodes[index];
+        let frame = self.frame_at(index, time);
+        let placement = frame.and_then(|frame| NodePlacement::new(node, frame, placeholder_edge));
+        if let Some(NodePlacement { transform, bounds, .. }) = &placement
+            && let Some(model) = node.shape.render_model()
+            && bounds.radius > 0.0
+            && node.is_content()
+        {
+            self.extent = Some(SceneExtent::including(self.extent, model, transform, *bounds));
+        }
+        self.placements[index] = placement;
+    }
+}
+
+impl NodePlacement {
+    /// `None` if the node is too far away or too large for its bounds to be finite.
+    fn new(node: &SceneNode, frame: Similarity3<f64>, placeholder_edge: f64) -> Option<Self> {
+        let (scale, offset, axes) = match node.shape {
+            NodeShape::Solid { scale, offset, axes, .. } => (scale, offset, axes),
+            _ => ([placeholder_edge; 3], [0.0; 3], Axes::YUp),
+        };
+        let turned = if axes == Axes::YUp { frame } else { frame * isometry(axes.rotation()) };
+        // This runs for every moving node in every frame, so it multiplies no matrices.
+        let scale = scale.map(|factor| factor * frame.scaling());
+        let rotation = turned.isometry.rotation.to_rotation_matrix().into_inner();
+        let [x, y, z] = [0, 1, 2].map(|axis| rotation.column(axis) * scale[axis]);
+        let origin =
+            turned.isometry.translation.vector + x * offset[0] + y * offset[1] + z * offset[2];
+        let transform =
+            Matrix4::from_columns(&[x.push(0.0), y.push(0.0), z.push(0.0), origin.push(1.0)]);
+        let radius = node.shape.render_model().map_or(0.0, |model| model.radius(&node.weights));
+        let largest_factor = scale.iter().fold(0.0, |largest, factor| factor.abs().max(largest));
+        let bounds = Sphere { centre: origin.into(), radius: radius * largest_factor };
+        let is_finite = (origin.norm_squared() + bounds.radius).is_finite();
+        is_finite.then_some(Self { frame, transform, bounds })
     }
 }
 
