@@ -47,6 +47,8 @@ struct MeshTransport {
     links: UnicastLinks,
     origins: OriginTable,
     book: AddressBook,
+    /// The link's contacts that have never been our neighbours.
+    unanswered_contacts: Vec<Address>,
     activity: ActivityTimer,
     /// The channels that the local participant subscribes to.
     channels: BTreeSet<ChannelId>,
@@ -68,6 +70,7 @@ impl MeshTransport {
             links: UnicastLinks::new(&params, VERSION, HELLO_INTERVAL * 2),
             origins: OriginTable::new(me, params.first_sequence),
             book: AddressBook::new(me, MAX_NEIGHBOURS, &params.contacts, now),
+            unanswered_contacts: params.contacts.clone(),
             activity: ActivityTimer::default(),
             channels: BTreeSet::new(),
             neighbours: BTreeMap::new(),
@@ -78,10 +81,21 @@ impl MeshTransport {
         }
     }
 
-    fn hello(&self, wants_reply: bool) -> MeshMessage<'static> {
-        let filter =
-            if self.is_hub { ChannelFilter::All } else { ChannelFilter::of(&self.channels) };
-        MeshMessage::Hello(Hello { filter, members_digest: self.members_digest, wants_reply })
+    fn filter(&self) -> ChannelFilter {
+        if self.is_hub { ChannelFilter::All } else { ChannelFilter::of(&self.channels) }
+    }
+
+    fn hello(&self) -> MeshMessage<'static> {
+        let members_digest = self.members_digest;
+        MeshMessage::Hello(Hello { filter: self.filter(), members_digest, wants_reply: false })
+    }
+
+    /// The hello that dials `address`. A contact is asked for introductions even if we have neighbours,
+    /// since those may be only guests of ours, who know nobody else.
+    fn dial(&self, address: Address) -> MeshMessage<'static> {
+        let is_contact = self.unanswered_contacts.contains(&address);
+        let members_digest = if is_contact { self.me.0 } else { self.members_digest };
+        MeshMessage::Hello(Hello { filter: self.filter(), members_digest, wants_reply: true })
     }
 
     fn handle_hello(&mut self, now: Time, from: PeerAddress, hello: Hello, out: &mut Outbox) {
@@ -95,13 +109,13 @@ impl MeshTransport {
         neighbour.digest_differs = digest_differs;
         neighbour.filter = hello.filter;
         if hello.wants_reply {
-            self.links.send(now, from.address, &self.hello(false), out);
+            self.links.send(now, from.address, &self.hello(), out);
         }
         if self.is_hub {
             return;
         }
-        let has_no_neighbours = hello.members_digest == from.peer.0;
-        if is_new && has_no_neighbours {
+        let wants_introductions = hello.members_digest == from.peer.0;
+        if is_new && wants_introductions {
             self.introduce_newcomer(now, from, out);
         } else if digest_differs_twice {
             self.repair_membership(now, from.address, out);
@@ -135,6 +149,7 @@ impl MeshTransport {
         self.addresses.insert(peer, address);
         self.members_digest ^= peer.0;
         self.book.add(now, PeerAddress { peer, address });
+        self.unanswered_contacts.retain(|contact| *contact != address);
         debug!(%peer, address = %SocketAddr::from(address), "a neighbour is up");
         true
     }
@@ -244,7 +259,7 @@ impl MeshTransport {
                     {
                         let address = SocketAddr::from(other.address);
                         debug!(peer = %other.peer, %address, "dialling an introduced peer");
-                        self.links.send(now, other.address, &self.hello(true), out);
+                        self.links.send(now, other.address, &self.dial(other.address), out);
                     }
                 }
             }
@@ -324,14 +339,14 @@ impl TransportProtocol for MeshTransport {
         if self.next_hello <= now {
             self.next_hello = now + HELLO_INTERVAL;
             self.disconnect_silent_neighbours(now);
-            let hello = self.hello(false);
+            let hello = self.hello();
             for address in self.neighbours.keys() {
                 self.links.send(now, *address, &hello, out);
             }
         }
         let last_heard = |peer| Some(self.neighbours.get(self.addresses.get(&peer)?)?.last_heard);
         for address in self.book.poll_dials(now, last_heard) {
-            self.links.send(now, address, &self.hello(true), out);
+            self.links.send(now, address, &self.dial(address), out);
         }
     }
 

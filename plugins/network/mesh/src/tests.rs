@@ -70,6 +70,19 @@ fn introductions_complete_the_graph_and_it_outlives_the_contact() {
 }
 
 #[test]
+fn a_newcomer_whose_own_guest_came_first_is_introduced_at_once() {
+    let mut network = session_of(2, false);
+    let slow_contact = |from, to| [from, to] == [2, 0] || [from, to] == [0, 2];
+    network.delays = Box::new(move |from, to, _| {
+        Some(Duration::from_millis(if slow_contact(from, to) { 100 } else { 5 }))
+    });
+    network.start(2, &[0], non_hub);
+    network.start(3, &[2], non_hub);
+    network.run_for(Duration::from_millis(1500));
+    assert!(network.neighbours(2).contains(&1));
+}
+
+#[test]
 fn peers_that_missed_their_introduction_get_another() {
     let mut network = TestNetwork::new(|from, to, _| (from == 0 || to == 0).then_some(DELAY));
     network.start(0, &[], non_hub);
