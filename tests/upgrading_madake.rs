@@ -1,6 +1,7 @@
 //! Backward compatibility with the files and the modules of earlier releases.
 //!
-//! The files in `tests/samples` stand for what users have stored, and must never be changed.
+//! The files in `tests/samples` stand for what users have stored, and must never be changed. Those in
+//! its folder `release-0.2` have the formats and the objects that came with that release.
 
 use crate::support::trackers::distance;
 use crate::support::{
@@ -120,6 +121,43 @@ fn a_kept_session_resumes_whole() {
     host.await_place("implant", 2.0);
     assert_eq!(host.object("implant")["locked"], true);
     assert_eq!(host.measurement("note")["text"], "cut here");
+}
+
+#[track_caller]
+fn assert_has_the_work_of_release_0_2(session: &mut Participant) {
+    session.await_live(&["wedge", "implant", "ct", "corner", "line", "mesh", "desk"]);
+    assert_eq!(session.object("implant")["group"], "block");
+    assert_eq!(session.object("mesh")["locked"], true);
+    assert_eq!(session.measurement("corner")["degrees"], 90.0);
+    assert_eq!(session.measurement("line")["text"], "margin");
+    assert_eq!(session.control("desk", "gain")["value"], 7.0);
+    assert_eq!(session.control("ct", "level")["value"], 123.0);
+    let voxel = json!({ "do": "sample", "object": "ct", "position": [0.004, 0.004, 0.018] });
+    assert_eq!(session.tell(voxel)["value"], -78.0);
+    let arrays = session.tell(json!({ "do": "arrays", "object": "mesh" }));
+    assert_eq!(arrays["triangles"], "AAAAAAEAAAACAAAA");
+}
+
+#[test]
+fn a_saved_session_of_release_0_2_opens_whole() {
+    let user = user_with_the_samples();
+    assert_has_the_work_of_release_0_2(&mut user.join("release-0.2/saved.bar"));
+}
+
+#[test]
+fn a_kept_session_of_release_0_2_resumes_with_its_chat_and_its_keys() {
+    let (user, student) = (user_with_the_samples(), User::new());
+    std::fs::rename(user.path("release-0.2/sessions"), user.path("home/sessions")).unwrap();
+    let (mut host, link) = user.resume(&["wedge"]);
+    assert_has_the_work_of_release_0_2(&mut host);
+    assert_eq!(host.tell(json!({ "do": "chat" }))["messages"][0]["text"], "Plan agreed");
+
+    // The stored link was made after a dismissal. Its port may have been taken since.
+    let address = |link: &str| link.split('/').nth(2).unwrap().to_owned();
+    let stored = user.read_text("release-0.2/viewer.txt");
+    let mut viewer = student.join(&stored.trim().replace(&address(&stored), &address(&link)));
+    assert_has_the_work_of_release_0_2(&mut viewer);
+    host.await_role_of(&viewer.id(), "viewer");
 }
 
 #[test]

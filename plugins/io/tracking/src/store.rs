@@ -255,6 +255,14 @@ mod tests {
         assert_eq!(all.registrations[0].pose, Pose::at([0.0, 0.1, 0.0]));
     }
 
+    #[test]
+    fn calibrations_of_release_0_2_are_read_whole() {
+        let text = include_str!("../../../../tests/samples/release-0.2/calibrations.toml");
+        let all = Calibrations::parse(text).unwrap();
+        assert_eq!(all.registrations[0].model.as_ref().unwrap().scale, 0.001);
+        assert_eq!(all.displays["glasses"].eyes[0].eye.distortion, 0.05);
+    }
+
     fn save(
         store: &mut CalibrationStore,
         change: impl FnOnce(&mut Calibrations) + Send + 'static,
