@@ -57,7 +57,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 fn read(name: &str, file: &[u8]) -> Result<Image> {
-    read_volume_file(name, file)
+    read_volume_file(name, std::io::Cursor::new(file))
 }
 
 fn last_voxel(image: &Image) -> f64 {

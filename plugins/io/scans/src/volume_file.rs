@@ -5,30 +5,41 @@ use crate::{Image, nifti, nrrd, scan_builder::ScanBuilder};
 use flate2::bufread::MultiGzDecoder;
 use madake_kit::{check_room, has_extension};
 use madake_module::Result;
-use std::io::{BufRead, Read};
+use std::io::{self, BufRead, Read, Seek, SeekFrom};
+
+/// Deflate makes at most this many bytes of one.
+const MAX_DEFLATE_RATIO: u64 = 1032;
 
 /// Reads the NIfTI or NRRD file that is called `name`.
-pub(crate) fn read_volume_file(name: &str, mut file: impl BufRead) -> Result<Image> {
+pub(crate) fn read_volume_file(name: &str, mut file: impl BufRead + Seek) -> Result<Image> {
+    let length = file.seek(SeekFrom::End(0)).map_err(describe_read_error)?;
+    file.rewind().map_err(describe_read_error)?;
+    let max_unpacked = length.saturating_mul(MAX_DEFLATE_RATIO);
     let mut image = if has_extension(name, &[".nrrd", ".nhdr"]) {
         let (header, is_compressed) = nrrd::read_header(&mut file)?;
         if is_compressed {
-            read_voxels(header, MultiGzDecoder::new(file))?
+            read_voxels(header, MultiGzDecoder::new(file), max_unpacked)?
         } else {
-            read_voxels(header, file)?
+            read_voxels(header, file, length)?
         }
     } else if has_extension(name, &[".gz"]) {
         let mut file = MultiGzDecoder::new(file);
-        read_voxels(nifti::read_header(&mut file)?, file)?
+        read_voxels(nifti::read_header(&mut file)?, file, max_unpacked)?
     } else {
-        read_voxels(nifti::read_header(&mut file)?, file)?
+        read_voxels(nifti::read_header(&mut file)?, file, length)?
     };
     image.labels.note_file_name(name);
     Ok(image)
 }
 
-fn read_voxels(header: VolumeHeader, mut file: impl Read) -> Result<Image> {
+/// `file` gives at most `max_bytes`.
+fn read_voxels(header: VolumeHeader, mut file: impl Read, max_bytes: u64) -> Result<Image> {
     let VolumeHeader { geometry, format, rescale, layers, labels } = header;
     let slice_bytes = geometry.slice_len().saturating_mul(format.bytes()).saturating_mul(layers);
+    // A header alone must not claim memory.
+    if (slice_bytes as u64).saturating_mul(geometry.size()[2] as u64) > max_bytes {
+        return Err(describe_read_error(io::ErrorKind::UnexpectedEof.into()));
+    }
     let voxel_bytes = geometry.size().iter().product::<usize>() * size_of::<i16>();
     check_room(voxel_bytes.saturating_mul(layers).saturating_add(slice_bytes))?;
     let mut builders =
