@@ -5,6 +5,7 @@ mod compressed_size;
 mod file_set;
 mod frames;
 mod pixels;
+mod run_length;
 mod series;
 mod structure;
 #[cfg(test)]

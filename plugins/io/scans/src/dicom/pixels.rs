@@ -2,6 +2,7 @@
 
 use super::compressed_size::claimed_size;
 use super::frames::{Frame, integer};
+use super::run_length;
 use super::structure::{self, Extent, Structure};
 use crate::samples::{SampleFormat, SampleType};
 use crate::scan_builder::ScanBuilder;
@@ -45,8 +46,10 @@ pub(super) fn read(
     let syntax = TransferSyntaxRegistry.get(file.meta().transfer_syntax()).ok_or(DAMAGED)?;
     for (slice, frame) in slices {
         let encoded = file.frame_pixel_data(frame.index).ok_or(DAMAGED)?;
-        // The decoder would allocate for as many segments as an RLE header claims.
-        if syntax.uid() == uids::RLE_LOSSLESS && !matches!(encoded[..], [1..=15, 0, 0, 0, ..]) {
+        let pixels = frame.size[0] * frame.size[1];
+        if syntax.uid() == uids::RLE_LOSSLESS
+            && !run_length::is_whole(&encoded, format.bytes(), pixels)
+        {
             return Err(DAMAGED.into());
         }
         let mut bytes = match syntax.codec() {

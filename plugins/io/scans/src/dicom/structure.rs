@@ -1,6 +1,7 @@
 //! Walks through a DICOM file before it is parsed. dicom-rs would fill as much memory as a damaged length
 //! claims, and recurse as deeply as sequences nest.
 
+use dicom_core::VR;
 use dicom_dictionary_std::{tags, uids};
 use dicom_encoding::{Codec, Decode, TransferSyntaxIndex, decode::file_header_decoder};
 use dicom_object::FileMetaTable;
@@ -68,6 +69,16 @@ fn walk_meta(mut rest: &[u8]) -> Option<()> {
     Some(())
 }
 
+/// The size of each value of a binary representation, and otherwise 1.
+fn value_bytes(representation: VR) -> u32 {
+    match representation {
+        VR::US | VR::SS | VR::OW => 2,
+        VR::UL | VR::SL | VR::OL | VR::FL | VR::OF | VR::AT => 4,
+        VR::UV | VR::SV | VR::OV | VR::FD | VR::OD => 8,
+        _ => 1,
+    }
+}
+
 pub(super) fn check(mut source: impl Read, extent: Extent) -> Structure {
     let mut start = Vec::new();
     // The bytes that came before an error are judged like a file that ends there.
@@ -91,6 +102,7 @@ pub(super) fn check(mut source: impl Read, extent: Extent) -> Structure {
     };
     let mut reader = LazyDataSetReader::new(decoder);
     let mut depth = 0_usize;
+    let mut is_offset_table_next = false;
     while let Some(token) = reader.advance() {
         let Ok(token) = token else { return Structure::Damaged { is_slice } };
         let begins_pixels = match &token {
@@ -100,12 +112,21 @@ pub(super) fn check(mut source: impl Read, extent: Extent) -> Structure {
         if begins_pixels && depth == 0 && extent == Extent::Header {
             break;
         }
+        // dicom-rs reads only whole numbers, and would take the rest of a value for the next header.
+        let has_part_of_a_number = match &token {
+            LazyDataToken::LazyValue { header, .. } => {
+                !header.len.0.is_multiple_of(value_bytes(header.vr))
+            }
+            LazyDataToken::ItemStart { len } => is_offset_table_next && !len.0.is_multiple_of(4),
+            _ => false,
+        };
+        is_offset_table_next = matches!(token, LazyDataToken::PixelSequenceStart);
         match token {
             LazyDataToken::SequenceStart { .. } | LazyDataToken::PixelSequenceStart => depth += 1,
             LazyDataToken::SequenceEnd => depth = depth.saturating_sub(1),
             _ => {}
         }
-        if depth > MAX_DEPTH || token.skip().is_err() {
+        if has_part_of_a_number || depth > MAX_DEPTH || token.skip().is_err() {
             return Structure::Damaged { is_slice };
         }
     }

@@ -112,6 +112,17 @@ fn frames_are_placed_and_rescaled_whether_they_are_compressed_or_not() {
 }
 
 #[test]
+fn a_value_that_ends_in_part_of_a_number_is_refused() {
+    let mut file = uncompressed();
+    let rows = [tag_bytes(tags::ROWS), b"US\x02\0".to_vec()].concat();
+    let start = file.windows(rows.len()).position(|bytes| bytes == rows).unwrap();
+    file[start + 6] = 3;
+    file.insert(start + rows.len() + 2, 0);
+    let structure = super::structure::check(file.as_slice(), super::structure::Extent::Header);
+    assert!(structure == super::structure::Structure::Damaged { is_slice: true });
+}
+
+#[test]
 fn a_frame_that_claims_another_size_than_its_file_is_not_decoded() {
     let jpeg = b"\xff\xd8\xff\xfe\x00\x04\xff\xc0\xff\xff\xc3\x00\x0b\x10\xff\xfe\x00\x04";
     assert_eq!(claimed_size(jpeg), Some([4, 65_534]));
