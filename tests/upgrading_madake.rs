@@ -130,8 +130,8 @@ fn assert_has_the_work_of_release_0_2(session: &mut Participant) {
     assert_eq!(session.object("mesh")["locked"], true);
     assert_eq!(session.measurement("corner")["degrees"], 90.0);
     assert_eq!(session.measurement("line")["text"], "margin");
-    assert_eq!(session.control("desk", "gain")["value"], 7.0);
-    assert_eq!(session.control("ct", "level")["value"], 123.0);
+    assert_eq!(session.control("desk", "gain"), 7.0);
+    assert_eq!(session.control("ct", "level"), 123.0);
     let voxel = json!({ "do": "sample", "object": "ct", "position": [0.004, 0.004, 0.018] });
     assert_eq!(session.tell(voxel)["value"], -78.0);
     let arrays = session.tell(json!({ "do": "arrays", "object": "mesh" }));
