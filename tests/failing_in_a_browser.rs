@@ -80,11 +80,11 @@ fn a_model_that_kills_its_parser_is_named_and_the_next_one_opens() {
     let BrowserSession { host, chromium, link, surgeon, .. } =
         &mut BrowserSession::with_browser_options("memory", &[], &[LITTLE_MEMORY]);
     let mut tab = chromium.join(link, Device::TINY);
-    let heights = "0 ".repeat(1200 * 1200);
-    let grid = format!(
-        "#VRML V2.0 utf8\nShape {{ geometry ElevationGrid {{ xDimension 1200 zDimension 1200 height [{heights}] }} }}"
-    );
-    surgeon.write("terrain.wrl", grid);
+    // These take far more memory than their bytes suggest, so no check foresees the need.
+    let groups = "Group{}".repeat(1_100_000);
+    let world =
+        format!("#VRML V2.0 utf8\nShape {{ geometry Box {{}} }} Switch {{ choice [{groups}] }}");
+    surgeon.write("terrain.wrl", world);
     host.tell(json!({ "do": "add", "name": "terrain", "model": "terrain.wrl" }));
     tab.await_words("the reader has failed on it, or it is too large for this device");
     assert!(tab.said().contains("terrain"), "{}", tab.said());
