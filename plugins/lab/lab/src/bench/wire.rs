@@ -16,13 +16,16 @@ const PROCESS_GRACE_TIME: Duration = Duration::from_secs(60);
 
 pub(super) fn run(options: &TwoProcessOptions, runner: &ExperimentRunner) -> Result<Findings> {
     let folder = tempfile::tempdir()?;
-    write_session(folder.path(), options.spell)?;
+    write_echo_bundle(&folder.path().join("echo.bar"))?;
     let lifetime = format!("--for={}s", (2 * options.spell + PROCESS_GRACE_TIME).as_secs());
     let common = [lifetime.as_str(), "--untrusted=once"];
     let transport = format!("--transport={}", options.transport.name());
     let mut host =
-        PeerProcess::start(folder.path(), 0, &[&["host", ".", &transport], &common[..]].concat())?;
+        PeerProcess::start(folder.path(), 0, &[&["host", &transport], &common[..]].concat())?;
     let link = host.await_link()?;
+    // Whoever adds an object owns it. One that the session lists could be adopted by the guest.
+    let config = json!({ "spell": options.spell });
+    host.send_command(&json!({ "do": "add", "name": "echo", "module": "echo.bar", "config": config }))?;
     let mut guest =
         PeerProcess::start(folder.path(), 1, &[&["open", &link], &common[..]].concat())?;
     runner.sleep_until(Instant::now() + 2 * options.spell)?;
@@ -33,8 +36,7 @@ pub(super) fn run(options: &TwoProcessOptions, runner: &ExperimentRunner) -> Res
     Ok(summarise(logged_number()?, logged_number()?))
 }
 
-/// Writes the bundle of the echo object, and a `madake.toml` with one such object.
-fn write_session(folder: &Path, spell: Duration) -> Result<()> {
+fn write_echo_bundle(path: &Path) -> Result<()> {
     let (crate_name, _, code) = madake_embed::shared_library!(madake_echo);
     let module =
         json!({ "name": "lab/echo", "version": "1.0.0", "tier": "object", "offers": ["object/1"] });
@@ -43,14 +45,8 @@ fn write_session(folder: &Path, spell: Duration) -> Result<()> {
     let library = describe_library(crate_name, TARGET, &format!("echo{DLL_SUFFIX}"));
     let mut draft = Draft::new(manifest);
     draft.add_library(library, Content::Bytes(code.into())).map_err(Error::new)?;
-    draft.write(&folder.join("echo.bar"), None).map_err(Error::new)?;
-    let session = format!(
-        "[module]\nname = 'lab/wire'\nversion = '1.0.0'\n[[objects]]\nname = 'echo'\nmodule = 'lab/echo'\n\
-         from = {{ url = 'echo.bar' }}\nconfig.spell = {{ secs = {}, nanos = {} }}\n",
-        spell.as_secs(),
-        spell.subsec_nanos()
-    );
-    Ok(std::fs::write(folder.join("madake.toml"), session)?)
+    draft.write(path, None).map_err(Error::new)?;
+    Ok(())
 }
 
 /// Reports the median round trip and the messages a second. Either figure is zero if it had no
