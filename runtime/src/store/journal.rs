@@ -2,8 +2,8 @@
 //!
 //! The header is [`MAGIC`], the format number in one byte, and a random salt. A frame is its length
 //! in four bytes, little-endian, and a [`Frame`] in postcard, encrypted with ChaCha20-Poly1305. Its
-//! nonce is its offset in the file, so no frame can be moved. Damage to a frame's sealed bytes spoils no
-//! other frame, but damage to its length hides all that follow.
+//! nonce is its offset in the file, so no frame can be moved. After damage, reading goes on at
+//! the next offset at which a frame can be opened.
 
 use madake_crypto::{Cipher, Hkdf};
 use madake_registry::SessionKey;
@@ -16,6 +16,10 @@ use std::io::{self, Write};
 const MAGIC: &[u8] = b"MADAKE-JOURNAL";
 const FORMAT: Format = Format::required(1);
 const SALT_BYTES: usize = 32;
+const LENGTH_BYTES: usize = 4;
+/// The search for a frame among damaged bytes passes over longer frames, since any four bytes read as
+/// a length, and trying one costs as much as it is long.
+const MAX_SOUGHT_FRAME_BYTES: usize = 64 << 10;
 /// The key of the chat's record. Every other key is an object's id, and no object has this one.
 pub(super) const CHAT_KEY: u64 = 0;
 
@@ -104,6 +108,20 @@ pub(super) struct JournalContents {
     pub(super) is_damaged: bool,
 }
 
+impl JournalContents {
+    /// Takes in the frame at `offset`. Returns whether it could be read.
+    fn add_frame(&mut self, cipher: &Cipher, offset: usize, sealed: &[u8]) -> bool {
+        let mut sealed = sealed.to_vec();
+        let opened = cipher.open(nonce(offset as u64), &[], &mut sealed);
+        let Some(frame) = opened.and_then(|plain| postcard::from_bytes::<Frame>(plain).ok()) else {
+            return false;
+        };
+        self.stamp = Some(frame.stamp);
+        self.records.extend(frame.record.map(|(key, bytes)| (key, bytes.to_vec())));
+        true
+    }
+}
+
 /// Reads a journal. It fails only if a later release has written it.
 pub(super) fn read(bytes: &[u8], key: SessionKey) -> Result<JournalContents, NewerFormat> {
     let mut contents = JournalContents::default();
@@ -113,26 +131,33 @@ pub(super) fn read(bytes: &[u8], key: SessionKey) -> Result<JournalContents, New
         checked => after_magic.filter(|_| checked.is_ok()).map(|(_, rest)| rest),
     };
     let header = after_format.and_then(|rest| rest.split_at_checked(SALT_BYTES));
-    let Some((cipher, mut rest)) = header.map(|(salt, rest)| (cipher(key, salt), rest)) else {
+    let Some((salt, frames)) = header else {
         return Ok(JournalContents { is_damaged: true, ..contents });
     };
-    while let Some((length, body)) = rest.split_first_chunk()
-        && let Some((sealed, after)) = body.split_at_checked(u32::from_le_bytes(*length) as usize)
-    {
-        let offset = (bytes.len() - rest.len()) as u64;
-        let mut sealed = sealed.to_vec();
-        let opened = cipher.open(nonce(offset), &[], &mut sealed);
-        match opened.and_then(|plain| postcard::from_bytes::<Frame>(plain).ok()) {
-            Some(Frame { stamp, record }) => {
-                contents.stamp = Some(stamp);
-                contents.records.extend(record.map(|(key, bytes)| (key, bytes.to_vec())));
-            }
-            None => contents.is_damaged = true,
+    let cipher = cipher(key, salt);
+    let mut offset = bytes.len() - frames.len();
+    // Where a frame begins, if the length of the one before it is right.
+    let mut expected_offset = offset;
+    while offset < bytes.len() {
+        let is_expected = offset == expected_offset;
+        let sealed = sealed_frame_at(bytes, offset)
+            .filter(|sealed| is_expected || sealed.len() <= MAX_SOUGHT_FRAME_BYTES);
+        let end = offset + LENGTH_BYTES + sealed.map_or(0, <[u8]>::len);
+        let is_read = sealed.is_some_and(|sealed| contents.add_frame(&cipher, offset, sealed));
+        if is_read || (is_expected && sealed.is_some()) {
+            expected_offset = end;
         }
-        rest = after;
+        contents.is_damaged |= !is_read;
+        offset = if is_read { end } else { offset + 1 };
     }
-    contents.is_damaged |= !rest.is_empty() || contents.stamp.is_none();
+    contents.is_damaged |= contents.stamp.is_none();
     Ok(contents)
+}
+
+/// The bytes that the length at `offset` covers, if the journal has so many.
+fn sealed_frame_at(journal: &[u8], offset: usize) -> Option<&[u8]> {
+    let (length, rest) = journal[offset..].split_first_chunk::<LENGTH_BYTES>()?;
+    rest.get(..u32::from_le_bytes(*length) as usize)
 }
 
 #[cfg(test)]
@@ -175,6 +200,29 @@ mod tests {
         assert_eq!(summary(&bytes), ("third".into(), true));
         bytes[MAGIC.len()] = 2;
         assert!(read(&bytes, KEY).is_err());
+    }
+
+    #[test]
+    fn a_damaged_length_or_a_zeroed_block_costs_only_the_frames_that_it_touches() {
+        let (bytes, ends) = sample();
+        for index in ends[0]..ends[0] + LENGTH_BYTES {
+            let mut bytes = bytes.clone();
+            bytes[index] ^= 1;
+            assert_eq!(summary(&bytes), ("third".into(), true));
+        }
+        let mut bytes = bytes;
+        bytes[ends[0] - 1..ends[1] - 1].fill(0);
+        assert_eq!(summary(&bytes), ("third".into(), true));
+    }
+
+    #[test]
+    fn a_long_frame_is_read_after_one_whose_length_is_whole() {
+        let mut writer = JournalWriter::begin(Vec::new(), KEY).unwrap();
+        let first_byte = writer.length as usize + LENGTH_BYTES;
+        let long = vec![1; 2 * MAX_SOUGHT_FRAME_BYTES];
+        writer.append(FrameTimes::default(), [(1, &b"first"[..]), (2, &long)]).unwrap();
+        writer.output[first_byte] ^= 1;
+        assert_eq!(read(&writer.output, KEY).unwrap().records, [(2, long)].into());
     }
 
     #[test]
