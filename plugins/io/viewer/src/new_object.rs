@@ -4,6 +4,7 @@ use crate::session_summary::{MARKS_MODULE, service};
 use crate::user_command::{as_text, is_bundle};
 use madake_module::abi::{RNone, RString};
 use madake_module::{Host, Result};
+use madake_world::directory::MAX_NAME_BYTES;
 use madake_world::editing::Editing;
 use madake_world::environment::{Addition, Environment, Source, Tenure};
 use serde_json::Value;
@@ -63,6 +64,7 @@ impl NewObject {
 }
 
 /// The first name `stem-N`, counting from `first`, that no object or group has. N = 0 gives the bare `stem`.
+/// A long stem is cut, to leave room for the number.
 pub(crate) fn unused_name<M: 'static>(
     host: &Host<M>,
     environment: &Environment,
@@ -73,6 +75,7 @@ pub(crate) fn unused_name<M: 'static>(
     let memberships = service::<Editing>(host)?.memberships()?;
     let groups = memberships.into_iter().map(|membership| membership.group);
     let taken: HashSet<String> = objects.chain(groups).map(String::from).collect();
+    let stem = &stem[..stem.floor_char_boundary(MAX_NAME_BYTES - "-250000".len())];
     let mut names =
         (first..).map(|nth| if nth == 0 { stem.to_owned() } else { format!("{stem}-{nth}") });
     Ok(names.find(|name| !taken.contains(name)).unwrap_or_default())
