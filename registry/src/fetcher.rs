@@ -1,6 +1,6 @@
 //! Decides where a bundle comes from: the cache, its URL, or another participant.
 
-use crate::http::WhenSlow;
+use crate::http::SlowDownloadPolicy;
 use crate::loggable_url::LoggableUrl;
 use crate::{Bundle, Cache, DocumentCache, FetchError, Fetched};
 use madake_signing::{Decision, Digest, TrustStore};
@@ -64,7 +64,7 @@ impl BundleFetcher<'_> {
         let Some(wanted) = digest.filter(|_| peers_serve) else {
             return self.cache.fetch(url, digest);
         };
-        match self.cache.fetch_or_give_up(url, digest, WhenSlow::GiveUp) {
+        match self.cache.fetch_or_give_up(url, digest, SlowDownloadPolicy::GiveUp) {
             Err(FetchError::Slow(_)) => match (self.fallback)(wanted) {
                 Some(bundle) => Ok(Fetched::at(url.clone(), bundle)),
                 None => self.cache.fetch(url, digest),

@@ -48,8 +48,8 @@ pub(crate) enum DownloadError {
 
 /// What to do about a download that turns out to be on a slow line.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum WhenSlow {
-    GoOn,
+pub(crate) enum SlowDownloadPolicy {
+    Continue,
     GiveUp,
 }
 
@@ -156,7 +156,7 @@ pub fn put(url: &Url, headers: &[(&str, String)], file: Option<&Path>) -> Result
 pub(crate) fn download(
     url: &Url,
     file: &mut File,
-    when_slow: WhenSlow,
+    slow_policy: SlowDownloadPolicy,
     progress: &Progress,
     access: &HttpAccess,
 ) -> Result<Url, DownloadError> {
@@ -180,7 +180,7 @@ pub(crate) fn download(
             file.write_all(piece).map_err(DownloadError::Disk)?;
             done += piece.len() as u64;
             progress(url, began.elapsed(), done, total);
-            if when_slow == WhenSlow::GiveUp
+            if slow_policy == SlowDownloadPolicy::GiveUp
                 && rest.is_some_and(|rest| is_slow(answered.elapsed(), done - start, rest))
             {
                 return Err(DownloadError::Slow);

@@ -33,13 +33,12 @@ fn set_up(text: &str, options: &Options) -> Result<(Runtime, SessionSources)> {
     let is_file = link.url.scheme() == "file";
     // A file that says nothing of other participants starts a private session.
     let is_new = is_file && link.key.is_none() && link.via.is_empty();
+    let link_keys = SessionKeys::of_link(&link);
     let keys = match link.digest {
         _ if is_new => SessionKeys::generate()?,
         // A guest who has lost the newer keys can only be shut out, so the link's own are worth trying.
-        Some(session) => SessionKeys::of_link(&link)
-            .with_kept(&options.home, session)
-            .unwrap_or_else(|_| SessionKeys::of_link(&link)),
-        None => SessionKeys::of_link(&link),
+        Some(session) => link_keys.clone().with_kept(&options.home, session).unwrap_or(link_keys),
+        None => link_keys,
     };
     let parameters = LinkParameters {
         keys: keys.clone(),

@@ -350,9 +350,9 @@ mod tests {
     }
 
     /// A court that takes each request for another player's message, which [`Pair`] cannot forge.
-    struct Listener(Handball);
+    struct ForgedMessageCourt(Handball);
 
-    impl Object for Listener {
+    impl Object for ForgedMessageCourt {
         fn create(context: &mut Context, setup: Setup) -> Result<Self> {
             Handball::create(context, setup).map(Self)
         }
@@ -369,7 +369,7 @@ mod tests {
 
     #[test]
     fn play_goes_on_after_a_damaged_update() {
-        let mut pair = Pair::<Listener>::new("{}").unwrap();
+        let mut pair = Pair::<ForgedMessageCourt>::new("{}").unwrap();
         let mut game = pair.owner().0.authority.game.clone();
         game.add_player(PeerId(0), "host");
         game.add_player(PeerId(1), "guest");

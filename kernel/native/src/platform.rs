@@ -12,13 +12,13 @@ use tokio::runtime::Handle;
 pub(crate) struct SystemPlatform {
     clock: Clock,
     runtime: Handle,
-    watched: Vec<Watch>,
+    watched: Vec<WatchedDescriptor>,
     /// The task that is waiting for input.
     waiting: Arc<AtomicWaker>,
 }
 
 /// A descriptor, and the callback that its input wakes.
-struct Watch {
+struct WatchedDescriptor {
     node: NodeId,
     source: WatchedSource,
     signal: Arc<InputSignal>,
@@ -55,7 +55,7 @@ impl Platform for SystemPlatform {
         let source = WatchedSource::register(source)?;
         // The first poll gives tokio the waker.
         let signal = InputSignal { is_set: AtomicBool::new(true), waiting: self.waiting.clone() };
-        self.watched.push(Watch { node, source, signal: Arc::new(signal) });
+        self.watched.push(WatchedDescriptor { node, source, signal: Arc::new(signal) });
         Ok(())
     }
 
@@ -65,7 +65,7 @@ impl Platform for SystemPlatform {
 
     fn poll_input(&mut self, context: &mut Context<'_>, wake: &mut dyn FnMut(NodeId)) {
         self.waiting.register(context.waker());
-        for Watch { node, source, signal } in &self.watched {
+        for WatchedDescriptor { node, source, signal } in &self.watched {
             if !signal.is_set.load(Ordering::Acquire) {
                 continue;
             }

@@ -1,7 +1,7 @@
 //! Downloads bundles into the cache. An interrupted download is resumed, even by a later process.
 
 use super::{Cache, FetchError, Fetched};
-use crate::http::{self, DownloadError, WhenSlow};
+use crate::http::{self, DownloadError, SlowDownloadPolicy};
 use crate::loggable_url::LoggableUrl;
 use crate::{Bundle, local_path};
 use madake_bundle::MAX_BUNDLE_BYTES;
@@ -16,7 +16,7 @@ impl Cache {
     /// Downloads a bundle, verifies it, and stores it in the cache. A `file:` URL is only opened
     /// and verified. With `digest`, any other bundle is refused.
     pub fn fetch(&self, url: &Url, digest: Option<Digest>) -> Result<Fetched, FetchError> {
-        self.fetch_or_give_up(url, digest, WhenSlow::GoOn)
+        self.fetch_or_give_up(url, digest, SlowDownloadPolicy::Continue)
     }
 
     /// As [`fetch`](Self::fetch), but it may fail with [`FetchError::Slow`].
@@ -24,12 +24,12 @@ impl Cache {
         &self,
         url: &Url,
         digest: Option<Digest>,
-        when_slow: WhenSlow,
+        slow_policy: SlowDownloadPolicy,
     ) -> Result<Fetched, FetchError> {
         if let Some(path) = local_path(url) {
             return self.open_local(&path, digest).map(|bundle| Fetched::at(url.clone(), bundle));
         }
-        let (fetched, partial) = self.download(url, digest, when_slow)?;
+        let (fetched, partial) = self.download(url, digest, slow_policy)?;
         let fresh = &fetched.bundle;
         self.commit_download(fresh, partial)?;
         let receipt = self.receipt_path(url, fresh.signed().digest());
@@ -101,7 +101,7 @@ impl Cache {
         if local_path(url).is_some() {
             return self.fetch(url, digest);
         }
-        let (fetched, partial) = self.download(url, digest, WhenSlow::GoOn)?;
+        let (fetched, partial) = self.download(url, digest, SlowDownloadPolicy::Continue)?;
         partial.discard();
         Ok(fetched)
     }
@@ -137,11 +137,11 @@ impl Cache {
         &self,
         url: &Url,
         digest: Option<Digest>,
-        when_slow: WhenSlow,
+        slow_policy: SlowDownloadPolicy,
     ) -> Result<(Fetched, PartialDownload), FetchError> {
         let mut partial = PartialDownload::lock_and_open(&self.folder, url.as_str())?;
         let is_resumed = partial.file.metadata().is_ok_and(|metadata| metadata.len() > 0);
-        match self.download_rest(&mut partial, url, digest, when_slow) {
+        match self.download_rest(&mut partial, url, digest, slow_policy) {
             Ok(fetched) => Ok((fetched, partial)),
             // The bytes received so far stay on disk, for the next attempt to resume from.
             Err(error @ FetchError::Unreachable { .. }) if partial.is_worth_keeping() => Err(error),
@@ -151,7 +151,7 @@ impl Cache {
                 partial.discard();
                 if is_resumed && is_emptied && !error.is_absence() {
                     tracing::debug!(url = %LoggableUrl(url), "the resumed download is invalid, so it restarts");
-                    self.download(url, digest, when_slow)
+                    self.download(url, digest, slow_policy)
                 } else {
                     Err(error)
                 }
@@ -165,7 +165,7 @@ impl Cache {
         partial: &mut PartialDownload,
         url: &Url,
         digest: Option<Digest>,
-        when_slow: WhenSlow,
+        slow_policy: SlowDownloadPolicy,
     ) -> Result<Fetched, FetchError> {
         let failed = |failure| match failure {
             DownloadError::Network(cause) => {
@@ -174,8 +174,9 @@ impl Cache {
             DownloadError::Disk(cause) => FileError::of("write to", &self.folder)(cause).into(),
             DownloadError::Slow => FetchError::Slow(url.to_string()),
         };
-        let base = http::download(url, &mut partial.file, when_slow, &self.progress, &self.access)
-            .map_err(failed)?;
+        let base =
+            http::download(url, &mut partial.file, slow_policy, &self.progress, &self.access)
+                .map_err(failed)?;
         let bundle = self.open(&partial.path, digest, url.to_string())?;
         let needs_login = self.access.credentials.has_login_for(url);
         Ok(Fetched { bundle, url: url.clone(), base, needs_login })

@@ -25,7 +25,9 @@ pub(super) fn run(options: &TwoProcessOptions, runner: &ExperimentRunner) -> Res
     let link = host.await_link()?;
     // Whoever adds an object owns it. One that the session lists could be adopted by the guest.
     let config = json!({ "spell": options.spell });
-    host.send_command(&json!({ "do": "add", "name": "echo", "module": "echo.bar", "config": config }))?;
+    host.send_command(
+        &json!({ "do": "add", "name": "echo", "module": "echo.bar", "config": config }),
+    )?;
     let mut guest =
         PeerProcess::start(folder.path(), 1, &[&["open", &link], &common[..]].concat())?;
     runner.sleep_until(Instant::now() + 2 * options.spell)?;

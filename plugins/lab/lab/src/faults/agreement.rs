@@ -110,7 +110,7 @@ impl SessionView {
                 .get(id)
                 .is_none_or(|object| object.motion.pose.distance_to(*pose) > POSE_TOLERANCE)
             {
-                return Err(format!("has lost the work of {editor} on its keepsake").into());
+                return Err(format!("has lost the work of {editor} on its solo object").into());
             }
         }
         for other in views {

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 /// known and a lost update can be detected.
 const SOLE_EDITORS: usize = 3;
 /// The start of each solo object's name.
-const SOLO_OBJECT_NAME: &str = "keepsake";
+const SOLO_OBJECT_NAME: &str = "solo object";
 
 /// An action that a user has taken.
 pub(super) struct UserAction {
@@ -243,7 +243,7 @@ impl SimulatedUsers {
             }
         };
         Ok(UserAction {
-            kind: "actions on keepsakes",
+            kind: "actions on solo objects",
             description: format!("{user} {what} its {SOLO_OBJECT_NAME}"),
         })
     }
