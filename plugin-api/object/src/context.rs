@@ -65,8 +65,8 @@ impl Context<'_> {
     /// Calls a [`Library`](crate::Library) module and returns its answer. Fails if `library` is not
     /// among this module's `[dependencies]`, or if the library returns an error.
     pub fn call(&self, library: &str, request: &[u8]) -> Result<Vec<u8>> {
-        let encode_answer: Option<Result<_, String>> = self.query(Query::Call(library, request));
-        Ok(encode_answer.ok_or_else(|| format!("there is no library {library} here"))??)
+        let answer: Option<Result<_, String>> = self.query(Query::Call(library, request));
+        Ok(answer.ok_or_else(|| format!("there is no library {library} here"))??)
     }
 
     /// Sends an unreliable message of up to 1,000 bytes to the other copies. The message may be

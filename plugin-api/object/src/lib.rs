@@ -73,9 +73,9 @@ mod pair;
 mod participant;
 mod polynomial_fit;
 mod pose;
-mod quaternion;
 #[cfg(any(not(target_family = "wasm"), feature = "kernel"))]
-mod rota;
+mod predicting_map;
+mod quaternion;
 #[cfg(all(target_family = "wasm", not(feature = "kernel")))]
 mod sandboxed;
 mod scan_view;
@@ -112,7 +112,7 @@ pub mod service {
     pub use crate::native::libraries::{Calls, CallsProvider};
     pub use crate::native::{Objects, ObjectsProvider, Progress, Queries, QueriesProvider};
     #[doc(hidden)]
-    pub use crate::{rota::Rota, timers::Timers};
+    pub use crate::{predicting_map::PredictingMap, timers::Timers};
 }
 
 /// Items that this crate's macros expand to. They are not public API.

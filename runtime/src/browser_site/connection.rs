@@ -15,7 +15,7 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::time::{Instant, sleep_until, timeout};
 use tracing::debug;
 
-/// The most browsers that one participant serves. Each takes a thread and some twenty descriptors.
+/// The most browsers that one participant serves. Each takes a thread and some 35 descriptors.
 const MAX_BROWSERS: usize = 100;
 /// Past this many connections that have proved nothing yet, the oldest is closed.
 const MAX_UNPROVEN: usize = 128;

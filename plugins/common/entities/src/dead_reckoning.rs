@@ -17,7 +17,7 @@ pub struct DeadReckoningAlgorithm(pub u8);
 
 impl DeadReckoningAlgorithm {
     /// The entity does not move.
-    pub const STATIC: Self = Self(1);
+    const STATIC: Self = Self(1);
     /// DRM(R,V,W): rotation and acceleration, in world coordinates.
     const RVW: Self = Self(4);
 

@@ -50,7 +50,7 @@ pub struct CalibratedEye {
 
 impl CalibratedEye {
     /// The greatest magnitude of `distortion`. Below -1/3, the image would fold over.
-    pub const MAX_DISTORTION: f64 = 0.3;
+    const MAX_DISTORTION: f64 = 0.3;
 
     /// Whether the numbers describe a view that can be drawn.
     pub fn is_valid(&self) -> bool {

@@ -28,7 +28,7 @@ fn root_of(parents: &mut [u32], mut vertex: u32) -> u32 {
 
 impl Surface {
     /// The area of one of its triangles.
-    pub fn area_of(&self, triangle: [u32; 3]) -> f64 {
+    fn area_of(&self, triangle: [u32; 3]) -> f64 {
         let [a, b, c] = triangle.map(|vertex| self.positions[vertex as usize]);
         f64::from((b - a).cross(&(c - a)).norm()) / 2.0
     }

@@ -6,7 +6,7 @@ use crate::effect_limiter::ResourceUsage;
 use crate::limits::BACKLOG;
 use madake_module::{Result, abi::RVec};
 use madake_object::records::{self, Event};
-use madake_object::service::{Progress, Rota};
+use madake_object::service::{PredictingMap, Progress};
 use std::collections::VecDeque;
 use std::sync::LazyLock;
 
@@ -40,7 +40,7 @@ pub(crate) struct QueuedEvent {
 #[derive(Default)]
 pub(crate) struct EventQueue {
     /// The slot of each copy, by the environment's id for that copy.
-    slot_numbers: Rota<u64, u32>,
+    slot_numbers: PredictingMap<u64, u32>,
     slots: Vec<CopySlot>,
     free_slots: Vec<u32>,
     tasks: VecDeque<QueuedEvent>,

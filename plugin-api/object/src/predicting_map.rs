@@ -7,7 +7,7 @@ use std::hash::Hash;
 /// A hash map for keys that are looked up in the same order again and again, as objects are in
 /// every frame. Each entry remembers which entry was looked up after it, so a correctly predicted
 /// lookup needs no hashing, and its value is already prefetched.
-pub struct Rota<K, V> {
+pub struct PredictingMap<K, V> {
     entries: IndexMap<K, Entry<V>, foldhash::fast::RandomState>,
     /// The index of the entry that was looked up last. This index and every `Entry::next` are only
     /// hints, and are checked before use.
@@ -19,14 +19,14 @@ struct Entry<V> {
     value: V,
 }
 
-impl<K, V> Default for Rota<K, V> {
+impl<K, V> Default for PredictingMap<K, V> {
     fn default() -> Self {
         Self { entries: IndexMap::default(), last: 0 }
     }
 }
 
 #[expect(missing_docs, reason = "they are as in a `HashMap`")]
-impl<K: Copy + Eq + Hash, V> Rota<K, V> {
+impl<K: Copy + Eq + Hash, V> PredictingMap<K, V> {
     #[inline]
     fn find(&mut self, key: K) -> Option<usize> {
         let (last, &Entry { next, .. }) = self.entries.get_index(self.last)?;
@@ -78,20 +78,20 @@ mod tests {
 
     #[test]
     fn a_rota_behaves_like_a_hash_map() {
-        let mut rota = Rota::default();
+        let mut map = PredictingMap::default();
         let mut plain = HashMap::new();
         for step in 0..20_000_u32 {
             let noise = step.wrapping_mul(0x9E37_79B9) >> 16;
             let key = if step / 100 % 2 == 0 { step % 7 } else { noise % 11 };
             match noise % 5 {
-                0 => assert_eq!(rota.remove(key), plain.remove(&key)),
+                0 => assert_eq!(map.remove(key), plain.remove(&key)),
                 1 => assert_eq!(
-                    rota.get_or_insert_with(key, || step),
+                    map.get_or_insert_with(key, || step),
                     plain.entry(key).or_insert(step)
                 ),
-                _ => assert_eq!(rota.get_mut(key), plain.get_mut(&key)),
+                _ => assert_eq!(map.get_mut(key), plain.get_mut(&key)),
             }
-            assert_eq!((rota.get(key), rota.iter().len()), (plain.get(&key), plain.len()));
+            assert_eq!((map.get(key), map.iter().len()), (plain.get(&key), plain.len()));
         }
     }
 }
