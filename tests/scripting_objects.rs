@@ -128,3 +128,23 @@ fn every_shape_that_the_manual_shows_is_taken() {
         host.await_live(&[&name]);
     }
 }
+
+#[test]
+fn a_shape_that_cannot_be_shown_is_warned_of_with_its_rule() {
+    let user = User::new();
+    let mut commands = String::new();
+    for (name, shape) in [
+        ("long", json!({ "polyline": { "points": vec![[0; 3]; 1001] } })),
+        ("torn", json!({ "mesh": { "positions": [[0, 0, 0]], "triangles": [[0, 1, 2]] } })),
+    ] {
+        let config = json!({ "shape": shape });
+        let add = json!({ "do": "add", "name": name, "module": "madake/rigid", "config": config });
+        commands += &format!("{add}\n");
+    }
+    user.write("commands", commands);
+    let mut host = user.command(&["host", "--json", "--until-eof"]);
+    host.stdin(std::fs::File::open(user.path("commands")).unwrap());
+    let warnings = FinishedCommand::of(&mut host).stderr;
+    assert!(warnings.contains("2 to 1000 finite points"), "{warnings}");
+    assert!(warnings.contains("indices below their count"), "{warnings}");
+}

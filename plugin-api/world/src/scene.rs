@@ -282,7 +282,21 @@ impl Change {
             Self::Shape(_) | Self::VertexColours(_) | Self::Label(_) | Self::Remove => true,
             Self::Attach(..) | Self::Identity { .. } | Self::Start(_) | Self::Handle => true,
         };
-        if is_valid { Ok(()) } else { Err("a number is not finite, or is out of range".into()) }
+        if is_valid { Ok(()) } else { Err(self.broken_rule().into()) }
+    }
+
+    /// The error message for a change that has failed its check.
+    #[cold]
+    fn broken_rule(&self) -> String {
+        match self {
+            Self::Shape(Shape::Polyline(_)) => {
+                format!("a polyline needs 2 to {MAX_POLYLINE_POINTS} finite points")
+            }
+            Self::Shape(Shape::Geometry(_)) => format!(
+                "geometry needs finite vertices, indices below their count, and at most {MAX_WEIGHTS} morph targets of that count"
+            ),
+            _ => "a number is not finite, or is out of range".into(),
+        }
     }
 }
 
