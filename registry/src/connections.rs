@@ -11,7 +11,7 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::{sleep, timeout};
@@ -93,12 +93,9 @@ pub async fn serve(
 
 /// Answers 503 with `Retry-After`. The request is read first, because closing a socket with unread
 /// bytes resets the connection and discards the response.
-async fn reply_busy(stream: TcpStream) -> io::Result<()> {
-    stream.readable().await?;
-    stream.try_read(&mut [0; 8192])?;
-    stream.writable().await?;
-    stream.try_write(BUSY_RESPONSE)?;
-    Ok(())
+async fn reply_busy(mut stream: TcpStream) -> io::Result<()> {
+    stream.read_buf(&mut Vec::with_capacity(8192)).await?;
+    stream.write_all(BUSY_RESPONSE).await
 }
 
 /// An open client connection. Dropping this value closes it.
@@ -265,7 +262,10 @@ mod tests {
     }
 
     fn request(address: SocketAddr) -> (TcpStream, String) {
-        let mut client = TcpStream::connect(address).unwrap();
+        request_on(TcpStream::connect(address).unwrap())
+    }
+
+    fn request_on(mut client: TcpStream) -> (TcpStream, String) {
         client.set_read_timeout(Some(STALL_TIMEOUT)).unwrap();
         client.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
         let mut status = [0; 12];
@@ -278,6 +278,15 @@ mod tests {
         let mut client = TcpStream::connect(start(1, Duration::from_millis(20))).unwrap();
         client.set_read_timeout(Some(STALL_TIMEOUT)).unwrap();
         assert!(client.read_to_end(&mut Vec::new()).is_ok());
+    }
+
+    #[test]
+    fn a_busy_server_waits_for_a_request_before_it_refuses() {
+        let address = start(0, STALL_TIMEOUT);
+        assert_eq!(request(address).1, "HTTP/1.1 503");
+        let late = TcpStream::connect(address).unwrap();
+        std::thread::sleep(REFUSAL_TIMEOUT / 20);
+        assert_eq!(request_on(late).1, "HTTP/1.1 503");
     }
 
     #[test]
