@@ -6,6 +6,7 @@
 //! statuses and the time between their arrivals give the bottleneck's rate. From both, the sender predicts
 //! when the queue will be empty, and sends just before then.
 
+use crate::pacer::MIN_RATE;
 use madake_module::Time;
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -82,6 +83,8 @@ pub(crate) struct Bottleneck {
     last_sent: Time,
     probes: VecDeque<Probe>,
     reports: VecDeque<Report>,
+    /// When the latest status that the receiver has reported was sent.
+    reported_until: Time,
     base_delay: BaseDelay,
     /// The mean change of the delay from one report to the next, in seconds.
     jitter: f64,
@@ -107,6 +110,7 @@ impl Bottleneck {
             last_sent: now,
             probes: VecDeque::new(),
             reports: VecDeque::new(),
+            reported_until: now,
             base_delay: BaseDelay { present: f64::MAX, earlier: f64::MAX, period_began: now },
             jitter: 0.0,
             rate: None,
@@ -139,6 +143,11 @@ impl Bottleneck {
         now.since(self.last_sent) > BASE_DELAY_PERIOD
     }
 
+    /// Whether what was sent at this time may still be on its way, since no later status has arrived.
+    pub(crate) fn may_be_in_flight(&self, sent: Time) -> bool {
+        sent > self.reported_until
+    }
+
     pub(crate) fn note_segment(&mut self, now: Time, bytes: usize) {
         self.bytes_sent += bytes as u64;
         self.last_sent = now;
@@ -164,6 +173,7 @@ impl Bottleneck {
         let Some(index) = self.probes.iter().position(|probe| probe.sent == sent) else { return };
         let report = Report { probe: self.probes[index], arrival };
         self.probes.drain(..=index);
+        self.reported_until = sent;
         self.store(report);
         self.update_base_delay(now, report.delay());
         let queue =
@@ -238,7 +248,8 @@ impl Bottleneck {
         if bytes < MIN_RATE_BYTES || time.is_zero() {
             return;
         }
-        let measured = bytes as f64 / time.as_secs_f64();
+        // At a lower rate, no later window would hold enough bytes to correct it.
+        let measured = (bytes as f64 / time.as_secs_f64()).max(MIN_RATE);
         // A link that may have stood idle may be faster than was measured.
         let is_lower_bound =
             self.reports.iter().skip(1).any(|report| self.queue(report) <= target / 2);

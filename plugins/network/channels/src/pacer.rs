@@ -7,7 +7,7 @@ use madake_module::Time;
 use std::time::Duration;
 
 /// The lowest rate, in bytes a second.
-const MIN_RATE: f64 = 64e3;
+pub(crate) const MIN_RATE: f64 = 64e3;
 /// A new stream's rate, in bytes a second.
 const INITIAL_RATE: f64 = 1e6;
 /// The highest rate, in bytes a second.

@@ -31,6 +31,7 @@ struct StoredSegment {
     stamp: Time,
     /// When the segment was first sent, if it has been.
     sent: Option<Time>,
+    last_retransmitted: Option<Time>,
     segment: Segment<Vec<u8>>,
 }
 
@@ -125,7 +126,12 @@ impl SendStream {
                 bytes: pieces.next().unwrap_or_default().to_vec(),
             };
             self.history_bytes += segment.cost();
-            self.history.push_back(StoredSegment { stamp: now, sent: None, segment });
+            self.history.push_back(StoredSegment {
+                stamp: now,
+                sent: None,
+                last_retransmitted: None,
+                segment,
+            });
         }
     }
 
@@ -133,11 +139,23 @@ impl SendStream {
     pub(crate) fn handle_nack(&mut self, now: Time, first: u64, count: u64) {
         let before = self.retransmit_queue.len();
         let end = first.saturating_add(count.min(MAX_SEGMENTS_PER_NACK));
-        self.retransmit_queue.extend(first.max(self.oldest)..end.min(self.end));
+        for number in first.max(self.oldest)..end.min(self.end) {
+            if !self.is_repair_in_flight(number) {
+                self.retransmit_queue.insert(number);
+            }
+        }
         self.pacer.note_nacked(self.retransmit_queue.len() - before);
         if first < self.oldest {
             self.schedule_status(now);
         }
+    }
+
+    /// A receiver repeats its NACKs while the repairs queue. To answer each would fill a slow line
+    /// with duplicates.
+    fn is_repair_in_flight(&self, number: u64) -> bool {
+        let Some(bottleneck) = &self.bottleneck else { return false };
+        let stored = &self.history[(number - self.oldest) as usize];
+        stored.last_retransmitted.is_some_and(|time| bottleneck.may_be_in_flight(time))
     }
 
     /// The unicast stream's receiver has acknowledged every segment before `end`.
@@ -148,6 +166,7 @@ impl SendStream {
         }
         if let Some(bottleneck) = self.bottleneck.as_mut().filter(|_| self.history.is_empty()) {
             bottleneck.note_idle();
+            self.history.shrink_to_fit();
         }
     }
 
@@ -200,11 +219,14 @@ impl SendStream {
             self.retransmits_in_a_row = self.retransmits_in_a_row.saturating_add(1);
         } else {
             (self.end, self.retransmits_in_a_row) = (self.end + 1, 0);
+        }
+        if retransmit.is_none() || self.bottleneck.is_some() {
             self.schedule_status(now);
         }
-        let StoredSegment { stamp, sent, segment } =
+        let StoredSegment { stamp, sent, last_retransmitted, segment } =
             self.history.get_mut(usize::try_from(number - self.oldest).ok()?)?;
         sent.get_or_insert(now);
+        *last_retransmitted = retransmit.map(|_| now);
         segment.waited_nanos = now.since(*stamp).as_nanos().try_into().unwrap_or(u64::MAX);
         self.pacer.spend(now, segment.cost());
         if let Some(bottleneck) = &mut self.bottleneck {

@@ -65,7 +65,8 @@ fn a_download_fills_the_line_and_leaves_its_queue_short() {
         ("rate=4Mbit,delay=50ms", 0.87, 10.0),
         ("rate=4Mbit,delay=50ms,loss=2%", 0.85, 10.0),
         ("rate=4Mbit,delay=20ms,jitter=10ms", 0.75, 35.0),
-        ("rate=1Mbit,delay=10ms", 0.7, 35.0),
+        ("rate=1Mbit,delay=10ms", 0.75, 35.0),
+        ("rate=1Mbit,delay=150ms", 0.75, 40.0),
         ("rate=30Mbit,delay=10ms,loss=10%", 0.75, 5.0),
         ("rate=50Mbit,delay=2ms", 0.87, 5.0),
     ] {
@@ -108,4 +109,18 @@ fn a_download_speeds_up_when_its_line_does() {
     let Outcome { share, queueing } = download(&mut network, 3, Duration::ZERO);
     println!("{share:.3} of the line, and poses wait {queueing:.1} ms");
     assert!(share > 0.85 && queueing < 5.0);
+}
+
+#[test]
+fn a_download_recovers_from_a_spell_in_which_its_line_crawls() {
+    for (seed, crawl) in [60e3, 100e3, 150e3, 200e3].into_iter().enumerate() {
+        let mut network = behind("rate=4Mbit,delay=100ms", seed as u64);
+        download(&mut network, 5, Duration::ZERO);
+        network.first_line.as_mut().unwrap().impairment.rate = Some(crawl);
+        download(&mut network, 5, Duration::ZERO);
+        network.first_line.as_mut().unwrap().impairment.rate = Some(4e6);
+        download(&mut network, 10, Duration::ZERO);
+        let Outcome { share, .. } = download(&mut network, 5, Duration::ZERO);
+        assert!(share > 0.85, "{share:.3} of the line, after {crawl} bit/s");
+    }
 }
