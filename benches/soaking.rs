@@ -22,6 +22,9 @@ const NATIVES: usize = 27;
 const BROWSERS: usize = 3;
 /// The first native participants stay from the beginning to the end. Only these are measured.
 const WITNESSES: usize = 6;
+/// With this in its environment, glibc's allocator gives back what is freed. Every second witness has
+/// it, to tell the memory that is in use from what the allocator keeps.
+const TRIMMING: &str = "MALLOC_MMAP_THRESHOLD_=131072";
 /// The host's place among the native participants.
 const HOST: usize = WITNESSES;
 const MOVERS: usize = 5;
@@ -43,7 +46,10 @@ struct Member {
 
 /// The user of the native participant at `index`, with an empty home and something to say.
 fn new_user(lan: &Lan, index: usize) -> User {
-    let user = lan.user(index % RELAY_MACHINE);
+    let mut user = lan.user(index % RELAY_MACHINE);
+    if index < WITNESSES && index % 2 == 1 {
+        user.madake.splice(..0, ["env".into(), TRIMMING.into()]);
+    }
     user.write_babble("said.wav", 4);
     user
 }
@@ -210,16 +216,18 @@ impl Crowd {
         }
     }
 
-    /// The witnesses' mean megabytes of allocated memory and of resident files, and their open descriptors.
-    fn measure(&self) -> [f64; 3] {
-        let mean = |meter: fn(&Participant) -> f64| {
-            self.members[..WITNESSES].iter().map(|member| meter(&member.session)).sum::<f64>()
-                / WITNESSES as f64
+    /// The mean megabytes that the usual witnesses and the trimming ones have allocated, and the usual
+    /// ones' megabytes of resident files and open descriptors.
+    fn measure(&self) -> [f64; 4] {
+        let mean = |first: usize, meter: fn(&Participant) -> f64| {
+            let witnesses = self.members[first..WITNESSES].iter().step_by(2);
+            witnesses.map(|member| meter(&member.session)).sum::<f64>() / (WITNESSES / 2) as f64
         };
         [
-            mean(|session| megabytes(session, "RssAnon")),
-            mean(|session| megabytes(session, "RssFile")),
-            mean(|session| descriptors(session) as f64),
+            mean(0, |session| megabytes(session, "RssAnon")),
+            mean(1, |session| megabytes(session, "RssAnon")),
+            mean(0, |session| megabytes(session, "RssFile")),
+            mean(0, |session| descriptors(session) as f64),
         ]
     }
 
@@ -264,10 +272,10 @@ fn main() {
         for round in rounds.by_ref().take(CYCLE as usize) {
             crowd.play(round);
         }
-        let [allocated, mapped, files] = crowd.measure();
+        let [allocated, trimmed, mapped, files] = crowd.measure();
         println!(
-            "{:4} s: {allocated:.2} MB allocated, {mapped:.1} MB of files, {files:.1} descriptors; \
-             the relay has {:.2} MB allocated",
+            "{:4} s: {allocated:.2} MB allocated, or {trimmed:.2} MB with trimming; {mapped:.1} MB of files; \
+             {files:.1} descriptors; the relay has {:.2} MB allocated",
             began.elapsed().as_secs(),
             megabytes(&crowd.relay.process, "RssAnon")
         );
