@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use support::browser::{Chromium, Device, Tab};
 use support::control_stream::ControlStream;
 use support::participant::{Participant, pose};
+use support::sound::AUDIBLE;
 use support::web_port::WebRelay;
 use support::{User, WAIT_TIMEOUT, guests::greeter, systems::Lan};
 
@@ -58,6 +59,13 @@ fn options(index: usize) -> [&'static str; 3] {
     let output =
         if index < WITNESSES { "--set=voice.output=heard.wav" } else { "--set=voice.output=none" };
     ["--avatar=avatar", "--set=voice.input=said.wav", output]
+}
+
+/// Reads only the last minute of the file, which meanwhile goes on growing by silence.
+fn has_heard_lately(witness: &User) -> bool {
+    let mut heard = hound::WavReader::open(witness.path("heard.wav")).unwrap();
+    heard.seek(heard.duration().saturating_sub(60 * heard.spec().sample_rate)).unwrap();
+    heard.samples::<i16>().any(|sample| f32::from(sample.unwrap()).abs() / 32_768.0 > AUDIBLE)
 }
 
 fn open_tab(chromium: &Chromium, link: &str) -> Tab {
@@ -287,9 +295,7 @@ fn main() {
     let objects = crowd.await_agreement();
     println!("all agree on {objects} objects after {:.1} s", ended.elapsed().as_secs_f64());
     for Member { user, .. } in &crowd.members[..WITNESSES] {
-        let heard = user.read_wav("heard.wav");
-        let last_minute = &heard[heard.len().saturating_sub(60 * 48_000)..];
-        assert!(last_minute.iter().any(|sample| sample.abs() > support::sound::AUDIBLE), "silence");
+        assert!(has_heard_lately(user), "a witness has heard nobody in the last minute");
     }
 
     let [early, late] = [readings.len() / 4, readings.len() - 1].map(|nth| readings[nth]);
