@@ -74,7 +74,7 @@ mod participant;
 mod polynomial_fit;
 mod pose;
 #[cfg(any(not(target_family = "wasm"), feature = "kernel"))]
-mod predicting_map;
+mod prefetching_hash_map;
 mod quaternion;
 #[cfg(all(target_family = "wasm", not(feature = "kernel")))]
 mod sandboxed;
@@ -112,7 +112,7 @@ pub mod service {
     pub use crate::native::libraries::{Calls, CallsProvider};
     pub use crate::native::{Objects, ObjectsProvider, Progress, Queries, QueriesProvider};
     #[doc(hidden)]
-    pub use crate::{predicting_map::PredictingMap, timers::Timers};
+    pub use crate::{prefetching_hash_map::PrefetchingHashMap, timers::Timers};
 }
 
 /// Items that this crate's macros expand to. They are not public API.

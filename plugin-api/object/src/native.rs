@@ -5,7 +5,7 @@ pub(crate) mod libraries;
 use crate::dispatch::EventDispatcher;
 use crate::library::encode_answer;
 use crate::records::{self, Query};
-use crate::{Object, Result, Time, predicting_map::PredictingMap};
+use crate::{Object, Result, Time, prefetching_hash_map::PrefetchingHashMap};
 use libraries::LibraryDependencies;
 use madake_module::abi::{RSlice, RVec};
 use madake_module::{Host, Module, interface};
@@ -41,7 +41,7 @@ interface! {
 
 /// The native module that runs objects of type `T`. `export_object!` exports it.
 pub struct ObjectModule<T> {
-    copies: PredictingMap<u64, EventDispatcher<T>>,
+    copies: PrefetchingHashMap<u64, EventDispatcher<T>>,
     libraries: LibraryDependencies,
     host: Host<Self>,
     name: String,
@@ -52,7 +52,7 @@ impl<T: Object> Module for ObjectModule<T> {
         host.offer::<Objects>()?;
         let libraries = LibraryDependencies::of(&host)?;
         let name = host.me()?.name.into();
-        Ok(Self { copies: PredictingMap::default(), libraries, host, name })
+        Ok(Self { copies: PrefetchingHashMap::default(), libraries, host, name })
     }
 }
 

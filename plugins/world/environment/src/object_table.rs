@@ -15,7 +15,7 @@ use crate::{
 use crate::{object_archives::ObjectArchives, services::Services};
 use madake_kit::ModelConfig;
 use madake_module::{Result, Time, abi::RString, abi::RVec};
-use madake_object::service::{Objects, PredictingMap};
+use madake_object::service::{Objects, PrefetchingHashMap};
 use madake_world::bundles::Loaded;
 use madake_world::cells::{Cell, Grid};
 use madake_world::channels::Envelope;
@@ -29,7 +29,7 @@ use tracing::debug;
 /// The local instance of each object that is in range, with their deadlines and bundles.
 #[derive(Default)]
 pub(crate) struct ObjectTable {
-    instances: PredictingMap<ObjectId, TableEntry>,
+    instances: PrefetchingHashMap<ObjectId, TableEntry>,
     /// The instances' deadlines. A queued deadline may be early but is never late, so postponing
     /// one costs nothing.
     deadlines: DeadlineQueue,

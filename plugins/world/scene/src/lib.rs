@@ -3,7 +3,7 @@
 
 use madake_module::abi::{RArc, ROption, RSome, RString, RVec};
 use madake_module::{Host, Module, NodeId, Place, Result};
-use madake_object::service::PredictingMap;
+use madake_object::service::PrefetchingHashMap;
 use madake_world::scene::{Anchor, Change, Geometry, Piece, PieceId, Scene, SceneProvider, Shape};
 use madake_world::{MAX_PARTS, Motion, Part, PeerId, Pose, directory::ObjectId};
 use std::collections::{BTreeMap, HashMap};
@@ -58,7 +58,7 @@ impl SceneObject {
 /// The provider of the `scene` service.
 struct SceneStore {
     host: Host<Self>,
-    objects: PredictingMap<ObjectId, SceneObject>,
+    objects: PrefetchingHashMap<ObjectId, SceneObject>,
     /// The callback that runs at the end of a turn in which the scene changed. Readers place their
     /// callbacks after it.
     changed: NodeId,
@@ -80,7 +80,7 @@ impl Module for SceneStore {
         host.offer::<Scene>()?;
         Ok(Self {
             host,
-            objects: PredictingMap::default(),
+            objects: PrefetchingHashMap::default(),
             changed,
             has_changed: false,
             moved_this_turn: Vec::new(),

@@ -7,7 +7,7 @@ use std::hash::Hash;
 /// A hash map for keys that are looked up in the same order again and again, as objects are in
 /// every frame. Each entry remembers which entry was looked up after it, so a correctly predicted
 /// lookup needs no hashing, and its value is already prefetched.
-pub struct PredictingMap<K, V> {
+pub struct PrefetchingHashMap<K, V> {
     entries: IndexMap<K, Entry<V>, foldhash::fast::RandomState>,
     /// The index of the entry that was looked up last. This index and every `Entry::next` are only
     /// hints, and are checked before use.
@@ -19,14 +19,14 @@ struct Entry<V> {
     value: V,
 }
 
-impl<K, V> Default for PredictingMap<K, V> {
+impl<K, V> Default for PrefetchingHashMap<K, V> {
     fn default() -> Self {
         Self { entries: IndexMap::default(), last: 0 }
     }
 }
 
 #[expect(missing_docs, reason = "they are as in a `HashMap`")]
-impl<K: Copy + Eq + Hash, V> PredictingMap<K, V> {
+impl<K: Copy + Eq + Hash, V> PrefetchingHashMap<K, V> {
     #[inline]
     fn find(&mut self, key: K) -> Option<usize> {
         let (last, &Entry { next, .. }) = self.entries.get_index(self.last)?;
@@ -77,8 +77,8 @@ mod tests {
     use std::collections::HashMap;
 
     #[test]
-    fn a_rota_behaves_like_a_hash_map() {
-        let mut map = PredictingMap::default();
+    fn lookups_in_any_order_agree_with_a_hash_map() {
+        let mut map = PrefetchingHashMap::default();
         let mut plain = HashMap::new();
         for step in 0..20_000_u32 {
             let noise = step.wrapping_mul(0x9E37_79B9) >> 16;
