@@ -54,7 +54,15 @@ struct QueueState {
     workers: usize,
     /// How many of `workers` are waiting for a job.
     idle_workers: usize,
+    /// Whether the jobs stay in the queue until it is closed.
+    is_suspended: bool,
     is_closed: bool,
+}
+
+impl QueueState {
+    fn has_job_to_run(&self) -> bool {
+        !self.jobs.is_empty() && !self.is_suspended
+    }
 }
 
 impl WorkerPool {
@@ -91,9 +99,10 @@ impl WorkerPool {
         }
     }
 
-    /// Does what [`close`](Self::close) does, to the downloads alone.
-    pub(crate) fn stop_downloads(&self) {
-        self.queues[JobKind::Download as usize].close();
+    /// Begins no further download. Those that wait are not dropped before [`close`](Self::close),
+    /// because the modules that asked for them would report that as a failure.
+    pub(crate) fn suspend_downloads(&self) {
+        lock(&self.queues[JobKind::Download as usize].state).is_suspended = true;
     }
 }
 
@@ -118,15 +127,15 @@ impl JobQueue {
     fn next_job(&self) -> Option<Job> {
         let mut state = lock(&self.state);
         state.idle_workers += 1;
-        let has_to_wait = |state: &mut QueueState| state.jobs.is_empty() && !state.is_closed;
+        let has_to_wait = |state: &mut QueueState| !state.has_job_to_run() && !state.is_closed;
         let woken = self.job_added.wait_timeout_while(state, WORKER_IDLE_TIMEOUT, has_to_wait);
         let (mut state, _) = woken.unwrap_or_else(PoisonError::into_inner);
         state.idle_workers -= 1;
-        let job = state.jobs.pop_front();
-        if job.is_none() {
+        if !state.has_job_to_run() {
             state.workers -= 1;
+            return None;
         }
-        job
+        state.jobs.pop_front()
     }
 }
 

@@ -284,7 +284,7 @@ impl Runtime {
     /// take it. Returns whether every change made here has reached another participant.
     fn hand_off(&mut self) -> Result<bool> {
         self.service::<Environment>()?.take_leave()?;
-        self.shared.pool.stop_downloads();
+        self.shared.pool.suspend_downloads();
         let (reply, ticket) = madake_module::ticket(self.kernel.waker());
         self.service::<Directory>()?.leave(reply)?;
         let mut notice_due = Some(self.now() + LEAVING_NOTICE_DELAY);

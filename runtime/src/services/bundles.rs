@@ -273,3 +273,27 @@ pub(crate) fn archive_of(node: &Node) -> Archive {
     let bundle = node.fetched.as_ref().map(|fetched| fetched.bundle.clone());
     madake_contents::archive_of(node.signed.digest().0, bundle)
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::{home::Home, options::Options, runtime::Runtime};
+    use madake_world::bundles::{Bundles, Pin, Reference};
+
+    #[test]
+    fn four_thousand_and_ninety_six_loads_wait_unanswered_and_one_more_is_put_off() {
+        let folder = tempfile::tempdir().unwrap();
+        let runtime = Runtime::start(&Options::new(Home::at(folder.path()))).unwrap();
+        runtime.shared.pool.suspend_downloads();
+        let bundles = runtime.service::<Bundles>().unwrap();
+        let load = || {
+            let url = "http://127.0.0.1:1/drone.bar".into();
+            let pin = Pin { name: "acme/drone".into(), url, digest: [7; 32] };
+            let reference = Reference { name: pin.name.clone(), pins: vec![pin].into() };
+            let (reply, ticket) = madake_module::ticket(runtime.waker());
+            bundles.load(reference, reply).map(|()| ticket)
+        };
+        let tickets = Vec::from_iter((0..4096).map(|_| load().unwrap()));
+        assert!(load().is_err_and(|why| why.is_temporary()));
+        assert!(tickets.iter().all(|ticket| ticket.redeem().is_none()));
+    }
+}

@@ -94,10 +94,7 @@ impl LeaseState {
     }
 
     fn failed<M: 'static>(session: &SessionServices<M>, why: &Error) -> Self {
-        // The bundle service stops only when the session ends.
-        if !why.is_stopped() {
-            session.warn_once(format!("{why}. Its {} entities are shown plain.", session.protocol));
-        }
+        session.warn_once(format!("{why}. Its {} entities are shown plain.", session.protocol));
         Self::Failed(why.is_temporary().then(|| session.host.now() + RETRY_DELAY))
     }
 }
