@@ -6,7 +6,7 @@ use crate::effect_limiter::ResourceUsage;
 use crate::limits::BACKLOG;
 use madake_module::{Result, abi::RVec};
 use madake_object::records::{self, Event};
-use madake_object::service::{PredictingMap, Progress};
+use madake_object::service::{PrefetchingHashMap, Progress};
 use std::collections::VecDeque;
 use std::sync::LazyLock;
 
@@ -40,7 +40,7 @@ pub(crate) struct QueuedEvent {
 #[derive(Default)]
 pub(crate) struct EventQueue {
     /// The slot of each copy, by the environment's id for that copy.
-    slot_numbers: PredictingMap<u64, u32>,
+    slot_numbers: PrefetchingHashMap<u64, u32>,
     slots: Vec<CopySlot>,
     free_slots: Vec<u32>,
     tasks: VecDeque<QueuedEvent>,
@@ -104,5 +104,23 @@ impl EventQueue {
     pub(crate) fn progress(&self, slot: Option<u32>) -> Progress {
         let is_done = slot.is_none_or(|slot| self.slots[slot as usize].unfinished == 0);
         if is_done { Progress::Done } else { Progress::Pending }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sixty_four_mebibytes_of_events_may_wait_and_no_more() {
+        let mut event = vec![0; (1 << 20) - EVENT_OVERHEAD];
+        let length = event.len() as u32 - 4;
+        event[..4].copy_from_slice(&length.to_le_bytes());
+        let mut queue = EventQueue::default();
+        for _ in 0..64 {
+            queue.enqueue(1, &event).unwrap();
+        }
+        let error = queue.enqueue(1, &[0; 4]).unwrap_err();
+        assert!(error.to_string().contains("bytes of events that wait for it"));
     }
 }

@@ -67,3 +67,21 @@ impl InstanceGroup {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::wasm_instance::tests::endless_program;
+    use madake_module::abi::RArc;
+
+    #[test]
+    fn a_guest_may_have_eight_libraries_and_no_more() {
+        let program = Program { name: "test/a".into(), code: RArc::new(endless_program().into()) };
+        let error_with = |count: usize| {
+            let libraries = vec![program.clone(); count];
+            InstanceGroup::new(&program, &libraries).err().map(|why| why.to_string())
+        };
+        assert_eq!(error_with(8), None);
+        assert_eq!(error_with(9).as_deref(), Some("it passed the limit of 8 libraries"));
+    }
+}

@@ -319,6 +319,19 @@ pub(crate) mod tests {
     }
 
     #[test]
+    fn a_table_may_have_a_hundred_thousand_entries_and_no_more() {
+        // The table section, which comes before the memory section, with the size in LEB128.
+        let error_with = |size: &[u8; 3]| {
+            let program = endless_program();
+            let (before, after) = program.split_at(21);
+            let program = [before, b"\x04\x06\x01\x70\0", size, after].concat();
+            WasmInstance::new(&program).err().map(|why| why.to_string())
+        };
+        assert_eq!(error_with(b"\xa0\x8d\x06"), None);
+        assert!(error_with(b"\xa1\x8d\x06").unwrap().contains("100000 entries in a table"));
+    }
+
+    #[test]
     fn a_step_may_take_100_ms_and_no_more() {
         let mut instance = WasmInstance::new(&endless_program()).unwrap();
         instance.begin(0, Time::default(), Vec::new());
