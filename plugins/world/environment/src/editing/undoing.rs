@@ -10,7 +10,7 @@ use madake_module::Result;
 use madake_module::abi::{RString, RVec};
 use madake_world::directory::{Description, Grip, ObjectId};
 use madake_world::editing::{Direction, OnConflict, Outcome};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 /// The name of an object that is out of range, and has not been removed.
 fn distant_name(services: &Services, id: ObjectId) -> Result<Option<RString>> {
@@ -138,7 +138,18 @@ impl Editor {
         if let Reversal::AddAgain(objects)
         | Reversal::Replace(Replacement { absent: objects, .. }) = step.reversal
         {
-            self.add_again(services, table, objects)?;
+            let mut objects = VecDeque::from(objects);
+            if let Err(why) = self.add_again(services, table, &mut objects) {
+                // The step had the only copy of these objects, so they stay for another attempt.
+                let rest = Step {
+                    object: objects.front().map_or(id, |first| first.id),
+                    label,
+                    baseline: EditBaseline::Seen(None),
+                    reversal: Reversal::AddAgain(objects.into()),
+                };
+                self.history.push(direction, rest);
+                return Err(why);
+            }
         }
         let object = self.history.present_id(match &reversal {
             Reversal::Replace(Replacement { present, .. }) => {
@@ -204,21 +215,24 @@ impl Editor {
     }
 
     /// Adds removed objects under new ids. A mark is left out if its other object has gone meanwhile.
+    /// After a failure, `objects` has those that were not added.
     fn add_again(
         &mut self,
         services: &mut Services,
         table: &mut ObjectTable,
-        objects: Vec<RemovedObject>,
+        objects: &mut VecDeque<RemovedObject>,
     ) -> Result<()> {
-        for RemovedObject { id, cell, mut listing, baseline } in objects {
+        while let Some(object) = objects.front() {
+            let mut listing = object.listing.clone();
             let present_anchor = |anchor| {
                 let anchor = self.history.present_id(anchor);
                 table.description(anchor).is_ok().then_some(anchor)
             };
             if marks::rebind(services, &mut listing.description, present_anchor) {
-                let new = table.add_again(services, cell, listing)?;
-                self.history.note_added_again(id, baseline, new);
+                let new = table.add_again(services, object.cell, listing)?;
+                self.history.note_added_again(object.id, object.baseline, new);
             }
+            objects.pop_front();
         }
         Ok(())
     }
