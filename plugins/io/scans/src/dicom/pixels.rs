@@ -15,6 +15,7 @@ use madake_kit::check_room;
 use madake_module::{Result, catch_panic};
 use std::{borrow::Cow, io::Read};
 
+const BYTES_BETWEEN_CHECKS: u64 = 64 << 20;
 const DAMAGED: &str = "is truncated or damaged; copy or export the series again";
 const OTHER_COMPRESSIONS: &str = if cfg!(target_family = "wasm") {
     "export the series uncompressed, or open the link in Madake itself, which also reads JPEG 2000"
@@ -22,22 +23,31 @@ const OTHER_COMPRESSIONS: &str = if cfg!(target_family = "wasm") {
     "export the series uncompressed, or as JPEG lossless or JPEG 2000"
 };
 
+/// Reads a whole file, and fails as soon as there is no memory for a parsed copy beside it. A small
+/// zip can hold gigabytes.
+fn read_while_there_is_room(mut source: impl Read) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    loop {
+        match source.by_ref().take(BYTES_BETWEEN_CHECKS).read_to_end(&mut bytes) {
+            Ok(0) => return Ok(bytes),
+            Ok(_) => check_room(bytes.len()).map_err(|why| format!("cannot be read: {why}"))?,
+            Err(why) => return Err(format!("cannot be read ({why}); copy it again").into()),
+        }
+    }
+}
+
 /// Reads `slices`, which are frames of one file with their places in the scan. An error is a sentence
 /// that lacks its subject, which is the file.
 pub(super) fn read(
-    mut source: impl Read,
+    source: impl Read,
     slices: &[(usize, &Frame)],
     builder: &mut ScanBuilder,
 ) -> Result<()> {
-    let mut bytes = Vec::new();
-    source
-        .read_to_end(&mut bytes)
-        .map_err(|why| format!("cannot be read ({why}); copy it again"))?;
+    let bytes = read_while_there_is_room(source)?;
     let structure = catch_panic(|| structure::check(bytes.as_slice(), Extent::WholeFile));
     if !matches!(structure, Ok(Structure::Sound { .. })) {
         return Err(DAMAGED.into());
     }
-    check_room(bytes.len()).map_err(|why| format!("cannot be read: {why}"))?;
     let options = OpenFileOptions::new().read_preamble(ReadPreamble::Always);
     let file = catch_panic(|| options.from_reader(bytes.as_slice()).ok());
     let file = file.ok().flatten().ok_or(DAMAGED)?;

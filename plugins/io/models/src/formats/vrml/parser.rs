@@ -8,9 +8,17 @@ use super::lexer::Token::{self, Bracket, End, Number, Text, Word};
 use madake_module::{Error, Result};
 use std::collections::HashMap;
 
+/// The memory that a parsed node with a few fields may take, beside what its values do.
+const BYTES_PER_NODE: usize = 640;
+/// The memory that the values may take, for each byte of the file.
+const VALUE_BYTES_PER_BYTE: usize = 4;
+
 /// The standard takes a comma as a space. A file is read again with decimal commas if its
 /// coordinates have commas where no separator would be.
 pub(super) fn parse(path: &str, text: &str) -> Result<VrmlGraph> {
+    let node_bytes = text.matches('{').count().saturating_mul(BYTES_PER_NODE);
+    let value_bytes = text.len().saturating_mul(VALUE_BYTES_PER_BYTE);
+    madake_kit::check_room(node_bytes.saturating_add(value_bytes))?;
     let mut parser = Parser::new(path, text, false);
     let mut roots = parser.nodes_until(End);
     if parser.commas.are_decimal() {
