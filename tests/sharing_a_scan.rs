@@ -98,6 +98,8 @@ fn a_scan_and_how_it_is_shown_reach_a_guest_and_outlast_undo_resume_and_save() {
 #[ignore = "needs pydicom, SimpleITK and nibabel"]
 fn a_surface_and_a_label_map_become_models_that_fit_the_scan() {
     let surgeon = with_phantom(User::new());
+    let modality = |file| surgeon.report(&["models", "info", file])["modality"].take();
+    assert_eq!(["phantom.nrrd", "phantom.seg.nrrd"].map(modality), [json!("CT"), json!(null)]);
     let (mut host, _) = surgeon.host(&["phantom.nrrd", "phantom.seg.nrrd"]);
     host.await_live(&["CT", "Ball", "Mark"]);
     assert_is_near(&mut host, "Mark", [0.025, 0.0, 0.0]);

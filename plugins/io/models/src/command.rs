@@ -4,7 +4,7 @@ use crate::scan_surface::surface_of;
 use clap::{Parser, Subcommand};
 use madake_kit::{has_extension, is_scan};
 use madake_module::Result;
-use madake_voxels::Scan;
+use madake_scans::Image;
 use madake_world::Axes;
 use madake_world::models::{Mesh, Model};
 use madake_world::scans::{ScanSource, Threshold};
@@ -69,11 +69,12 @@ impl ModelsArguments {
         }
     }
 
-    pub(crate) fn run_on_scan(&self, scan: &Scan) -> Result<String> {
+    pub(crate) fn run_on_scan(&self, image: &Image) -> Result<String> {
         let ModelsSubcommand::Surface { level, output, largest, .. } = &self.subcommand else {
-            return Ok(self.describe_scan(scan));
+            return Ok(self.describe_scan(image));
         };
-        let surface = surface_of(scan, Threshold { level: *level, keeps_largest_only: *largest })?;
+        let surface =
+            surface_of(image.scan(), Threshold { level: *level, keeps_largest_only: *largest })?;
         madake_results::write_patient_stl(output, &surface.positions, &surface.triangles)?;
         let triangles = surface.triangles.len();
         Ok(if self.json {
@@ -83,15 +84,17 @@ impl ModelsArguments {
         })
     }
 
-    fn describe_scan(&self, scan: &Scan) -> String {
+    fn describe_scan(&self, image: &Image) -> String {
+        let scan = image.scan();
         let voxels @ [columns, rows, slices] = scan.geometry.size();
         let [min, max] = scan.geometry.bounds().map(<[f64; 3]>::from);
-        let modality = scan.intensity.modality.name();
+        let modality = (!image.is_label_map()).then_some(scan.intensity.modality.name());
         if self.json {
             return json!({ "voxels": voxels, "min": min, "max": max, "modality": modality, "space": "LPS" }).to_string();
         }
+        let kind = modality.unwrap_or("Label map");
         format!(
-            "{modality} of {columns} × {rows} × {slices} voxels, from {min:.2?} to {max:.2?} in LPS millimetres"
+            "{kind} of {columns} × {rows} × {slices} voxels, from {min:.2?} to {max:.2?} in LPS millimetres"
         )
     }
 

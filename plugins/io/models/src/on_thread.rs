@@ -65,7 +65,7 @@ impl Reader {
 
     fn run_command(&mut self, arguments: &ModelsArguments) -> Result<String> {
         if let Some(source) = arguments.scan() {
-            return arguments.run_on_scan(self.read_scan(&source)?.scan());
+            return arguments.run_on_scan(&self.read_scan(&source)?);
         }
         let (files, path) = Files::around(arguments.model()?);
         Ok(arguments.describe(&self.read_model(&files, &path, Purpose::Import)?))

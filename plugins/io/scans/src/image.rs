@@ -23,10 +23,15 @@ impl Image {
         &self.layers[0]
     }
 
+    /// Whether the voxels are labels of segments.
+    pub fn is_label_map(&self) -> bool {
+        self.labels.is_label_map(self.scan())
+    }
+
     /// Makes the files of a scan, or the surfaces of a label map.
     pub fn import(&self) -> Result<ScanImport> {
         let scan = self.scan();
-        if self.labels.is_label_map(scan) {
+        if self.is_label_map() {
             return Ok(ScanImport::Segments(
                 label_map::segments(&self.layers, &self.labels)?.into(),
             ));
