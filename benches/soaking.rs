@@ -45,6 +45,15 @@ struct Member {
     user: User,
 }
 
+/// What a group of witnesses uses, in the mean.
+struct Usage {
+    /// Resident megabytes that have been allocated.
+    allocated: f64,
+    /// Resident megabytes of files.
+    mapped: f64,
+    descriptors: f64,
+}
+
 /// The user of the native participant at `index`, with an empty home and something to say.
 fn new_user(lan: &Lan, index: usize) -> User {
     let mut user = lan.user(index % RELAY_MACHINE);
@@ -61,10 +70,10 @@ fn options(index: usize) -> [&'static str; 3] {
     ["--avatar=avatar", "--set=voice.input=said.wav", output]
 }
 
-/// Reads only the last minute of the file, which meanwhile goes on growing by silence.
+/// Reads only the last 30 s of the file, which meanwhile goes on growing by silence.
 fn has_heard_lately(witness: &User) -> bool {
     let mut heard = hound::WavReader::open(witness.path("heard.wav")).unwrap();
-    heard.seek(heard.duration().saturating_sub(60 * heard.spec().sample_rate)).unwrap();
+    heard.seek(heard.duration().saturating_sub(30 * heard.spec().sample_rate)).unwrap();
     heard.samples::<i16>().any(|sample| f32::from(sample.unwrap()).abs() / 32_768.0 > AUDIBLE)
 }
 
@@ -224,19 +233,17 @@ impl Crowd {
         }
     }
 
-    /// The mean megabytes that the usual witnesses and the trimming ones have allocated, and the usual
-    /// ones' megabytes of resident files and open descriptors.
-    fn measure(&self) -> [f64; 4] {
-        let mean = |first: usize, meter: fn(&Participant) -> f64| {
+    /// Measures every second witness, beginning with the one at `first`.
+    fn measure(&self, first: usize) -> Usage {
+        let mean = |meter: fn(&Participant) -> f64| {
             let witnesses = self.members[first..WITNESSES].iter().step_by(2);
             witnesses.map(|member| meter(&member.session)).sum::<f64>() / (WITNESSES / 2) as f64
         };
-        [
-            mean(0, |session| megabytes(session, "RssAnon")),
-            mean(1, |session| megabytes(session, "RssAnon")),
-            mean(0, |session| megabytes(session, "RssFile")),
-            mean(0, |session| descriptors(session) as f64),
-        ]
+        Usage {
+            allocated: mean(|session| megabytes(session, "RssAnon")),
+            mapped: mean(|session| megabytes(session, "RssFile")),
+            descriptors: mean(|session| descriptors(session) as f64),
+        }
     }
 
     /// What each participant sees: its number of peers, and the shared objects with their poses.
@@ -280,14 +287,18 @@ fn main() {
         for round in rounds.by_ref().take(CYCLE as usize) {
             crowd.play(round);
         }
-        let [allocated, trimmed, mapped, files] = crowd.measure();
+        let [usual, trimming] = [0, 1].map(|first| crowd.measure(first));
         println!(
-            "{:4} s: {allocated:.2} MB allocated, or {trimmed:.2} MB with trimming; {mapped:.1} MB of files; \
-             {files:.1} descriptors; the relay has {:.2} MB allocated",
+            "{:4} s: {:.2} MB allocated, or {:.2} MB with trimming; {:.1} MB of files; {:.1} descriptors; \
+             the relay has {:.2} MB allocated",
             began.elapsed().as_secs(),
+            usual.allocated,
+            trimming.allocated,
+            usual.mapped,
+            usual.descriptors,
             megabytes(&crowd.relay.process, "RssAnon")
         );
-        readings.push([allocated + mapped, files]);
+        readings.push([usual, trimming]);
     }
     let ended = Instant::now();
     let Crowd { moves, refusals, .. } = &crowd;
@@ -295,13 +306,17 @@ fn main() {
     let objects = crowd.await_agreement();
     println!("all agree on {objects} objects after {:.1} s", ended.elapsed().as_secs_f64());
     for Member { user, .. } in &crowd.members[..WITNESSES] {
-        assert!(has_heard_lately(user), "a witness has heard nobody in the last minute");
+        assert!(has_heard_lately(user), "a witness has heard nobody in the last 30 s");
     }
 
-    let [early, late] = [readings.len() / 4, readings.len() - 1].map(|nth| readings[nth]);
-    let [memory, files] = [0, 1].map(|nth| late[nth] / early[nth]);
-    println!(
-        "over the last three quarters: {memory:.3} times the memory, {files:.3} times the descriptors"
-    );
-    assert!(memory < 1.05 && files < 1.05, "they are not flat");
+    let [early, late] = [readings.len() / 4, readings.len() - 1].map(|nth| &readings[nth]);
+    for (group, (early, late)) in ["usual", "trimming"].iter().zip(early.iter().zip(late)) {
+        let memory = (late.allocated + late.mapped) / (early.allocated + early.mapped);
+        let files = late.descriptors / early.descriptors;
+        println!(
+            "over the last three quarters, the {group} witnesses came to {memory:.3} times the memory, \
+             and {files:.3} times the descriptors"
+        );
+        assert!(memory < 1.05 && files < 1.05, "they are not flat");
+    }
 }
