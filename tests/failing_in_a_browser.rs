@@ -80,10 +80,9 @@ fn a_model_that_kills_its_parser_is_named_and_the_next_one_opens() {
     let BrowserSession { host, chromium, link, surgeon, .. } =
         &mut BrowserSession::with_browser_options("memory", &[], &[LITTLE_MEMORY]);
     let mut tab = chromium.join(link, Device::TINY);
-    // These take far more memory than their bytes suggest, so no check foresees the need.
-    let groups = "Group{}".repeat(1_100_000);
-    let world =
-        format!("#VRML V2.0 utf8\nShape {{ geometry Box {{}} }} Switch {{ choice [{groups}] }}");
+    // Empty fields take far more memory than their bytes suggest, so no check foresees the need.
+    let fields = "a[]".repeat(2_200_000);
+    let world = format!("#VRML V2.0 utf8\nShape {{ geometry Box {{}} }} Group {{ {fields} }}");
     surgeon.write("terrain.wrl", world);
     host.tell(json!({ "do": "add", "name": "terrain", "model": "terrain.wrl" }));
     tab.await_words("the reader has failed on it, or it is too large for this device");
